@@ -1,0 +1,3 @@
+from preshape_cli.main import main
+
+main()

@@ -1,0 +1,74 @@
+"""The entry point: builds the application, and turns errors into one line and an exit code."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from preshape import __version__
+from preshape.atomic import abandon_writes
+from preshape.batch.jobs import describe_error
+from preshape.errors import PreshapeError
+from preshape_cli.reporter import print_result, say
+
+COMMANDS = ("resize", "pad", "frame", "nms", "compare", "identify", "info")
+_USAGE_ERROR = 2
+_INTERRUPTED = 130
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print_result(f"preshape {__version__}")
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Resize, mirror-pad, frame and NMS with the same bits as TensorFlow, torch, OpenCV or Pillow.
+
+    Example:
+
+    preshape resize samples/astronaut.jpg -o small.png --size 299x299
+    """
+
+
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(name="preshape", context_settings={"help_option_names": ["-h", "--help"]})
+    app.callback()(_overview)
+    for name in commands:
+        app.command(name)(getattr(importlib.import_module(f"preshape_cli.commands.{name}"), name))
+    return app
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run a command line and return its exit code."""
+    # Only the command that was named is imported and built: start-up is most of a small run.
+    app = build_app(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)
+    try:
+        code: int | None = app(list(arguments) or ["--help"], prog_name="preshape", standalone_mode=False)
+    except typer.TyperException as error:
+        say("error", " ".join(error.format_message().split()))
+        return _USAGE_ERROR
+    except (PreshapeError, OSError, MemoryError) as error:
+        say("error", describe_error(error))
+        return _USAGE_ERROR
+    return code or (0 if arguments else _USAGE_ERROR)
+
+
+def main() -> NoReturn:
+    try:
+        code = execute(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = _INTERRUPTED
+    finally:
+        abandon_writes()
+    if code == _INTERRUPTED:
+        say("error", "interrupted; finished outputs are whole, and --skip-existing resumes the run")
+        os._exit(code)  # threads may still be inside a codec or a kernel
+    sys.exit(code)

@@ -1,0 +1,172 @@
+"""Everything a user sees. Results go to standard output; all else goes to standard error, as plain text."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+
+from preshape.batch.jobs import Outcome
+
+_KEYWORD = re.compile(r'`([a-z_]+)(?:="?([\w.-]+)"?)?`')
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FLAG_NAMES = {
+    "frame_length": "length",
+    "frame_step": "step",
+    "iou_threshold": "iou",
+    "max_output_size": "max-output",
+    "paddings": "pad",
+    "sigma": "soft-sigma",
+}
+_COLOURS = {"error": "1;31", "warning": "33", "note": "36"}
+_DISTINCT_MESSAGES = 1000
+
+
+def as_flags(message: str) -> str:
+    """Turn the library's `keyword=value` into the flag that does the same."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = _FLAG_NAMES.get(match[1], match[1].replace("_", "-")), match[2]
+        if value == "False":
+            return f"--no-{name}"
+        return f"--{name}" if value in (None, "True") else f"--{name} {value}"
+
+    return _KEYWORD.sub(flag, message)
+
+
+def printable(text: str) -> str:
+    """Escape what would break the line or steer the terminal, such as a newline in a file name."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(level: str, message: str, path: str | None = None) -> None:
+    """One line on standard error; `level` is error, warning or note."""
+    label = f"\x1b[{_COLOURS[level]}m{level}:\x1b[0m" if _wants_colour() else f"{level}:"
+    subject = "" if path is None else f"{path}: "
+    print(label, printable(subject + as_flags(message)), file=sys.stderr)
+
+
+def print_result(line: str) -> None:
+    print(printable(line), flush=True)
+
+
+def print_json(record: Mapping[str, object]) -> None:
+    print(json.dumps(record), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_passed_over(extensions: Counter[str]) -> str:
+    return ", ".join(
+        f"{n:,} {f'.{name}' if name else 'without extension'}" for name, n in extensions.most_common(12)
+    )
+
+
+class Reporter:
+    """Tells of one run: each outcome as it comes, then a summary."""
+
+    def __init__(self, *, as_json: bool, quiet: bool, dry_run: bool) -> None:
+        self._as_json, self._quiet, self._dry_run = as_json, quiet, dry_run
+        self._started = time.monotonic()
+        self._messages: Counter[tuple[str, str]] = Counter()
+        self._first_paths: dict[tuple[str, str], str] = {}
+        self._last: Outcome | None = None
+        self.statuses: Counter[str] = Counter()
+
+    def report(self, outcome: Outcome) -> None:
+        self.statuses[outcome.status] += 1
+        self._last = outcome
+        source, output = outcome.job
+        for warning in outcome.warnings:
+            self.mention("warning", warning, source)
+        for note in () if self._quiet else outcome.notes:
+            self.mention("note", note, source)
+        if outcome.error is not None:
+            say("error", outcome.error, source)
+        if self._as_json:
+            print_json(_record(outcome))
+        elif self._dry_run and outcome.status == "ok":
+            print_result(f"{source} -> {output or 'standard output'}")
+        elif outcome.text is not None:
+            sys.stdout.buffer.write(outcome.text)
+            sys.stdout.buffer.flush()
+
+    def mention(self, level: str, message: str, path: str) -> None:
+        """Hold a message for the summary, where it is shown once with its count."""
+        key = (level, message)
+        if key in self._messages or len(self._messages) < _DISTINCT_MESSAGES:
+            self._messages[key] += 1
+            self._first_paths.setdefault(key, path)
+        else:
+            say(level, message, path)
+
+    def summarise(self, passed_over: Counter[str]) -> None:
+        for (level, message), count in self._messages.items():
+            repeats = f" ({counted(count, 'file')})" if count > 1 else ""
+            say(level, message + repeats, self._first_paths[level, message])
+        last, alone = self._last, self.statuses.total() == 1 and not passed_over
+        if self._quiet or (alone and last and last.status == "failed"):
+            return
+        if alone and last and last.status == "ok" and not self._dry_run:
+            summary = _describe_result(last)
+        else:
+            parts = [f"{counted(self.statuses['ok'], 'file')} {'to write' if self._dry_run else 'written'}"]
+            parts += [
+                f"{self.statuses[each]:,} {each}" for each in ("skipped", "failed") if self.statuses[each]
+            ]
+            summary = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
+            if passed_over:
+                summary += f"; passed over {describe_passed_over(passed_over)}"
+        if summary:
+            print(printable(summary), file=sys.stderr)
+
+    @contextlib.contextmanager
+    def progress(self, total: int) -> Iterator[Callable[[], None]]:
+        """A function to call as each file ends. Draws a bar only on a terminal, for several files."""
+        if self._quiet or self._dry_run or total < 2 or not sys.stderr.isatty():
+            yield lambda: None
+            return
+        from rich import console, progress
+
+        with progress.Progress(
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.fields[rate]:,.1f} files/s"),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("left"),
+            console=console.Console(stderr=True, soft_wrap=True),
+            redirect_stdout=sys.stdout.isatty(),
+            refresh_per_second=4,
+            transient=True,
+        ) as bar:
+            task = bar.add_task("", total=total, rate=0)
+            yield lambda: bar.update(task, advance=1, rate=bar.tasks[0].speed or 0)
+
+
+def _wants_colour() -> bool:
+    return sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+
+
+def _record(outcome: Outcome) -> dict[str, object]:
+    return {
+        **outcome.job._asdict(),
+        "status": outcome.status,
+        "warnings": [as_flags(warning) for warning in outcome.warnings],
+        "device": outcome.device,
+        **(outcome.details if outcome.error is None else {"error": as_flags(outcome.error)}),
+    }
+
+
+def _describe_result(outcome: Outcome) -> str:
+    parts = [] if outcome.job.output is None else [f"wrote {outcome.job.output}"]
+    match outcome.details:
+        case {"kept": kept, "total": total}:
+            parts.append(f"kept {kept:,} of {total:,} boxes")
+        case {"shape": [*shape], "dtype": dtype} if parts:
+            parts.append(f"shape {tuple(shape)}, {dtype}")
+    return ": ".join(parts)

@@ -1,0 +1,139 @@
+"""The part that resize, pad, frame and nms share: find the jobs, check them, run them, report."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Generator, Sequence
+from dataclasses import dataclass
+
+import typer
+
+from preshape.atomic import remove_leftovers
+from preshape.backends import load_backend
+from preshape.batch.collisions import refuse_collisions
+from preshape.batch.discovery import Batch, discover, extension_of, names_a_file
+from preshape.batch.jobs import STANDARD_INPUT, Job, Outcome, Task, is_up_to_date
+from preshape.batch.threads import run_on_threads
+from preshape.errors import ArgumentError
+from preshape.machine import usable_cores
+from preshape_cli.options import RunOptions, refuse_idle
+from preshape_cli.reporter import Reporter, describe_passed_over
+from preshape_cli.tasks.device import DeviceChoice
+
+
+@dataclass(frozen=True)
+class Formats:
+    """What a command reads and writes, as extensions in lower case without the dot."""
+
+    reads: Collection[str]
+    writes: Collection[str]
+    default: str | None = None
+    """The outputs' extension without --format. None keeps each input's."""
+    folders: Collection[str] = ()
+    """The formats for which an input becomes a folder, named after it."""
+    prints: bool = False
+    """Whether JSON may come from standard input and go to standard output."""
+
+
+def output_format(options: RunOptions, formats: Formats) -> str | None:
+    """The extension that all outputs will have, or None where each keeps its input's."""
+    chosen = None if options.format is None else options.format.lower().removeprefix(".")
+    if options.output is None:
+        refuse_idle("--format", chosen is not None, "without -o")
+    elif names_a_file(options.inputs, options.output):
+        named = extension_of(options.output)
+        if chosen not in (None, named):
+            raise ArgumentError(f"--format {chosen} contradicts -o {options.output}")
+        if named in formats.folders:
+            raise ArgumentError(
+                f"{named} output is a folder of files: give -o a folder, and --format {named}"
+            )
+        chosen = named
+    if chosen is not None and chosen not in formats.writes:
+        raise ArgumentError(f"cannot write .{chosen}; the formats are {', '.join(sorted(formats.writes))}")
+    return chosen or formats.default
+
+
+def run(
+    options: RunOptions,
+    formats: Formats,
+    make_task: Callable[[DeviceChoice], Task],
+    *,
+    check: Callable[[Sequence[Job]], None] | None = None,
+    observe: Callable[[Outcome], None] | None = None,
+) -> None:
+    """Run a command to its exit code. `check` may refuse the jobs; `observe` sees each outcome first."""
+    _check_options(options, formats)
+    batch = _find_jobs(options, formats)
+    if check:
+        check(batch.jobs)
+    if options.device == "cuda" and options.scheduler is None:
+        load_backend("cuda")
+
+    reporter = Reporter(as_json=options.json, quiet=options.quiet, dry_run=options.dry_run)
+    for outcome in batch.unreadable:
+        reporter.report(outcome)
+    pending = []
+    for job in batch.jobs:
+        if options.skip_existing and is_up_to_date(job):
+            reporter.report(Outcome(job, "skipped"))
+        else:
+            pending.append(job)
+
+    outcomes = _outcomes(options, make_task(DeviceChoice(options.device, len(pending))), pending, batch)
+    with reporter.progress(len(pending)) as advance, contextlib.closing(outcomes):
+        for outcome in outcomes:
+            if observe:
+                observe(outcome)
+            reporter.report(outcome)
+            advance()
+    reporter.summarise(batch.passed_over)
+    if reporter.statuses["failed"]:
+        raise typer.Exit(1)
+
+
+def _check_options(options: RunOptions, formats: Formats) -> None:
+    if options.output == "":
+        raise ArgumentError("-o is empty")
+    if options.output is None:
+        if not formats.prints:
+            raise ArgumentError("give -o: an output file or folder")
+        if options.json:
+            raise ArgumentError("--json needs -o, because the result goes to standard output without it")
+        refuse_idle("--skip-existing", options.skip_existing, "without -o")
+    if STANDARD_INPUT in options.inputs:
+        if not formats.prints:
+            raise ArgumentError("this command cannot read standard input; name a file")
+        refuse_idle("--skip-existing", options.skip_existing, "on standard input")
+        if options.scheduler is not None:
+            raise ArgumentError("--scheduler needs files, because workers cannot read standard input")
+    if options.scheduler is not None:
+        refuse_idle("--jobs", options.jobs is not None, "with --scheduler: the workers' threads decide")
+
+
+def _find_jobs(options: RunOptions, formats: Formats) -> Batch:
+    extension = output_format(options, formats)
+
+    def rename(relative: str) -> str:
+        if extension is None:
+            return relative
+        stem = os.path.splitext(relative)[0]
+        return stem if extension in formats.folders else f"{stem}.{extension}"
+
+    batch = discover(options.inputs, options.output, formats.reads, rename)
+    if not batch.jobs:
+        if batch.unreadable:
+            raise ArgumentError(f"{batch.unreadable[0].job.input}: {batch.unreadable[0].error}")
+        others = f"; passed over {describe_passed_over(batch.passed_over)}" if batch.passed_over else ""
+        raise ArgumentError(f"no inputs found in {', '.join(options.inputs)}{others}")
+    refuse_collisions(batch.jobs)
+    return batch
+
+
+def _outcomes(
+    options: RunOptions, task: Task, jobs: list[Job], batch: Batch
+) -> Generator[Outcome, None, None]:
+    if options.dry_run:
+        yield from map(Outcome, jobs)
+        return
+    remove_leftovers(job.output for job in batch.jobs if job.output is not None)
+    yield from run_on_threads(task, jobs, options.jobs or usable_cores())

@@ -1,0 +1,25 @@
+"""`--device auto`: NumPy until the run is large enough to repay loading numba."""
+
+import sys
+from dataclasses import dataclass
+
+_SECONDS_TO_LOAD_NUMBA = 0.6
+
+
+@dataclass
+class DeviceChoice:
+    name: str
+    files: int = 1
+    _seconds_on_numpy: float = 0.0
+
+    def pick(self, numpy_seconds: float) -> str:
+        """The device for a file on which the `numpy` device would lose about this much time to `cpu`.
+
+        A file's size on disk says little about its work, so the choice is made once it is decoded, taking
+        it as typical of the run.
+        """
+        if self.name != "auto":
+            return self.name
+        self._seconds_on_numpy += numpy_seconds
+        repays = max(numpy_seconds * self.files, self._seconds_on_numpy) > _SECONDS_TO_LOAD_NUMBA
+        return "cpu" if repays or "preshape.backends.cpu" in sys.modules else "numpy"

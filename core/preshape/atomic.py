@@ -1,0 +1,114 @@
+"""Outputs that appear whole or not at all.
+
+An output is written under a hidden name beside its own and then renamed. The hidden name carries a checksum
+of the real one, so a later run can remove what a killed run left without touching other runs' work.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from preshape.errors import FileError
+
+_PARTIAL_NAME = re.compile(r"\.preshape-([0-9a-f]{8})-[0-9a-f]{8}\.part")
+_creating = threading.Lock()
+_unfinished: set[str] = set()
+
+
+@contextlib.contextmanager
+def atomic_file(path: str) -> Iterator[BinaryIO]:
+    """A seekable binary file that replaces `path` if the block ends well. Missing folders are made."""
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise FileError(f"the output {path} exists and is not a regular file")
+    with _partial_beside(path) as partial:
+        with _creating:
+            file = open(partial, "x+b")  # noqa: SIM115 (closed below, outside the lock)
+        with file:
+            yield file
+        os.replace(partial, path)
+
+
+@contextlib.contextmanager
+def atomic_folder(path: str, own_names: re.Pattern[str]) -> Iterator[str]:
+    """An empty folder that replaces `path` if the block ends well.
+
+    An old folder is replaced only if every name in it matches `own_names`; anything else is the user's.
+    """
+    if os.path.lexists(path):
+        if os.path.islink(path) or not os.path.isdir(path):
+            raise FileError(f"the output {path} exists and is not a folder")
+        for name in os.listdir(path):
+            if not own_names.fullmatch(name):
+                raise FileError(f"the output folder {path} holds {name}, which preshape did not write")
+    with _partial_beside(path) as partial, _partial_beside(path) as old:
+        with _creating:
+            os.mkdir(partial)
+        yield partial
+        if os.path.isdir(path):
+            os.rename(path, old)
+        os.rename(partial, path)
+        _remove(old)
+
+
+def remove_leftovers(outputs: Iterable[str]) -> None:
+    """Remove the partial files that killed writers of these outputs left."""
+    leftovers: dict[str, dict[str, list[str]]] = {}
+    for output in outputs:
+        folder, name = os.path.split(output)
+        if folder not in leftovers:
+            leftovers[folder] = _partials_in(folder)
+        if leftovers[folder]:
+            for partial in leftovers[folder].pop(_checksum(name), ()):
+                _remove(partial)
+
+
+def abandon_writes() -> None:
+    """For a process about to exit: remove its partial files, and let no thread begin another."""
+    _creating.acquire(timeout=1)
+    for partial in list(_unfinished):
+        _remove(partial)
+
+
+@contextlib.contextmanager
+def _partial_beside(path: str) -> Iterator[str]:
+    folder, name = os.path.split(path)
+    if folder and not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+    partial = os.path.join(folder, f".preshape-{_checksum(name)}-{os.urandom(4).hex()}.part")
+    _unfinished.add(partial)
+    try:
+        yield partial
+    except BaseException:
+        _remove(partial)
+        raise
+    finally:
+        _unfinished.discard(partial)
+
+
+def _partials_in(folder: str) -> dict[str, list[str]]:
+    partials = defaultdict(list)
+    with contextlib.suppress(OSError), os.scandir(folder or ".") as entries:
+        for entry in entries:
+            if match := _PARTIAL_NAME.fullmatch(entry.name):
+                partials[match[1]].append(entry.path)
+    return partials
+
+
+def _checksum(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(OSError):
+            os.unlink(path)

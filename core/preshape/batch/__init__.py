@@ -1,0 +1,1 @@
+"""Inputs to jobs to outcomes, on threads or a cluster. Knows no operation."""

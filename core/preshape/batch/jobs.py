@@ -1,0 +1,74 @@
+"""One file's job, the task that does it, and its outcome. A failure is a value, never an exception."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from preshape.errors import PreshapeError, UnavailableError
+
+STANDARD_INPUT = "-"
+
+
+class Job(NamedTuple):
+    input: str
+    output: str | None
+    """None sends the result to standard output."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A task fills this in as it goes, so its warnings outlive a later failure."""
+
+    job: Job
+    status: Literal["ok", "skipped", "failed"] = "ok"
+    device: str | None = None
+    details: dict[str, object] = field(default_factory=dict)
+    """The command's own `--json` keys."""
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Things worth saying that are no cause for worry, such as the layout that was found."""
+    text: bytes | None = None
+    """The result, where the job has no output path."""
+    error: str | None = None
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+Task = Callable[[Job, Outcome], None]
+"""Reads, operates and writes. It must pickle, and be safe to call from several threads at once."""
+
+
+def attempt(task: Task, job: Job) -> Outcome:
+    outcome = Outcome(job)
+    try:
+        task(job, outcome)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        outcome.status, outcome.error = "failed", describe_error(error, job.input)
+    return outcome
+
+
+def describe_error(error: Exception, subject: str | None = None) -> str:
+    """One line for any exception; `subject` is the path that the caller names already."""
+    if isinstance(error, PreshapeError):
+        text = str(error)
+    elif isinstance(error, MemoryError):
+        text = "out of memory; try fewer --jobs or a smaller result"
+    elif isinstance(error, OSError) and error.strerror:
+        path = error.filename2 or error.filename
+        text = error.strerror if path in (None, subject) else f"{error.strerror}: {path}"
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return " ".join(text.splitlines())
+
+
+def is_up_to_date(job: Job) -> bool:
+    """Whether the output exists and is no older than the input."""
+    try:
+        return job.output is not None and os.stat(job.output).st_mtime_ns >= os.stat(job.input).st_mtime_ns
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""Paths to data and back: pictures, audio, arrays and detections. No kernels here."""
