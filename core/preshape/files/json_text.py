@@ -1,0 +1,85 @@
+"""JSON text: from a path or standard input to values, and from values back to bytes.
+
+The dialect is that of Python's `json`, which writes most of these files: NaN and Infinity are numbers.
+"""
+
+import json
+import os
+import re
+import sys
+from typing import Any
+
+import msgspec
+
+from preshape.errors import FileError, LimitError
+from preshape.machine import require_memory
+
+_LEAST_MEMORY_PER_BYTE = 4
+_WHITESPACE = re.compile(r"[ \t\r\n]*")
+
+
+def read_json(path: str) -> Any:
+    """The one value in a file; `-` is standard input."""
+    values = parse_json_lines(read_json_text(path))
+    if not values:
+        raise FileError("is empty")
+    if len(values) > 1:
+        raise FileError(f"holds {len(values):,} JSON values, one after another; expected one")
+    return values[0]
+
+
+def read_json_text(path: str) -> bytes:
+    """A file's text as UTF-8 without a byte-order mark; `-` is standard input."""
+    if path == "-":
+        data = sys.stdin.buffer.read()
+    else:
+        with open(path, "rb") as file:
+            require_memory(os.fstat(file.fileno()).st_size * _LEAST_MEMORY_PER_BYTE, "parsing this JSON")
+            data = file.read()
+    try:
+        return data.decode(json.detect_encoding(data)).encode()
+    except UnicodeDecodeError as error:
+        raise FileError(
+            f"is not JSON in UTF-8: byte {error.start:,} is not valid; save it as UTF-8"
+        ) from None
+
+
+def parse_json_lines(text: bytes) -> list[Any]:
+    """Every top-level value: one for JSON, one a line for JSON Lines, none for a blank file."""
+    try:
+        try:
+            return msgspec.json.Decoder().decode_lines(text)
+        except msgspec.DecodeError:
+            return _parse_as_python_does(text.decode())
+    except RecursionError:
+        raise LimitError("is nested too deeply: hundreds of lists or objects inside each other") from None
+
+
+def encode_json(value: object) -> bytes:
+    """One line of UTF-8, with its newline."""
+    text = msgspec.json.encode(value)
+    if b"null" in text:  # msgspec writes that for NaN and Infinity too
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return text + b"\n"
+
+
+def _parse_as_python_does(text: str) -> list[Any]:
+    """Slower than msgspec, but it takes NaN, and gives the line and column of a fault."""
+    decoder, values, position = json.JSONDecoder(), [], 0
+    try:
+        while (gap := _WHITESPACE.match(text, position)) and gap.end() < len(text):
+            value, position = decoder.raw_decode(text, gap.end())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise FileError(f"is not valid JSON: {_describe_fault(error)}") from None
+    except ValueError:
+        raise LimitError(f"holds an integer of over {sys.get_int_max_str_digits():,} digits") from None
+    return values
+
+
+def _describe_fault(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 20].strip().splitlines()
+    if not found:
+        return f"it is cut short at line {error.lineno}"
+    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    return f"{cause} at line {error.lineno}, column {error.colno}: {found[0]}"
