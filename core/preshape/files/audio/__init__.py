@@ -1,0 +1,16 @@
+"""Audio files: every sample or a clear error, a block at a time. Samples are `(time, channels)` arrays."""
+
+from preshape.files.audio.containers import AUDIO_EXTENSIONS, is_audio_file
+from preshape.files.audio.reading import open_audio, read_audio
+from preshape.files.audio.samples import convert_samples
+from preshape.files.audio.stream import AudioFormat, AudioStream
+
+__all__ = [
+    "AUDIO_EXTENSIONS",
+    "AudioFormat",
+    "AudioStream",
+    "convert_samples",
+    "is_audio_file",
+    "open_audio",
+    "read_audio",
+]

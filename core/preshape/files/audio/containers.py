@@ -1,0 +1,73 @@
+"""Which container a file holds, told by its first bytes."""
+
+import re
+from typing import BinaryIO, NamedTuple
+
+CONTAINER_OF_EXTENSION = {
+    "wav": "WAV",
+    "wave": "WAV",
+    "rf64": "RF64",
+    "aif": "AIFF",
+    "aifc": "AIFF",
+    "aiff": "AIFF",
+    "au": "AU",
+    "sph": "NIST",
+    "flac": "FLAC",
+    "oga": "OGG",
+    "ogg": "OGG",
+    "opus": "OGG",
+    "mp3": "MP3",
+    "m4a": "MP4",
+    "m4b": "MP4",
+}
+AUDIO_EXTENSIONS = frozenset(CONTAINER_OF_EXTENSION)
+
+_SIGNATURES = {
+    "WAV": rb"(RIFF|RIFX|RF64)....WAVE",
+    "AIFF": rb"FORM....AIF[FC]",
+    "AU": rb"\.snd",
+    "NIST": rb"NIST_1A",
+    "FLAC": rb"fLaC",
+    "OGG": rb"OggS",
+    "MP4": rb"....ftyp(?!avi[fs]|hei[cx]|m[is]f1)",  # those brands are pictures
+    "ADTS": rb"\xff[\xf0\xf1\xf8\xf9]",
+    "MP3": rb"\xff[\xe2-\xe7\xf2-\xf7\xfa-\xfd]",  # FF FE would be Layer I, but is far more often UTF-16 text
+}
+_ID3_HEADER = 10
+
+
+class Container(NamedTuple):
+    name: str
+    start: int
+    """The offset past any ID3 tags, which taggers put before all sorts of audio."""
+
+
+def is_audio_file(path: str) -> bool:
+    with open(path, "rb") as file:
+        return find_container(file) is not None
+
+
+def find_container(file: BinaryIO) -> Container | None:
+    start = 0
+    while tag := id3_size(head := read_at(file, start, 12)):
+        start += tag
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return Container(name, start)
+    # An MP3 need not begin with a frame: taggers leave padding, and recordings of a stream start anywhere.
+    if start or (file.name.lower().endswith(".mp3") and head):
+        return Container("MP3", start)
+    return None
+
+
+def id3_size(head: bytes) -> int:
+    """The bytes in the ID3v2 tag that `head` begins, or 0."""
+    if len(head) < _ID3_HEADER or not re.match(rb"ID3[\x02-\x04]", head):
+        return 0
+    has_footer = bool(head[5] & 0x10)
+    return _ID3_HEADER * (1 + has_footer) + (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9])
+
+
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)

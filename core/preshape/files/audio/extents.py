@@ -1,0 +1,132 @@
+"""Holds a header's account of its samples against the file's size.
+
+libsndfile and FFmpeg believe whichever is smaller, without a word.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, Literal
+
+from preshape.errors import FileError
+from preshape.files.audio.containers import Container, read_at
+from preshape.files.audio.stream import Warn
+
+_ByteOrder = Literal["little", "big"]
+_TRAILER = re.compile(rb"\0?(TAG|ID3|id3 |APETAGEX|LIST)")
+_LONGEST_PADDING = 1 << 16
+_MOST_CHUNKS = 10_000
+
+
+def check_extent(file: BinaryIO, container: Container, warn: Warn) -> int | None:
+    """Refuse a file that is cut short.
+
+    Where a WAV header does not tell the true length, returns the offset from which the rest is samples.
+    """
+    size = os.fstat(file.fileno()).st_size
+    match container.name:
+        case "WAV":
+            return _check_wav(file, container.start, size, warn)
+        case "AIFF":
+            for name, start, length in _chunks(file, container.start + 12, size, "big"):
+                if name == b"SSND":
+                    _require(start, length, size)
+                    break
+        case "AU":
+            start, length = (int.from_bytes(read_at(file, container.start + at, 4)) for at in (4, 8))
+            _require(container.start + start, length, size)
+        case "NIST":
+            _check_sphere(read_at(file, container.start, 1024), size - container.start)
+        case "MP4":
+            _check_boxes(file, container.start, size)
+    return None
+
+
+def wav_holds_mp3(file: BinaryIO, origin: int) -> bool:
+    chunks = _chunks(file, origin + 12, os.fstat(file.fileno()).st_size, "little")
+    return next((read_at(file, start, 2) for name, start, _ in chunks if name == b"fmt "), None) == b"\x55\0"
+
+
+def _check_wav(file: BinaryIO, origin: int, size: int, warn: Warn) -> int | None:
+    order: _ByteOrder = "big" if read_at(file, origin, 4) == b"RIFX" else "little"
+    long_length = None
+    for name, start, length in _chunks(file, origin + 12, size, order):
+        if name == b"ds64":
+            long_length = int.from_bytes(read_at(file, start + 8, 8), order)
+        elif name == b"data":
+            declared = length if long_length is None else long_length
+            if _is_placeholder(declared) and start + declared > size:
+                return start
+            _require(start, declared, size)
+            if not _samples_follow(file, start + declared, size, order, padded=declared > 0):
+                return None
+            wrapped = (size - start - declared) % (1 << 32) == 0
+            if declared and not wrapped and not _is_placeholder(declared):
+                warn("its header gives too short a length; the rest of the file was read as samples too")
+            return start
+    raise FileError("is cut short or damaged: its header is not followed by any samples")
+
+
+def _is_placeholder(length: int) -> bool:
+    """A program that writes to a pipe cannot know the length, and puts a number near the field's top."""
+    return any(top - (1 << 16) <= length <= top for top in (1 << 31, 1 << 32, 1 << 63, 1 << 64))
+
+
+def _samples_follow(file: BinaryIO, end: int, size: int, order: _ByteOrder, *, padded: bool) -> bool:
+    """Whether the bytes past the declared end are anything but a chunk, a tag or (if `padded`) padding."""
+    rest = read_at(file, end, _LONGEST_PADDING)
+    if not rest or _TRAILER.match(rest):
+        return False
+    if padded and (len(rest) < 8 or (len(rest) < _LONGEST_PADDING and not rest.strip(b"\0"))):
+        return False
+    if re.match(rb"\0?RIFF....WAVE", rest, re.DOTALL):
+        raise FileError(
+            "is several WAV files joined byte for byte; split it, or join the audio with an editor"
+        )
+    # Writers disagree on the byte that should follow a chunk of odd length.
+    return not any(
+        re.match(rb"[ -~]{4}....", rest[skip:], re.DOTALL)
+        and end + skip + 8 + int.from_bytes(rest[skip + 4 : skip + 8], order) <= size + 1
+        for skip in (0, 1)
+    )
+
+
+def _chunks(file: BinaryIO, offset: int, size: int, order: _ByteOrder) -> Iterator[tuple[bytes, int, int]]:
+    """The name, offset and length of each chunk's contents."""
+    for _ in range(_MOST_CHUNKS):
+        if offset + 8 > size:
+            return
+        header = read_at(file, offset, 9)
+        if header[0] == 0:  # the padding after an odd length
+            offset, header = offset + 1, header[1:]
+        length = int.from_bytes(header[4:8], order)
+        yield header[:4], offset + 8, length
+        offset += 8 + length
+
+
+def _check_sphere(header: bytes, size: int) -> None:
+    fields = {name: int(value) for name, value in re.findall(rb"(\w+) -i (\d+)", header)}
+    if b"embedded-" not in header:  # compressed, which libsndfile refuses by itself
+        values = fields.get(b"sample_count", 0) * fields.get(b"channel_count", 1)
+        _require(len(header), values * fields.get(b"sample_n_bytes", 1), size)
+
+
+def _check_boxes(file: BinaryIO, offset: int, size: int) -> None:
+    while re.match(rb"....[a-z]{4}", header := read_at(file, offset, 16), re.DOTALL):
+        length = int.from_bytes(header[:4])
+        if length == 1:
+            length = int.from_bytes(header[8:])
+        if length < 8:  # runs to the end of the file
+            return
+        if offset + length > size:
+            raise _cut_short(size, offset + length)
+        offset += length
+
+
+def _require(start: int, length: int, size: int) -> None:
+    if start + length > size and not _is_placeholder(length):
+        raise _cut_short(size, start + length)
+
+
+def _cut_short(size: int, declared: int) -> FileError:
+    return FileError(f"is cut short: it has {size:,} of the {declared:,} bytes that its header declares")

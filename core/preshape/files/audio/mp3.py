@@ -1,0 +1,34 @@
+"""What an MP3's own headers say of its length. Decoders read a cut file without complaint."""
+
+import re
+from typing import BinaryIO
+
+from preshape.files.audio.containers import id3_size, read_at
+
+_FRAME_COUNT = re.compile(
+    rb"(?:Xing|Info)\0\0\0[\x01\x03\x05\x07\x09\x0b\x0d\x0f](....)|VBRI.{10}(....)", re.DOTALL
+)
+_KILOBITS_MPEG1 = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
+_KILOBITS_MPEG2 = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+_ID3V1_SIZE = 128
+
+
+def declared_frames(file: BinaryIO, start: int) -> int:
+    """The frame count in the optional summary that takes the first frame's place, or 0."""
+    found = _FRAME_COUNT.search(read_at(file, start, 64))
+    return int.from_bytes(found[1] or found[2]) if found else 0
+
+
+def is_partial_frame(packet: bytes, rate: int) -> bool:
+    """Whether a Layer III frame is shorter than its header says."""
+    if len(packet) < 4 or packet[0] != 0xFF or packet[1] & 0xE6 != 0xE2:
+        return packet.startswith(b"\xff") and len(packet) < 4
+    samples, kilobits = (1152, _KILOBITS_MPEG1) if packet[1] & 0x08 else (576, _KILOBITS_MPEG2)
+    return len(packet) < samples * 125 * kilobits[packet[2] >> 4] // rate
+
+
+def without_tags(packet: bytes) -> bytes:
+    """Where files were joined, the tags between them arrive in one packet with the next frame."""
+    while size := id3_size(packet) or (_ID3V1_SIZE if packet.startswith(b"TAG") else 0):
+        packet = packet[size:]
+    return packet

@@ -1,0 +1,75 @@
+"""Picks the decoder for a file. Each is imported only when needed."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import FileError
+from preshape.files.audio.containers import Container, find_container, read_at
+from preshape.files.audio.extents import check_extent, wav_holds_mp3
+from preshape.files.audio.ogg import find_links
+from preshape.files.audio.stream import AudioFormat, AudioStream, Warn
+from preshape.machine import require_memory
+
+
+@contextlib.contextmanager
+def open_audio(path: str, warn: Warn) -> Iterator[AudioStream]:
+    """The file's samples as a stream of blocks, which is good until the `with` block ends."""
+    with open(path, "rb") as file:
+        if (container := find_container(file)) is None:
+            if not read_at(file, 0, 1):
+                raise FileError("is empty")
+            raise FileError("is not WAV, RF64, AIFF, AU, SPHERE, FLAC, Ogg, MP3 or M4A audio")
+        with _decoder(file, container, warn) as stream:
+            yield stream
+
+
+def read_audio(path: str, warn: Warn) -> tuple[NDArray[Any], AudioFormat]:
+    """All of a file as one `(time, channels)` array, in the dtype that `AudioStream` describes."""
+    with open_audio(path, warn) as stream:
+        sample_size = stream.channels * stream.dtype.itemsize
+        count, blocks = 0, [np.empty((0, stream.channels), stream.dtype)]
+        if not stream.length_is_exact:
+            for block in stream.blocks:
+                count += len(block)
+                require_memory(2 * count * sample_size, "the decoded audio")
+                blocks.append(block)
+            return np.concatenate(blocks), stream.format
+        require_memory(stream.length * sample_size, "the decoded audio")
+        samples = np.empty((stream.length, stream.channels), stream.dtype)
+        for block in stream.blocks:
+            samples[count : count + len(block)] = block
+            count += len(block)
+        return samples, stream.format
+
+
+def _decoder(
+    file: BinaryIO, container: Container, warn: Warn
+) -> contextlib.AbstractContextManager[AudioStream]:
+    samples_from = check_extent(file, container, warn)
+    links = find_links(file, container.start, warn) if container.name == "OGG" else []
+    if _needs_ffmpeg(file, container):
+        from preshape.files.audio import ffmpeg
+
+        return ffmpeg.decode(file, container, warn)
+    from preshape.files.audio import sndfile
+
+    if container.name == "FLAC":
+        return sndfile.decode_flac(file, container.start, warn)
+    if container.name == "OGG":
+        return sndfile.decode_ogg(file, links)
+    return sndfile.decode_uncompressed(file, container.start, samples_from)
+
+
+def _needs_ffmpeg(file: BinaryIO, container: Container) -> bool:
+    """libsndfile reads MP3 too, but stops at a guessed length, and its decoder writes to standard error."""
+    match container.name:
+        case "WAV":
+            return wav_holds_mp3(file, container.start)
+        case "OGG":
+            return not re.match(rb"\x01vorbis|OpusHead", read_at(file, container.start + 28, 8))
+    return container.name in ("MP3", "MP4", "ADTS")

@@ -1,0 +1,39 @@
+"""Between sample types. Full scale is 1.0 for floats, and the whole range for integers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from preshape.errors import FileError
+from preshape.files.audio.stream import Warn
+
+
+def convert_samples(
+    samples: NDArray[Any], dtype: DTypeLike, warn: Warn, bits: int | None = None
+) -> NDArray[Any]:
+    """The same signal in `dtype`. Integers are rounded half to even, to their top `bits` if given."""
+    target = np.dtype(dtype)
+    width = 8 * target.itemsize
+    bits = bits or width
+    if samples.dtype == target and bits == width:
+        return samples
+    if target.kind == "f":
+        converted = samples.astype(target)
+        if samples.dtype.kind == "i":
+            converted *= 1 / _full_scale(samples.dtype)
+        return converted
+    top = 1 << (bits - 1)
+    scaled = np.multiply(samples, top / _full_scale(samples.dtype), dtype=np.float64)
+    peak = np.abs(scaled).max(initial=0)
+    if np.isnan(peak):
+        raise FileError("holds NaN samples, which integers cannot store")
+    if peak > top:
+        warn("samples beyond full scale were clipped")
+    whole: NDArray[Any] = np.rint(scaled, out=scaled).clip(-top, top - 1, out=scaled).astype(target)
+    whole <<= width - bits
+    return whole
+
+
+def _full_scale(dtype: np.dtype[Any]) -> int:
+    return 1 << (8 * dtype.itemsize - 1) if dtype.kind == "i" else 1

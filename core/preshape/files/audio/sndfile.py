@@ -1,0 +1,139 @@
+"""Decoding with libsndfile: uncompressed audio, FLAC, Vorbis and Opus."""
+
+import contextlib
+import io
+import os
+from collections.abc import Generator, Iterator
+from typing import Any, BinaryIO
+
+import soundfile
+from numpy.typing import NDArray
+
+from preshape.errors import FileError
+from preshape.files.audio.containers import read_at
+from preshape.files.audio.encodings import ENCODINGS, dtype_of
+from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream, Warn
+
+_FLAC_LENGTH = slice(21, 26)
+_FLAC_LENGTH_MASK = (1 << 36) - 1
+
+
+class SequentialFile(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each read and write, which is slow, and fails in a FLAC of unknown length."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+class _ByteRange(io.RawIOBase):
+    """Part of a file as a file of its own, with `head` in place of its first bytes."""
+
+    def __init__(self, file: BinaryIO, start: int, stop: int | None = None, head: bytes = b"") -> None:
+        self._file, self._start, self._head, self._position = file, start, head, 0
+        self._size = (os.fstat(file.fileno()).st_size if stop is None else stop) - start
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        size = min(len(buffer), self._size - self._position)
+        if size <= 0:
+            return 0
+        data = read_at(self._file, self._start + self._position, size)
+        head = self._head[self._position : self._position + len(data)]
+        buffer[: len(data)] = head + data[len(head) :]
+        self._position += len(data)
+        return len(data)
+
+
+@contextlib.contextmanager
+def decode_uncompressed(file: BinaryIO, start: int, samples_from: int | None) -> Iterator[AudioStream]:
+    """With `samples_from`, the header's length is set aside, and all from that offset on is samples."""
+    with _open(_ByteRange(file, start)) as sound:
+        if samples_from is None or sound.subtype not in ENCODINGS:
+            if samples_from is not None and not sound.frames:
+                raise FileError(f"has no length in its header, which {sound.subtype} audio needs")
+            yield _describe(sound, sound.frames, True, _declared_blocks(sound))
+            return
+        with _open(
+            _ByteRange(file, samples_from),
+            format="RAW",
+            subtype=sound.subtype,
+            samplerate=sound.samplerate,
+            channels=sound.channels,
+            endian="BIG" if sound.endian == "BIG" else "LITTLE",
+        ) as raw:
+            yield _describe(sound, raw.frames, True, _declared_blocks(raw))
+
+
+@contextlib.contextmanager
+def decode_flac(file: BinaryIO, start: int, warn: Warn) -> Iterator[AudioStream]:
+    # libsndfile stops at the declared length even if that is wrong, so it is shown a header without one.
+    head = read_at(file, start, _FLAC_LENGTH.stop)
+    field = int.from_bytes(head[_FLAC_LENGTH])
+    declared = field & _FLAC_LENGTH_MASK
+    head = head[: _FLAC_LENGTH.start] + (field - declared).to_bytes(5)
+
+    def blocks() -> Iterator[NDArray[Any]]:
+        count = yield from _blocks(sound, declared)
+        if count < declared:
+            raise FileError(f"is cut short: it has {count:,} of {declared:,} samples")
+        if declared:
+            try:
+                yield sound.read(1, dtype_of(sound.subtype).name, always_2d=True)
+            except soundfile.LibsndfileError:
+                return  # only a tag follows the declared samples
+        if (yield from _blocks(sound, sound.frames)) and declared:
+            warn("its header gives too short a length; the rest of the file was read as samples too")
+
+    with _open(_ByteRange(file, start, head=head)) as sound:
+        yield _describe(sound, declared, False, blocks())
+
+
+@contextlib.contextmanager
+def decode_ogg(file: BinaryIO, links: list[tuple[int, int]]) -> Iterator[AudioStream]:
+    def blocks() -> Iterator[NDArray[Any]]:
+        yield from _blocks(first, first.frames)
+        for link in links[1:]:
+            with _open(_ByteRange(file, *link)) as sound:
+                if (sound.samplerate, sound.channels) != (first.samplerate, first.channels):
+                    raise FileError("changes its sample rate or channel count midway; split it there")
+                yield from _blocks(sound, sound.frames)
+
+    with _open(_ByteRange(file, *links[0])) as first:
+        yield _describe(first, first.frames if first.frames < 1 << 62 else 0, False, blocks())
+
+
+def describe_failure(error: Any) -> str:
+    return str(error.error_string).removeprefix("Error : ").rstrip(".")
+
+
+def _open(source: _ByteRange, **raw_format: object) -> SequentialFile:
+    try:
+        return SequentialFile(source, **raw_format)
+    except soundfile.LibsndfileError as error:
+        raise FileError(f"cannot be read as audio: {describe_failure(error)}") from error
+
+
+def _describe(sound: SequentialFile, length: int, exact: bool, blocks: Iterator[NDArray[Any]]) -> AudioStream:
+    tags = {name: value for name in TAG_NAMES if (value := getattr(sound, name))}
+    audio_format = AudioFormat(sound.format, sound.subtype, sound.samplerate, tags)
+    return AudioStream(audio_format, sound.channels, dtype_of(sound.subtype), length, exact, blocks)
+
+
+def _declared_blocks(sound: SequentialFile) -> Iterator[NDArray[Any]]:
+    if (count := (yield from _blocks(sound, sound.frames))) < sound.frames:
+        raise FileError(f"is cut short: it has {count:,} of {sound.frames:,} samples")
+
+
+def _blocks(sound: SequentialFile, limit: int) -> Generator[NDArray[Any], None, int]:
+    """Up to `limit` samples; returns how many there were."""
+    count, dtype, size = 0, dtype_of(sound.subtype).name, max(1, BLOCK_VALUES // sound.channels)
+    try:
+        while len(block := sound.read(min(size, limit - count), dtype, always_2d=True)):
+            count += len(block)
+            yield block
+    except soundfile.LibsndfileError as error:
+        raise FileError(f"is cut short or damaged: {describe_failure(error)}") from error
+    return count

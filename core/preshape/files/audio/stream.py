@@ -1,0 +1,38 @@
+"""What a decoder hands over."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Warn = Callable[[str], None]
+
+BLOCK_VALUES = 1 << 17
+"""The size of a block, over all channels: it stays in the processor's cache."""
+
+TAG_NAMES = ("title", "artist", "album", "date", "genre", "tracknumber", "comment", "copyright")
+
+
+@dataclass(frozen=True)
+class AudioFormat:
+    container: str
+    """libsndfile's name, such as WAV or OGG, or else MP4 or ADTS."""
+    encoding: str
+    """libsndfile's name, such as PCM_24 or VORBIS, or else the codec's in capitals."""
+    rate: int
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class AudioStream:
+    format: AudioFormat
+    channels: int
+    dtype: np.dtype[Any]
+    """The smallest of int16, int32, float32 and float64 that holds the samples, at its own full scale."""
+    length: int
+    """Samples per channel. Unless `length_is_exact`, it is only the header's claim, and 0 without one."""
+    length_is_exact: bool
+    blocks: Iterator[NDArray[Any]]
+    """`(time, channels)` arrays of any length. Damage raises `FileError`, perhaps after the last block."""
