@@ -1,6 +1,20 @@
 """Resize, mirror-pad, frame and NMS with the same bits as the framework you name."""
 
 from preshape.errors import PreshapeError
+from preshape.ops.frame import frame, frame_shape, overlap_add
+from preshape.ops.nms import nms, soft_nms
+from preshape.ops.pad import mirror_pad
+from preshape.ops.resize import resize
 
 __version__ = "0.1.0"
-__all__ = ["PreshapeError", "__version__"]
+__all__ = [
+    "PreshapeError",
+    "__version__",
+    "frame",
+    "frame_shape",
+    "mirror_pad",
+    "nms",
+    "overlap_add",
+    "resize",
+    "soft_nms",
+]

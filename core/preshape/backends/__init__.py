@@ -1,0 +1,81 @@
+"""The kernels, once per device. All give the same bits, and each is imported only when it is used."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any, Protocol, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import ArgumentError
+from preshape.plans.suppression import Suppression
+from preshape.plans.tables import Resampling, Selection
+
+DEVICES = ("cpu", "numpy", "cuda")
+
+
+class Array(Protocol):
+    """What operations may ask of an array that a backend holds."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def reshape(self, shape: tuple[int, ...], /) -> Self: ...
+
+
+class Backend(Protocol):
+    """Each backend is a module with these functions. None changes its input."""
+
+    def adopt(self, array: Any) -> Array:
+        """Hold a NumPy array, or one with `__cuda_array_interface__`, of any strides."""
+
+    def deliver(self, result: Array, original: object) -> Any:
+        """Give `result` to the caller, on the host or the GPU as `original` was."""
+
+    def convert(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        """Cast, or return `array` if it has that dtype. Floats become integers rounded half to even, clamped."""
+
+    def gather(self, array: Array, selections: Sequence[Selection | None], fill: np.generic | None) -> Array:
+        """A new array with a selection along each axis; None takes the axis whole. Any dtype."""
+
+    def resample(self, images: Array, plan: Resampling) -> Array:
+        """Filter a non-empty NHWC batch of 8- or 16-bit integers, float32 or float64."""
+
+    def frames(
+        self,
+        signal: Array,
+        axis: int,
+        start: int,
+        step: int,
+        shape: tuple[int, int],
+        window: NDArray[Any] | None,
+    ) -> Array:
+        """Replace `axis` with `shape`, (frames, length), times `window`. All frames lie inside the signal."""
+
+    def suppress(self, boxes: Array, scores: Array, groups: Array | None, plan: Suppression) -> Array:
+        """The int32 indices that NMS keeps of one box or more.
+
+        Groups from the host are int32 in `0 .. boxes - 1`. Raises `unusable_box`, else `unusable_score`, for
+        the first of each.
+        """
+
+    def soft_suppress(
+        self, boxes: Array, scores: Array, groups: Array | None, plan: Suppression, decay: np.float32
+    ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Like `suppress`, but an overlap `v` multiplies the score by `exp(decay * v * v)`. Not on the GPU."""
+
+
+def load_backend(device: str) -> Backend:
+    """Raises `UnavailableError` for a device that cannot be used: one never stands in for another."""
+    if not isinstance(device, str) or device not in DEVICES:
+        raise ArgumentError(f"`device` must be one of {', '.join(DEVICES)}, not {device!r}")
+    return _imported(device)
+
+
+@functools.cache
+def _imported(device: str) -> Backend:
+    return cast(Backend, importlib.import_module(f"preshape.backends.{device}"))

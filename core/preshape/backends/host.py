@@ -1,0 +1,73 @@
+"""What the `numpy` and `cpu` backends share: the steps for which NumPy is already the fastest way."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from preshape.errors import ArgumentError
+from preshape.plans.suppression import unusable_box, unusable_score
+from preshape.plans.tables import FILL, Selection
+
+
+def adopt(array: Any) -> NDArray[Any]:
+    if not isinstance(array, np.ndarray):
+        raise ArgumentError('the array is on a GPU: pass `device="cuda"`, or copy it to the host')
+    return array
+
+
+def deliver(result: NDArray[Any], original: object) -> NDArray[Any]:
+    return result
+
+
+def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype.kind not in "iu" or array.dtype.kind != "f":
+            return array.astype(dtype, order="C")
+        limits = np.iinfo(dtype)
+        rounded = np.maximum(np.rint(array), limits.min)
+        result: NDArray[Any] = rounded.astype(dtype, order="C")
+    # Not a clip before the cast: the largest 64-bit integers are no floats.
+    result[rounded >= limits.max] = limits.max
+    return result
+
+
+def write_fill(result: NDArray[Any], selections: Sequence[Selection | None], fill: np.generic) -> None:
+    for axis, selection in enumerate(selections):
+        if selection is not None:
+            along = np.moveaxis(result, axis, 0)
+            along[: len(selection.head)][selection.head == FILL] = fill
+            along[selection.size - len(selection.tail) :][selection.tail == FILL] = fill
+
+
+def frames(
+    signal: NDArray[Any],
+    axis: int,
+    start: int,
+    step: int,
+    shape: tuple[int, int],
+    window: NDArray[Any] | None,
+) -> NDArray[Any]:
+    stride = signal.strides[axis]
+    view: NDArray[Any] = as_strided(
+        signal[(slice(None),) * axis + (slice(start, None),)],
+        (*signal.shape[:axis], *shape, *signal.shape[axis + 1 :]),
+        (*signal.strides[:axis], stride * min(step, signal.shape[axis]), *signal.strides[axis:]),
+        writeable=False,
+    )
+    if window is None:
+        return view
+    with np.errstate(invalid="ignore"):
+        weights = window.reshape(-1, *[1] * (signal.ndim - axis - 1))
+        return np.multiply(view, weights, out=np.empty(view.shape, view.dtype))  # type: ignore[no-any-return]
+
+
+def refuse_unusable(boxes: NDArray[Any], scores: NDArray[Any]) -> None:
+    if not (finite := np.isfinite(boxes)).all():
+        raise unusable_box(int(np.argmin(finite)) // 4)
+    if (missing := np.isnan(scores)).any():
+        raise unusable_score(int(np.argmax(missing)))

@@ -1,0 +1,1 @@
+"""The public functions: check the arguments, ask for a plan, call a backend."""

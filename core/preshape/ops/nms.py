@@ -1,0 +1,127 @@
+"""`nms` and `soft_nms`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.backends import Array, Backend, load_backend
+from preshape.errors import ArgumentError, LimitError
+from preshape.ops.arguments import choice, is_on_gpu, numeric_array, real_number, whole_number
+from preshape.plans.suppression import Suppression, plan_suppression
+
+_MOST_BOXES = 2**31 - 1
+_PRECISIONS: dict[str, np.dtype[Any]] = {"float32": np.dtype(np.float32), "float64": np.dtype(np.float64)}
+
+
+def nms(
+    boxes: Any,
+    scores: Any,
+    *,
+    iou_threshold: float = 0.5,
+    max_output_size: int | None = None,
+    score_threshold: float | None = None,
+    classes: Any = None,
+    metric: str = "iou",
+    like: str = "tf",
+    precision: str = "float32",
+    device: str = "cpu",
+) -> Any:
+    """The int32 indices of the boxes that greedy non-max suppression keeps, best score first.
+
+    `boxes` is (N, 4): two opposite corners, xyxy or yxyx. A box is dropped if its overlap with a kept box is
+    above `iou_threshold`, or its score is not above `score_threshold`. Among equal scores the lower index
+    wins. With `classes` (numbers or strings) only boxes of one class suppress each other, and
+    `max_output_size` counts all classes together. `metric="ios"` divides the intersection by the smaller
+    area. `like` is "tf" or "torch". Boxes and scores are first cast to `precision`.
+
+    Raises `ValueError` for a bad argument; for a NaN score or a non-finite coordinate it names the index.
+
+    >>> nms([[0, 0, 4, 4], [0, 0, 4, 3], [5, 5, 6, 6]], [0.8, 0.9, 0.1], device="numpy").tolist()
+    [1, 2]
+    """
+    backend = load_backend(device)
+    threshold = real_number(iou_threshold, "iou_threshold")
+    if not 0 <= threshold <= 1:
+        raise ArgumentError(f"iou_threshold must be in [0, 1], not {iou_threshold}")
+    choice(precision, "precision", _PRECISIONS)
+    metric, like = choice(metric, "metric", ("iou", "ios")), choice(like, "like", ("tf", "torch"))
+    plan = _plan(threshold, score_threshold, max_output_size, metric, like, precision)
+    if scene := _scene(boxes, scores, classes, _PRECISIONS[precision], backend):
+        return backend.deliver(backend.suppress(*scene, plan), boxes)
+    return backend.deliver(backend.adopt(np.empty(0, np.int32)), boxes)
+
+
+def soft_nms(
+    boxes: Any,
+    scores: Any,
+    *,
+    sigma: float = 0.5,
+    max_output_size: int | None = None,
+    score_threshold: float | None = None,
+    classes: Any = None,
+    device: str = "cpu",
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Soft NMS, as `tf.image.non_max_suppression_with_scores` does it: (indices, their new scores).
+
+    Instead of dropping a box, each better box multiplies its score by `exp(-IoU**2 / (2 * sigma))`; this
+    `sigma` is TensorFlow's, half the paper's. A box goes once its score is not above `score_threshold`. The
+    other arguments are those of `nms`. Raises `ValueError` for a bad argument, and for `device="cuda"`.
+
+    >>> indices, new = soft_nms([[0, 0, 2, 2], [0, 0, 2, 1]], [0.9, 0.8], device="numpy")
+    >>> indices.tolist(), round(float(new[1]), 5)
+    ([0, 1], 0.62304)
+    """
+    if device == "cuda":
+        raise ArgumentError('soft NMS takes one box at a time, so it has no cuda kernel; use `device="cpu"`')
+    backend = load_backend(device)
+    if not 1e-30 <= (spread := real_number(sigma, "sigma")) <= 1e30:
+        raise ArgumentError(f"`sigma` must be a positive number from 1e-30 to 1e30, not {sigma}")
+    plan = _plan(0, score_threshold, max_output_size, "iou", "tf", "float32")
+    if scene := _scene(boxes, scores, classes, _PRECISIONS["float32"], backend):
+        return backend.soft_suppress(*scene, plan, np.float32(-0.5) / np.float32(spread))
+    return np.empty(0, np.int32), np.empty(0, np.float32)
+
+
+def _plan(threshold: float, floor: Any, limit: Any, metric: str, like: str, precision: str) -> Suppression:
+    floor = None if floor is None else real_number(floor, "score_threshold")
+    limit = _MOST_BOXES if limit is None else min(whole_number(limit, "max_output_size", 0), _MOST_BOXES)
+    return plan_suppression(threshold, floor, limit, metric, like, precision)
+
+
+def _scene(
+    boxes: Any, scores: Any, classes: Any, real: np.dtype[Any], backend: Backend
+) -> tuple[Array, Array, Array | None] | None:
+    """The checked boxes, scores and groups, or None where there are no boxes."""
+    corners = numeric_array(boxes, "boxes", backend, "iuf")
+    values = numeric_array(scores, "scores", backend, "biuf")
+    if corners.shape[1:] != (4,) and corners.shape != (0,):
+        raise ArgumentError(f"boxes must have shape (N, 4), not {corners.shape}")
+    count = corners.shape[0]
+    if count > _MOST_BOXES:
+        raise LimitError(f"{count:,} boxes are past the limit of {_MOST_BOXES:,}")
+    groups = None
+    if classes is not None:
+        groups = backend.adopt(classes if is_on_gpu(classes) else _group_numbers(classes))
+    for name, array in (("scores", values), ("classes", groups)):
+        if array is not None and array.shape != (count,):
+            raise ArgumentError(f"{name} has incompatible shape {array.shape} for {count} boxes")
+    return (backend.convert(corners, real), backend.convert(values, real), groups) if count else None
+
+
+def _group_numbers(classes: Any) -> NDArray[np.int32]:
+    """Equal numbers, below the number of boxes, for equal classes."""
+    if hasattr(classes, "__array__") and (array := np.asarray(classes)).dtype.kind != "O":
+        if array.dtype.kind in "iu" and array.size and array.min() >= 0 and array.max() < array.size:
+            return array.astype(np.int32)
+        return np.unique(array, return_inverse=True)[1].astype(np.int32).reshape(array.shape)
+    if isinstance(classes, str | bytes):
+        raise ArgumentError("classes must be a list with one number or string per box, not one string")
+    # Not through NumPy, which would make 1 and "1" one class, and round large integers beside a float.
+    numbers: dict[object, int] = {}
+    try:
+        found = [numbers.setdefault(each if each == each else math.nan, len(numbers)) for each in classes]
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"classes must be a list with one number or string per box: {error}") from error
+    return np.array(found, np.int32)
