@@ -50,6 +50,11 @@ def cli(tmp_path, monkeypatch, capfd):
     return run
 
 
-@pytest.fixture(params=["numpy", "cpu"])
-def device(request):
-    return request.param
+def pytest_addoption(parser):
+    parser.addoption("--device", help="Run the tests that take a device on this one alone.")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("--device")
+        metafunc.parametrize("device", [chosen] if chosen else ["numpy", "cpu"])

@@ -37,7 +37,7 @@ class Backend(Protocol):
         """Give `result` to the caller, on the host or the GPU as `original` was."""
 
     def convert(self, array: Array, dtype: np.dtype[Any]) -> Array:
-        """Cast, or return `array` if it has that dtype. Floats become integers rounded half to even, clamped."""
+        """Cast, unless it has that dtype. Floats become integers rounded half to even and clamped."""
 
     def gather(self, array: Array, selections: Sequence[Selection | None], fill: np.generic | None) -> Array:
         """A new array with a selection along each axis; None takes the axis whole. Any dtype."""
@@ -66,7 +66,7 @@ class Backend(Protocol):
     def soft_suppress(
         self, boxes: Array, scores: Array, groups: Array | None, plan: Suppression, decay: np.float32
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Like `suppress`, but an overlap `v` multiplies the score by `exp(decay * v * v)`. Not on the GPU."""
+        """As `suppress`, but an overlap `v` multiplies the score by `exp(decay * v * v)`. Host only."""
 
 
 def load_backend(device: str) -> Backend:

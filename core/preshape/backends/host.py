@@ -63,7 +63,7 @@ def frames(
         return view
     with np.errstate(invalid="ignore"):
         weights = window.reshape(-1, *[1] * (signal.ndim - axis - 1))
-        return np.multiply(view, weights, out=np.empty(view.shape, view.dtype))  # type: ignore[no-any-return]
+        return np.asarray(np.multiply(view, weights, out=np.empty(view.shape, view.dtype)))
 
 
 def refuse_unusable(boxes: NDArray[Any], scores: NDArray[Any]) -> None:

@@ -51,9 +51,7 @@ def whole_pair(value: Any, name: str, least: int, meaning: str) -> tuple[int, in
 
 def real_number(value: Any, name: str) -> float:
     try:
-        number = (
-            math.nan if isinstance(value, str | bytes | bool) or getattr(value, "ndim", 0) else float(value)
-        )
+        number = math.nan if isinstance(value, str | bytes | bool) or np.ndim(value) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if math.isnan(number):

@@ -5,7 +5,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, LimitError
@@ -30,7 +29,7 @@ def resize(
     coords: str | None = None,
     like: str = "tf",
     antialias: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     layout: str = "hwc",
     fit: str = "stretch",
     rounding: str = "nearest",
@@ -102,7 +101,7 @@ def _prepare(
     method: str,
     coords: str | None,
     like: str,
-    dtype: DTypeLike | None,
+    dtype: Any,
     layout: str,
     fit: str,
     rounding: str,

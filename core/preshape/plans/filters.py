@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.plans.tables import Pass, Taps, box_taps, make_taps, window
+from preshape.plans.tables import Pass, Real, Taps, box_taps, make_taps, window
 
 _Curve = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -18,7 +18,7 @@ def _box(x: NDArray[Any]) -> NDArray[Any]:
 
 
 def _triangle(x: NDArray[Any]) -> NDArray[Any]:
-    return np.maximum(1 - np.abs(x), 0)  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(1 - np.abs(x), 0))
 
 
 def _cubic(x: NDArray[Any]) -> NDArray[Any]:
@@ -33,7 +33,7 @@ def _sinc(x: NDArray[Any]) -> NDArray[Any]:
     angle = x * math.pi
     # The C library's sine, as in Pillow: NumPy's own differs in the last bit on some processors.
     sine = np.fromiter(map(math.sin, angle.flat), np.float64, angle.size).reshape(angle.shape)
-    return np.divide(sine, angle, out=np.ones_like(angle), where=angle != 0)  # type: ignore[no-any-return]
+    return np.asarray(np.divide(sine, angle, out=np.ones_like(angle), where=angle != 0))
 
 
 def _lanczos(x: NDArray[Any]) -> NDArray[Any]:
@@ -49,7 +49,7 @@ _CURVES: dict[str, tuple[float, _Curve]] = {
 
 
 @functools.lru_cache(256)
-def antialiased_taps(n: int, m: int, method: str, real: type[np.floating[Any]] = np.float64) -> Taps:
+def antialiased_taps(n: int, m: int, method: str, real: Real = np.float64) -> Taps:
     """The method's curve, stretched by the shrink ratio and normalised. An unchanged axis is not filtered."""
     if n == m:
         return box_taps(m, 1, real(1))

@@ -1,4 +1,4 @@
-"""The rules of `cv2.resize`. OpenCV's scale is the inverse of an inverse, `1 / (m / n)`, which rounds twice."""
+"""The rules of `cv2.resize`. Its scale is `1 / (m / n)`, which rounds twice."""
 
 import functools
 from collections.abc import Callable

@@ -14,11 +14,11 @@ _WEIGHT_BITS = 22
 def nearest(request: Request) -> Picks:
     def along(n: int, m: int) -> NDArray[Any]:
         if request.dtype == np.uint16:
-            return np.floor((np.arange(m) + 0.5) * (n / m))  # type: ignore[no-any-return]
+            return np.floor((np.arange(m) + 0.5) * (n / m))
         # Pillow walks along the axis by repeated addition, and the rounding errors pile up.
         steps = np.full(m, n / m)
         steps[0] /= 2
-        return np.floor(np.cumsum(steps))  # type: ignore[no-any-return]
+        return np.asarray(np.floor(np.cumsum(steps)))
 
     return along(*request.y), along(*request.x)
 

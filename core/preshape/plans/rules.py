@@ -119,8 +119,8 @@ def matching_rules(like: str, method: str, coords: str | None, antialias: bool |
         method, coords = "nearest", _HALF
     if antialias is None and like == "torch" and method in ("bilinear", "bicubic"):
         raise ArgumentError(
-            f"torch {method} needs `antialias=True` or `antialias=False`: torchvision's Resize antialiases by "
-            f"default and interpolate does not; torch has {_describe(family)}"
+            f"torch {method} needs `antialias=True` or `antialias=False`: torchvision's Resize antialiases "
+            f"by default and interpolate does not; torch has {_describe(family)}"
         )
     found = [
         rule

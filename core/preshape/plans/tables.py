@@ -13,6 +13,9 @@ FILL = -1
 Y_AXIS, X_AXIS = 1, 2
 """Of an NHWC batch."""
 
+Real = Any
+"""np.float32 or np.float64: the type that a rule computes in."""
+
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -50,7 +53,7 @@ class Taps(NamedTuple):
     Indices never fall, along a row or down a column. Past `count`, they stay valid and the weights are 0.
     """
 
-    index: NDArray[np.int32]
+    index: NDArray[np.int32]  # type: ignore[assignment]
     weights: NDArray[Any]
     count: NDArray[np.int32]  # type: ignore[assignment]
 

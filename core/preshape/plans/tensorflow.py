@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from preshape.errors import ArgumentError
 from preshape.plans.tables import (
     Picks,
+    Real,
     Request,
     Resampling,
     Taps,
@@ -17,8 +18,6 @@ from preshape.plans.tables import (
     two_taps,
     window,
 )
-
-Real = type[np.float32] | type[np.float64]
 
 
 def nearest(request: Request) -> Picks:

@@ -11,6 +11,7 @@ from preshape.plans.tables import (
     Y_AXIS,
     Pass,
     Picks,
+    Real,
     Request,
     Resampling,
     Taps,
@@ -19,7 +20,7 @@ from preshape.plans.tables import (
     two_taps,
     window,
 )
-from preshape.plans.tensorflow import Real, axis_scale, nearest_axis
+from preshape.plans.tensorflow import axis_scale, nearest_axis
 
 # Up to this output height + width, torch runs another kernel, which rounds as TensorFlow does.
 _SMALL_OUTPUT = 128
@@ -72,7 +73,7 @@ def _real_for(request: Request) -> Real:
 def _positions(n: int, m: int, coords: str, real: Real) -> NDArray[Any]:
     scale = axis_scale(n, m, coords, real)
     if coords != "half-pixel":
-        return np.arange(m).astype(real) * scale  # type: ignore[no-any-return]
+        return np.asarray(np.arange(m).astype(real) * scale)
     # In float64 and rounded once, this is float32's fused multiply-add, which torch is compiled to.
     return np.maximum(((np.arange(m) + 0.5) * float(scale) - 0.5).astype(real), 0)
 

@@ -16,4 +16,4 @@ def window_values(name: str, length: int, like: str) -> NDArray[np.float64]:
     constant, power = WINDOWS[name]
     symmetric = like == "kaldi" or name == "povey" or (like == "tf" and length % 2 == 1)
     angles = 2 * np.pi * np.arange(length) / (length - symmetric)
-    return (constant - (1 - constant) * np.cos(angles)) ** power  # type: ignore[no-any-return]
+    return (constant - (1 - constant) * np.cos(angles)) ** power

@@ -83,4 +83,4 @@ def _overlaps(box: NDArray[Any], others: NDArray[Any], plan: Suppression) -> NDA
         shared = sides[0] * sides[1]
         area, areas = ((each[2] - each[0]) * (each[3] - each[1]) for each in (box, others))
         whole = np.minimum(area, areas) if plan.over_smaller else (area + areas) - shared
-        return shared / whole  # type: ignore[no-any-return]
+        return np.asarray(shared / whole)
