@@ -1,0 +1,43 @@
+"""Picture files: JPEG, PNG, TIFF, WebP, GIF, BMP and AVIF, to and from NumPy arrays.
+
+`read_picture` gives the values as stored. `write_picture` keeps what the output format can hold, and warns of
+the rest. To change the pixels in between, use `Picture.with_pixels`.
+"""
+
+from preshape.files.picture.color import convert_color, expand, flatten, to_depth
+from preshape.files.picture.formats import (
+    DEFAULT_QUALITY,
+    LOSSY_EXTENSIONS,
+    READ_EXTENSIONS,
+    WRITE_EXTENSIONS,
+    is_picture,
+)
+from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
+from preshape.files.picture.model import Frame, Metadata, Picture
+from preshape.files.picture.orientation import turn_upright
+from preshape.files.picture.reading import read_picture
+from preshape.files.picture.stacking import array_to_picture, picture_to_array
+from preshape.files.picture.writing import is_lossy, write_picture
+
+__all__ = [
+    "DEFAULT_MAX_PIXELS",
+    "DEFAULT_QUALITY",
+    "LOSSY_EXTENSIONS",
+    "READ_EXTENSIONS",
+    "WRITE_EXTENSIONS",
+    "Frame",
+    "Metadata",
+    "Picture",
+    "array_to_picture",
+    "convert_color",
+    "expand",
+    "flatten",
+    "is_lossy",
+    "is_picture",
+    "picture_to_array",
+    "read_picture",
+    "require_pixels",
+    "to_depth",
+    "turn_upright",
+    "write_picture",
+]

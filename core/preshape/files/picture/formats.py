@@ -1,0 +1,119 @@
+"""The table of formats. Each has a module of its name, with `decode` and `encode`, imported when used."""
+
+import functools
+import importlib
+import os
+import re
+from dataclasses import dataclass
+from typing import Protocol, cast
+
+from preshape.files.picture.limits import Request
+from preshape.files.picture.model import Mode, Picture, Warn
+
+DEFAULT_QUALITY = 95
+SIGNATURE_LENGTH = 64
+
+
+class Codec(Protocol):
+    def decode(self, data: bytes, request: Request) -> Picture:
+        """The frames as stored, not yet turned."""
+
+    def encode(self, picture: Picture, quality: int | None, warn: Warn) -> bytes:
+        """`picture` has only what the format holds. No `quality` means lossless."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    extensions: tuple[str, ...]
+    signature: bytes
+    """A pattern that the file begins with."""
+    modes: tuple[Mode, ...]
+    max_side: int
+    depth: int | None = 8
+    """The bits of its widest unsigned integer; None where it holds any dtype."""
+    holds: tuple[str, ...] = ()
+    """Of `frames`, `timing`, `palette alpha`, `key` and the fields of `Metadata`."""
+    lossy: bool = False
+
+
+_COMMON: tuple[Mode, ...] = ("gray", "gray+alpha", "rgb", "rgba")
+_TAGS = ("icc", "exif", "xmp")
+_ANIMATION = ("frames", "timing")
+FORMATS = (
+    Format(
+        "JPEG",
+        ("jpg", "jpeg", "jpe", "jfif"),
+        rb"\xff\xd8\xff",
+        ("gray", "rgb", "cmyk"),
+        65_500,
+        holds=_TAGS,
+        lossy=True,
+    ),
+    Format(
+        "PNG",
+        ("png", "apng"),
+        rb"\x89PNG\r\n\x1a\n",
+        (*_COMMON, "palette"),
+        2**31 - 1,
+        depth=16,
+        holds=(*_TAGS, *_ANIMATION, "palette alpha", "key", "color_chunks"),
+    ),
+    Format(
+        "TIFF",
+        ("tif", "tiff"),
+        rb"II[*+]\0|MM\0[*+]",
+        (*_COMMON, "palette", "cmyk", "bands"),
+        2**32 - 1,
+        depth=None,
+        holds=(*_TAGS, "frames"),
+    ),
+    Format(
+        "WebP", ("webp",), rb"RIFF....WEBP", ("rgb", "rgba"), 16_383, holds=_TAGS + _ANIMATION, lossy=True
+    ),
+    Format(
+        "GIF", ("gif",), rb"GIF8[79]a", (*_COMMON, "palette"), 65_535, holds=(*_ANIMATION, "palette alpha")
+    ),
+    Format(
+        "BMP",
+        ("bmp",),
+        rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+        ("gray", "rgb", "palette"),
+        2**31 - 1,
+    ),
+    Format(
+        "AVIF",
+        ("avif",),
+        rb"....ftyp(?:....)*?avi[fs]",
+        ("gray", "rgb", "rgba"),
+        32_768,
+        depth=16,
+        holds=(*_TAGS, *_ANIMATION, "color_chunks"),
+        lossy=True,
+    ),
+)
+_BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extensions}
+READ_EXTENSIONS = WRITE_EXTENSIONS = frozenset(_BY_EXTENSION)
+LOSSY_EXTENSIONS = frozenset(extension for extension, each in _BY_EXTENSION.items() if each.lossy)
+
+
+def format_of_content(data: bytes) -> Format | None:
+    start = data[:SIGNATURE_LENGTH]
+    return next((each for each in FORMATS if re.match(each.signature, start, re.DOTALL)), None)
+
+
+def format_of_output(path: str, picture: Picture) -> Format | None:
+    """By the extension; where that names no format, the one that the picture came in."""
+    named = _BY_EXTENSION.get(os.path.splitext(path)[1][1:].lower())
+    return named or next((each for each in FORMATS if each.name == picture.format), None)
+
+
+def is_picture(path: str) -> bool:
+    """By content, whatever the file is called."""
+    with open(path, "rb") as file:
+        return format_of_content(file.read(SIGNATURE_LENGTH)) is not None
+
+
+@functools.cache
+def load_codec(name: str) -> Codec:
+    return cast(Codec, importlib.import_module(f"preshape.files.picture.{name.lower()}"))

@@ -1,0 +1,175 @@
+"""JPEG, through simplejpeg, which releases the GIL and gives Pillow's pixels. Metadata is in segments."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from preshape.errors import FileError
+from preshape.files.picture.color import widen
+from preshape.files.picture.exif import EXIF_PREFIX, describe, to_dpi
+from preshape.files.picture.limits import Request
+from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Size, Warn
+
+_JFIF, _TAGS, _PROFILE, _PHOTOSHOP, _COMMENT, _SCAN = 0xE0, 0xE1, 0xE2, 0xED, 0xFE, 0xDA
+_FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_LOSSLESS = 0xC3
+_NO_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
+_XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+_ICC_PREFIX = b"ICC_PROFILE\0"
+_LONGEST_BODY = 65_533
+_END = b"\xff\xd9"
+_MODES: dict[int, Mode] = {1: "gray", 3: "rgb", 4: "cmyk"}
+
+
+class _Header(NamedTuple):
+    size: Size
+    channels: int
+    bits: int
+    scalable: bool
+    metadata: Metadata
+    end: int
+
+
+def decode(data: bytes, request: Request) -> Picture:
+    header = _read_header(data)
+    height, width = header.size
+    request.admit(height * width, header.channels * (1 if header.bits == 8 else 4))
+    reduced = _reduced_size(header, request)
+    if header.bits != 8:
+        pixels = _decode_deep(data, header)
+    elif header.channels == 4:  # simplejpeg leaves Adobe's inverted values as they are
+        pixels = _decode_with_pillow(data, request)
+    else:
+        try:
+            pixels = simplejpeg.decode_jpeg(
+                data, "RGB" if header.channels == 3 else "GRAY", min_height=reduced[0], min_width=reduced[1]
+            )
+            pixels = pixels if header.channels == 3 else pixels[..., 0]
+        except ValueError as error:
+            # It refuses rare sampling factors, and stops at harmless faults such as stray bytes.
+            pixels = _decode_irregular(data, header, request, str(error))
+    frame = Frame(pixels, _MODES[header.channels], metadata=header.metadata)
+    return Picture((frame,), full_size=None if frame.size == header.size else header.size)
+
+
+def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
+    (frame,) = picture.frames
+    if frame.mode == "cmyk":
+        from preshape.files.picture.pillow import image_of, save
+
+        data = save(image_of(frame), "JPEG", quality=quality)
+    elif frame.mode == "gray":
+        data = simplejpeg.encode_jpeg(np.ascontiguousarray(frame.pixels[..., None]), quality, "GRAY", "Gray")
+    else:
+        sampling = "420" if frame.metadata.subsampled else "444"
+        data = simplejpeg.encode_jpeg(np.ascontiguousarray(frame.pixels), quality, "RGB", sampling)
+    segments = [
+        struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
+        for marker, body in _metadata_segments(frame.metadata, warn)
+    ]
+    if not segments:
+        return data
+    jfif = data[2 : 4 + int.from_bytes(data[4:6])] if data[3] == _JFIF else b""
+    return b"".join([data[:2], b"" if frame.metadata.dpi else jfif, *segments, data[2 + len(jfif) :]])
+
+
+def _read_header(data: bytes) -> _Header:
+    exif, xmp, dpi, frame_header = b"", None, None, None
+    profile, extras = [], []
+    place = 2
+    while (place := data.find(b"\xff", place)) >= 0 and place + 4 <= len(data):
+        if (marker := data[place + 1]) in _NO_LENGTH:
+            place += 1
+            continue
+        start, place = place + 4, place + 2 + (data[place + 2] << 8 | data[place + 3])
+        if marker == _SCAN and frame_header:
+            kind, body = frame_header
+            bits, height, width, channels = struct.unpack_from(">BHHB", body)
+            if channels not in _MODES:
+                raise FileError(f"is a JPEG of {channels} channels, which cannot be read")
+            metadata = describe(
+                exif,
+                xmp,
+                dpi,
+                icc=b"".join(piece[2:] for piece in sorted(profile)) or None,
+                extras=tuple(extras),
+                bits=None if bits == 8 else bits,
+                subsampled=channels == 3 and body[7] != body[10],
+            )
+            return _Header((height, width), channels, bits, kind != _LOSSLESS, metadata, place)
+        body = data[start:place]
+        if marker in _FRAME_HEADERS:
+            frame_header = marker, body
+        elif marker == _JFIF and body.startswith(b"JFIF\0") and len(body) >= 12:
+            unit, across, down = struct.unpack_from(">BHH", body, 7)
+            dpi = to_dpi(across, down, unit + 1)
+        elif marker == _TAGS and body.startswith(EXIF_PREFIX):
+            exif += body.removeprefix(EXIF_PREFIX)
+        elif marker == _TAGS and body.startswith(_XMP_PREFIX):
+            xmp = body.removeprefix(_XMP_PREFIX)
+        elif marker == _PROFILE and body.startswith(_ICC_PREFIX):
+            profile.append(body.removeprefix(_ICC_PREFIX))
+        elif marker in (_COMMENT, _PHOTOSHOP):
+            extras.append((marker, body))
+    raise FileError("cannot be read as JPEG: its header is damaged or cut short")
+
+
+def _reduced_size(header: _Header, request: Request) -> Size:
+    """The least size at which the codec works at full speed and that is large enough, or zeros for full."""
+    if request.least_size is None or not header.scalable:
+        return 0, 0
+    height, width = header.size
+    least_height, least_width = request.least_size(header.size, header.metadata.orientation)
+    for factor in (8, 4, 2):
+        if height >= least_height * factor and width >= least_width * factor:
+            return -(-height // factor), -(-width // factor)
+    return 0, 0
+
+
+def _decode_irregular(data: bytes, header: _Header, request: Request, complaint: str) -> NDArray[Any]:
+    # Pillow would paint the rest grey, if an end marker follows.
+    if "premature end" in complaint.lower():
+        _require_end(data, header)
+    pixels = _decode_with_pillow(data, request)
+    if complaint.startswith("Corrupt JPEG data") and "extraneous" not in complaint:
+        request.warn("the JPEG data is damaged, so part of the picture may be wrong")
+    return pixels
+
+
+def _decode_with_pillow(data: bytes, request: Request) -> NDArray[Any]:
+    from preshape.files.picture.pillow import frame_of, open_image
+
+    return frame_of(open_image(data, "JPEG", request), Metadata()).pixels
+
+
+def _decode_deep(data: bytes, header: _Header) -> NDArray[Any]:
+    import imagecodecs
+
+    _require_end(data, header)  # imagecodecs accepts a truncated file
+    return widen(imagecodecs.jpeg8_decode(data), header.bits)
+
+
+def _require_end(data: bytes, header: _Header) -> None:
+    if data.find(_END, header.end) < 0:
+        raise FileError("cannot be read as JPEG: the file is truncated")
+
+
+def _metadata_segments(metadata: Metadata, warn: Warn) -> Iterator[tuple[int, bytes]]:
+    if metadata.dpi:
+        across, down = (min(max(round(each), 1), 0xFFFF) for each in metadata.dpi)
+        yield _JFIF, b"JFIF\0" + struct.pack(">BBBHH2x", 1, 1, 1, across, down)
+    for noun, prefix, body in (("EXIF", EXIF_PREFIX, metadata.exif), ("XMP", _XMP_PREFIX, metadata.xmp)):
+        if body and len(prefix + body) > _LONGEST_BODY:
+            warn(f"the {noun} data was dropped, because JPEG holds at most 64 kB of it")
+        elif body:
+            yield _TAGS, prefix + body
+    if metadata.icc:
+        length = _LONGEST_BODY - len(_ICC_PREFIX) - 2
+        starts = range(0, len(metadata.icc), length)
+        for number, start in enumerate(starts, start=1):
+            yield _PROFILE, _ICC_PREFIX + bytes([number, len(starts)]) + metadata.icc[start : start + length]
+    yield from metadata.extras

@@ -1,0 +1,31 @@
+"""What is checked between reading a picture's header and decoding it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from preshape.errors import LimitError
+from preshape.files.picture.model import Size, Warn
+from preshape.machine import require_memory
+
+DEFAULT_MAX_PIXELS = 500_000_000
+
+
+def require_pixels(pixels: int, max_pixels: int, what: str = "the result") -> None:
+    """`pixels` counts all frames together."""
+    if pixels > max_pixels:
+        raise LimitError(
+            f"{what} has {pixels:,} pixels, over the limit of {max_pixels:,}; raise `max_pixels`"
+        )
+
+
+class Request(NamedTuple):
+    """What a decoder is asked for."""
+
+    max_pixels: int
+    warn: Warn
+    least_size: Callable[[Size, int], Size] | None
+    """From the stored size and orientation, the least stored size that will do."""
+
+    def admit(self, pixels: int, bytes_per_pixel: int) -> None:
+        require_pixels(pixels, self.max_pixels, "the picture")
+        require_memory(pixels * bytes_per_pixel, "decoding the picture")

@@ -1,0 +1,92 @@
+"""A decoded picture, whatever file it came from."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mode = Literal["gray", "gray+alpha", "rgb", "rgba", "cmyk", "palette", "bands"]
+"""What the channels mean. `bands` are any number of measurements that are not a colour."""
+Size = tuple[int, int]
+"""Height and width."""
+Warn = Callable[[str], None]
+
+MODE_BY_CHANNELS: dict[int, Mode] = {1: "gray", 2: "gray+alpha", 3: "rgb", 4: "rgba"}
+
+
+def ignore(message: str) -> None:
+    """The `Warn` of a caller that has no use for warnings."""
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    orientation: int = 1
+    """The EXIF turn that the pixels still need. The writer puts it into `exif` and `xmp`."""
+    icc: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    """Along x, then y."""
+    exif: bytes | None = None
+    """From the TIFF header on."""
+    xmp: bytes | None = None
+    color_chunks: tuple[tuple[bytes, bytes], ...] = ()
+    """PNG's ways of naming a colour space without a profile, as (type, body)."""
+    extras: tuple[tuple[Any, ...], ...] = ()
+    """Text and the like in the source format's own terms, which only that format writes back."""
+    bits: int | None = None
+    """The stored depth, where it is less than the dtype's. The pixels are scaled to fill the dtype."""
+    lossless: bool = False
+    """Whether the source chose to be lossless in a format that need not be."""
+    subsampled: bool = False
+    """Whether the source held colour at less than full resolution."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A still picture, one frame of an animation as it is shown, or one page."""
+
+    pixels: NDArray[Any]
+    """HW for `gray` and `palette`, else HWC. Alpha is never premultiplied. May be read-only."""
+    mode: Mode
+    palette: NDArray[np.uint8] | None = None
+    """(N, 3), or (N, 4) with alpha."""
+    key: tuple[int, ...] | None = None
+    """The one `gray` or `rgb` value that stands for transparent."""
+    duration: float | None = None
+    """In milliseconds."""
+    metadata: Metadata = Metadata()
+    unrounded: np.dtype[Any] | None = None
+    """For floats on an integer dtype's scale, such as 0 to 255, that dtype. Other floats run from 0 to 1."""
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether the last channel is alpha."""
+        return self.mode in ("gray+alpha", "rgba")
+
+    @property
+    def full_scale(self) -> int:
+        """The value of white, and of opaque."""
+        dtype = self.pixels.dtype if self.unrounded is None else self.unrounded
+        return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    frames: tuple[Frame, ...]
+    """At least one. The pages of a TIFF may differ in size and mode."""
+    format: str | None = None
+    """The name of the format it was read from."""
+    plays: int = 0
+    """How often an animation is shown; 0 is for ever."""
+    full_size: Size | None = None
+    """The size in the file, where it was decoded at less."""
+
+    def with_pixels(self, arrays: Iterable[NDArray[Any]]) -> Self:
+        """The same picture with new pixels: an array for each frame, with the same channels."""
+        pairs = zip(self.frames, arrays, strict=True)
+        return replace(self, frames=tuple(replace(frame, pixels=pixels) for frame, pixels in pairs))

@@ -1,0 +1,33 @@
+"""The eight turns and flips that an EXIF orientation can ask for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from preshape.files.picture.model import Frame, Picture, Size
+
+# The steps along the stored rows and columns. From 5 on, the two axes then change places.
+_STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
+
+
+def turned_size(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation >= 5 else size
+
+
+def turn_upright(picture: Picture) -> Picture:
+    if all(frame.metadata.orientation == 1 for frame in picture.frames):
+        return picture
+    full_size = picture.full_size and turned_size(picture.full_size, picture.frames[0].metadata.orientation)
+    return replace(picture, frames=tuple(map(_turn_frame, picture.frames)), full_size=full_size)
+
+
+def _turn_frame(frame: Frame) -> Frame:
+    orientation, dpi = frame.metadata.orientation, frame.metadata.dpi
+    if orientation == 1:
+        return frame
+    down, across = _STEPS[orientation]
+    pixels = frame.pixels[::down, ::across]
+    if orientation >= 5:
+        pixels, dpi = pixels.swapaxes(0, 1), dpi and (dpi[1], dpi[0])
+    metadata = replace(frame.metadata, orientation=1, dpi=dpi)
+    return replace(frame, pixels=np.ascontiguousarray(pixels), metadata=metadata)

@@ -1,0 +1,124 @@
+"""From a `Picture` to a path: give up what the format cannot hold, saying so, then encode."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from preshape.atomic import atomic_file
+from preshape.errors import FileError
+from preshape.files.picture.color import add_color, convert_color, expand, flatten, is_opaque, to_depth
+from preshape.files.picture.exif import refresh_exif, refresh_xmp
+from preshape.files.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
+from preshape.files.picture.model import Frame, Picture, Warn, ignore
+from preshape.files.picture.stacking import in_one_mode
+from preshape.machine import require_disk
+
+_LOSSES = {
+    "icc": "ICC profile",
+    "exif": "EXIF data",
+    "xmp": "XMP data",
+    "color_chunks": "gamma or colour space",
+}
+_DEFAULT_DURATION = 100.0
+
+
+def write_picture(path: str, picture: Picture, *, quality: int | None = None, warn: Warn = ignore) -> Picture:
+    """Write in the format that the extension names, and return the picture as that format holds it.
+
+    Without `quality`, lossy formats get the default, and a lossless WebP stays lossless.
+    """
+    target = _target(path, picture)
+    chosen = _choose_quality(target, picture, quality)
+    same_format = picture.format == target.name
+    frames = tuple(
+        _fit_metadata(_fit_pixels(frame, target, warn), target, same_format, warn)
+        for frame in _fit_frames(picture.frames, target, warn)
+    )
+    picture = replace(picture, frames=frames)
+    data = load_codec(target.name).encode(picture, chosen, warn)
+    require_disk(len(data), path)
+    with atomic_file(path) as file:
+        file.write(data)
+    return picture
+
+
+def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:
+    """Whether `write_picture` would use a codec that changes values."""
+    return _choose_quality(_target(path, picture), picture, quality) is not None
+
+
+def _target(path: str, picture: Picture) -> Format:
+    if (target := format_of_output(path, picture)) is None:
+        raise FileError("the output's extension names no picture format; give `format`")
+    return target
+
+
+def _choose_quality(target: Format, picture: Picture, quality: int | None) -> int | None:
+    first = picture.frames[0]
+    exact = quality == 100 or (quality is None and (first.metadata.lossless or first.mode == "palette"))
+    if not target.lossy or (target.name == "WebP" and exact):
+        return None
+    return DEFAULT_QUALITY if quality is None else quality
+
+
+def _fit_frames(frames: tuple[Frame, ...], target: Format, warn: Warn) -> tuple[Frame, ...]:
+    if any(max(frame.size) > target.max_side for frame in frames):
+        raise FileError(f"{target.name} holds at most {target.max_side:,} pixels a side; write .png or .tiff")
+    if len(frames) == 1:
+        return frames
+    if "frames" not in target.holds:
+        raise FileError(
+            f"has {len(frames):,} frames, and {target.name} holds only one; "
+            "write .gif, .png, .webp, .avif, .tiff or .npy"
+        )
+    if "timing" not in target.holds:
+        if any(frame.duration for frame in frames):
+            warn(f"the frames' timing was dropped, because {target.name} cannot hold it")
+        return frames
+    if len({(frame.size, frame.pixels.dtype) for frame in frames}) > 1:
+        raise FileError("its pages differ in size or depth, so they cannot be an animation; write .tiff")
+    if target.name != "GIF":  # where each frame has a palette of its own
+        frames = in_one_mode(frames, warn)
+    return tuple(
+        replace(each, duration=_DEFAULT_DURATION) if each.duration is None else each for each in frames
+    )
+
+
+def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
+    name = target.name
+    if frame.key is not None and "key" not in target.holds:
+        frame = expand(frame)
+    if frame.palette is not None:
+        plain = frame.palette.shape[1] == 3 or "palette alpha" in target.holds
+        if not (plain and "palette" in target.modes and (frame.pixels.dtype == np.uint8 or not target.depth)):
+            warn(f"palette indices became colours, because {name} cannot hold this palette; write .png")
+            frame = expand(frame)
+    if frame.mode == "bands" and "bands" not in target.modes:
+        raise FileError(f"{name} cannot hold {frame.pixels.shape[2]} channels of data; write .tiff or .npy")
+    if target.depth:
+        frame = to_depth(frame, target.depth, warn)
+    if frame.mode == "cmyk" and "cmyk" not in target.modes:
+        warn(f"CMYK was converted to RGB, because {name} cannot hold it")
+        frame = convert_color(frame, "rgb", warn)
+    if frame.has_alpha and "rgba" not in target.modes:
+        if not is_opaque(frame):
+            warn(f"transparency was flattened on white, because {name} cannot hold alpha")
+        frame = flatten(frame)
+    return frame if frame.mode in target.modes else add_color(frame, warn)
+
+
+def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -> Frame:
+    metadata = frame.metadata
+    if not (metadata.exif or metadata.xmp or metadata.icc or metadata.color_chunks or metadata.extras):
+        if metadata.orientation == 1:
+            return frame
+    metadata = replace(
+        metadata,
+        exif=refresh_exif(metadata, frame.size),
+        xmp=metadata.xmp and refresh_xmp(metadata.xmp, metadata.orientation, frame.size),
+        extras=metadata.extras if same_format else (),
+    )
+    for field, noun in _LOSSES.items():
+        if getattr(metadata, field) and field not in target.holds:
+            warn(f"the {noun} was dropped, because {target.name} cannot hold it")
+    return replace(frame, metadata=metadata)
