@@ -1,0 +1,161 @@
+"""The two ways a file lists boxes: a record for each, or parallel arrays. Both give columns and drop rows."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from preshape.errors import FileError
+from preshape.files.detections.layouts import Layout
+from preshape.files.detections.verbatim import (
+    Source,
+    fields_of,
+    is_list,
+    is_object,
+    items_of,
+    parse,
+    quoted,
+)
+
+MISSING = msgspec.UNSET
+"""What a column holds for a box that lacks the key."""
+
+_RECORDS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where something stands in a file. It is put into words only for an error."""
+
+    source: Source
+    in_lines: bool
+    steps: tuple[int | str, ...] = ()
+
+    def __truediv__(self, step: int | str) -> "Place":
+        return Place(self.source, self.in_lines, (*self.steps, step))
+
+    def __str__(self) -> str:
+        steps, parts = self.steps, []
+        if self.in_lines and steps:
+            parts.append(f"line {self.source.line_of(int(steps[0]))}")
+            steps = steps[1:]
+        parts += [f"image {step}" if isinstance(step, int) else quoted(step) for step in steps]
+        return " of ".join(reversed(parts)) or "the file"
+
+    def record(self, row: int) -> str:
+        if self.steps:
+            return f"record {row} of {self}"
+        return f"record {row} ({self / row})" if self.in_lines else f"record {row}"
+
+
+class RecordList:
+    def __init__(self, place: Place, records: list[Raw]) -> None:
+        self.place, self.records, self.size = place, records, len(records)
+
+    def columns(self, keys: tuple[str, ...]) -> list[list[Any]]:
+        columns: list[list[Any]] = [[] for _ in keys]
+        for start in range(0, self.size, _RECORDS_AT_ONCE):
+            try:
+                rows = _decoder_of(keys).decode_lines(
+                    b"\n".join(self.records[start : start + _RECORDS_AT_ONCE])
+                )
+            except msgspec.ValidationError:
+                raise self._first_fault(keys, start) from None
+            for position, column in enumerate(columns):
+                column += map(attrgetter(f"key{position}"), rows)
+        return columns
+
+    def select(self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw]) -> list[object]:
+        """The records in `rows`; `scores` holds the new scores of some."""
+        if not scores:
+            return [self.records[row] for row in rows]
+        return [
+            {**fields_of(self.records[row]), score_key: scores[row]} if row in scores else self.records[row]
+            for row in rows
+        ]
+
+    def _first_fault(self, keys: tuple[str, ...], start: int) -> FileError:
+        for row in range(start, self.size):
+            try:
+                _decoder_of(keys).decode(self.records[row])
+            except msgspec.ValidationError:
+                break
+        if is_object(self.records[row]):
+            return FileError(f"{self.place.record(row)} has a number too large for float64")
+        return FileError(f"{self.place.record(row)} is {quoted(parse(self.records[row]))}, not an object")
+
+
+class ParallelArrays:
+    def __init__(self, place: Place, fields: dict[str, Raw], layout: Layout) -> None:
+        self.place, self.fields, self.layout = place, fields, layout
+        self.lists = {key: items_of(value) for key, value in fields.items() if is_list(value)}
+        box_key = layout.box[0]
+        for key in (box_key, *layout.score):
+            if key in fields and key not in self.lists:
+                raise FileError(f"{place} has {quoted(key)}: {quoted(parse(fields[key]))}, not a list")
+        self.rows = len(self.lists[box_key])
+        self.own_keys = (box_key, *layout.score, *layout.classes)
+        for key in self.own_keys:
+            if key in self.lists and len(self.lists[key]) != self.rows:
+                raise self.length_fault(key)
+        self.size = self._count_detections()
+
+    def columns(self, keys: tuple[str, ...]) -> list[list[Any]]:
+        return [self._column(key) for key in keys]
+
+    def select(
+        self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw], others: Collection[str]
+    ) -> dict[str, object]:
+        """The same object, with only `rows` of its own arrays and of the `others`."""
+        fields: dict[str, object] = dict(self.fields)
+        for key, items in self.lists.items():
+            if (key in self.own_keys or key in others) and len(items) == self.rows:
+                new = scores if key == score_key else {}
+                fields[key] = [new.get(row, items[row]) for row in rows]
+        if (count_key := self.layout.count) is not None and count_key in self.fields:
+            count = type(self._stated_count(count_key))(len(rows))  # TensorFlow's is a float
+            fields[count_key] = [count] if count_key in self.lists else count
+        return fields
+
+    def length_fault(self, key: str) -> FileError:
+        length = len(self.lists[key])
+        return FileError(
+            f"{self.place.record(min(length, self.rows))} is incomplete, as the arrays differ in length: "
+            f"{quoted(self.layout.box[0])} has {self.rows:,} and {quoted(key)} has {length:,}"
+        )
+
+    def _column(self, key: str) -> list[Any]:
+        if key not in self.fields:
+            return [MISSING] * self.size
+        values = parse(self.fields[key])
+        if key in self.lists and len(values) == self.rows:
+            return list(values[: self.size])
+        return [values] * self.size
+
+    def _stated_count(self, key: str) -> Any:
+        return parse(self.lists[key][0] if len(self.lists.get(key, ())) == 1 else self.fields[key])
+
+    def _count_detections(self) -> int:
+        if (key := self.layout.count) is None or key not in self.fields:
+            return self.rows
+        count = self._stated_count(key)
+        if type(count) not in (int, float) or not 0 <= count <= self.rows or count % 1:
+            raise FileError(
+                f"{self.place} has {quoted(key)}: {quoted(count)}, not a whole number from 0 to {self.rows:,}"
+            )
+        return int(count)
+
+
+Table = RecordList | ParallelArrays
+
+
+@functools.cache
+def _decoder_of(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    """Decodes these keys of a record, and skips the rest."""
+    names = {f"key{position}": key for position, key in enumerate(keys)}
+    fields = [(name, Any, MISSING) for name in names]
+    return msgspec.json.Decoder(msgspec.defstruct("Record", fields, rename=names, gc=False))
