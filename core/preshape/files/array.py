@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,3 +46,26 @@ def write_array(path: str, array: NDArray[Any]) -> None:
     require_disk(array.nbytes, path)
     with atomic_file(path) as file:
         np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def write_array_blocks(
+    path: str, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]], lanes: int = 1
+) -> None:
+    """Write an array that is never whole in memory, from blocks that follow each other in C order.
+
+    With `lanes`, the array is that many equal parts, such as channels, and each block continues them all.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    require_disk(size, path)
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    with atomic_file(path) as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        start, written = file.tell(), 0
+        for block in blocks:
+            parts = np.ascontiguousarray(block, dtype).reshape(lanes, -1).view(np.uint8)
+            for lane, part in enumerate(parts):
+                file.seek(start + (lane * size + written) // lanes)
+                file.write(part.data)
+            written += parts.size
+        if written != size:
+            raise FileError(f"gave {written:,} bytes of data for an array of {size:,}")

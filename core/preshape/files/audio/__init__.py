@@ -4,6 +4,7 @@ from preshape.files.audio.containers import AUDIO_EXTENSIONS, is_audio_file
 from preshape.files.audio.reading import open_audio, read_audio
 from preshape.files.audio.samples import convert_samples
 from preshape.files.audio.stream import AudioFormat, AudioStream
+from preshape.files.audio.writing import write_audio
 
 __all__ = [
     "AUDIO_EXTENSIONS",
@@ -13,4 +14,5 @@ __all__ = [
     "is_audio_file",
     "open_audio",
     "read_audio",
+    "write_audio",
 ]

@@ -22,12 +22,16 @@ ENCODINGS = {
     # These two hold 8 bits of a 16-bit scale, and their decoded values encode to themselves.
     "ULAW": Encoding("int16", 16, "mu-law"),
     "ALAW": Encoding("int16", 16, "A-law"),
+    "ALAC_16": Encoding("int16", 16, "16-bit"),
+    "ALAC_24": Encoding("int32", 24, "24-bit"),
+    "FLAC_16": Encoding("int16", 16, "16-bit"),
+    "FLAC_24": Encoding("int32", 24, "24-bit"),
 }
 ENCODING_OF_DTYPE = {"int16": "PCM_16", "int32": "PCM_32", "float32": "FLOAT", "float64": "DOUBLE"}
 
 
 def dtype_of(encoding: str) -> np.dtype[Any]:
-    """The dtype to ask libsndfile for. ADPCM and the telephone codecs decode to 16 bits."""
+    """The dtype of the decoded samples. ADPCM and the telephone codecs give 16 bits."""
     if encoding in ENCODINGS:
         return np.dtype(ENCODINGS[encoding].dtype)
-    return np.dtype("float32" if encoding in ("VORBIS", "OPUS") else "int16")
+    return np.dtype("float32" if encoding in ("VORBIS", "OPUS", "MP3", "AAC") else "int16")

@@ -53,16 +53,16 @@ def _decoder(
     samples_from = check_extent(file, container, warn)
     links = find_links(file, container.start, warn) if container.name == "OGG" else []
     if _needs_ffmpeg(file, container):
-        from preshape.files.audio import ffmpeg
+        from preshape.files.audio import ffmpeg_decoder
 
-        return ffmpeg.decode(file, container, warn)
-    from preshape.files.audio import sndfile
+        return ffmpeg_decoder.decode(file, container, warn)
+    from preshape.files.audio import sndfile_decoder
 
     if container.name == "FLAC":
-        return sndfile.decode_flac(file, container.start, warn)
+        return sndfile_decoder.decode_flac(file, container.start, warn)
     if container.name == "OGG":
-        return sndfile.decode_ogg(file, links)
-    return sndfile.decode_uncompressed(file, container.start, samples_from)
+        return sndfile_decoder.decode_ogg(file, links)
+    return sndfile_decoder.decode_uncompressed(file, container.start, samples_from)
 
 
 def _needs_ffmpeg(file: BinaryIO, container: Container) -> bool:

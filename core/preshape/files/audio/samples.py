@@ -14,15 +14,12 @@ def convert_samples(
 ) -> NDArray[Any]:
     """The same signal in `dtype`. Integers are rounded half to even, to their top `bits` if given."""
     target = np.dtype(dtype)
+    if target.kind == "f":
+        return to_float(samples, target)
     width = 8 * target.itemsize
     bits = bits or width
     if samples.dtype == target and bits == width:
         return samples
-    if target.kind == "f":
-        converted = samples.astype(target)
-        if samples.dtype.kind == "i":
-            converted *= 1 / _full_scale(samples.dtype)
-        return converted
     top = 1 << (bits - 1)
     scaled = np.multiply(samples, top / _full_scale(samples.dtype), dtype=np.float64)
     peak = np.abs(scaled).max(initial=0)
@@ -33,6 +30,18 @@ def convert_samples(
     whole: NDArray[Any] = np.rint(scaled, out=scaled).clip(-top, top - 1, out=scaled).astype(target)
     whole <<= width - bits
     return whole
+
+
+def to_float(samples: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    with np.errstate(over="ignore"):
+        converted = samples.astype(dtype, copy=False)
+    if samples.dtype.kind == "i":
+        converted *= 1 / _full_scale(samples.dtype)
+    return converted
+
+
+def same_signal(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    return first is second or np.array_equal(to_float(first, float), to_float(second, float), equal_nan=True)
 
 
 def _full_scale(dtype: np.dtype[Any]) -> int:

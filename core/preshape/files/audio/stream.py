@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.errors import FileError
+
 Warn = Callable[[str], None]
 
 BLOCK_VALUES = 1 << 17
@@ -23,6 +25,10 @@ class AudioFormat:
     """libsndfile's name, such as PCM_24 or VORBIS, or else the codec's in capitals."""
     rate: int
     tags: Mapping[str, str]
+
+    def cannot_hold(self, channels: int) -> FileError:
+        name = self.container if self.encoding.startswith("PCM") else self.encoding.partition("_")[0]
+        return FileError(f"{name} cannot hold {channels}-channel audio at {self.rate} Hz; use `format=wav`")
 
 
 @dataclass(frozen=True)

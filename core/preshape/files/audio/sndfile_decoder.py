@@ -18,8 +18,8 @@ _FLAC_LENGTH = slice(21, 26)
 _FLAC_LENGTH_MASK = (1 << 36) - 1
 
 
-class SequentialFile(soundfile.SoundFile):  # type: ignore[misc]
-    """soundfile seeks after each read and write, which is slow, and fails in a FLAC of unknown length."""
+class _SequentialFile(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each read, which is slow, and fails in a FLAC of unknown length."""
 
     def seekable(self) -> bool:
         return False
@@ -105,29 +105,31 @@ def decode_ogg(file: BinaryIO, links: list[tuple[int, int]]) -> Iterator[AudioSt
         yield _describe(first, first.frames if first.frames < 1 << 62 else 0, False, blocks())
 
 
-def describe_failure(error: Any) -> str:
+def _describe_failure(error: Any) -> str:
     return str(error.error_string).removeprefix("Error : ").rstrip(".")
 
 
-def _open(source: _ByteRange, **raw_format: object) -> SequentialFile:
+def _open(source: _ByteRange, **raw_format: object) -> _SequentialFile:
     try:
-        return SequentialFile(source, **raw_format)
+        return _SequentialFile(source, **raw_format)
     except soundfile.LibsndfileError as error:
-        raise FileError(f"cannot be read as audio: {describe_failure(error)}") from error
+        raise FileError(f"cannot be read as audio: {_describe_failure(error)}") from error
 
 
-def _describe(sound: SequentialFile, length: int, exact: bool, blocks: Iterator[NDArray[Any]]) -> AudioStream:
+def _describe(
+    sound: _SequentialFile, length: int, exact: bool, blocks: Iterator[NDArray[Any]]
+) -> AudioStream:
     tags = {name: value for name in TAG_NAMES if (value := getattr(sound, name))}
     audio_format = AudioFormat(sound.format, sound.subtype, sound.samplerate, tags)
     return AudioStream(audio_format, sound.channels, dtype_of(sound.subtype), length, exact, blocks)
 
 
-def _declared_blocks(sound: SequentialFile) -> Iterator[NDArray[Any]]:
+def _declared_blocks(sound: _SequentialFile) -> Iterator[NDArray[Any]]:
     if (count := (yield from _blocks(sound, sound.frames))) < sound.frames:
         raise FileError(f"is cut short: it has {count:,} of {sound.frames:,} samples")
 
 
-def _blocks(sound: SequentialFile, limit: int) -> Generator[NDArray[Any], None, int]:
+def _blocks(sound: _SequentialFile, limit: int) -> Generator[NDArray[Any], None, int]:
     """Up to `limit` samples; returns how many there were."""
     count, dtype, size = 0, dtype_of(sound.subtype).name, max(1, BLOCK_VALUES // sound.channels)
     try:
@@ -135,5 +137,5 @@ def _blocks(sound: SequentialFile, limit: int) -> Generator[NDArray[Any], None, 
             count += len(block)
             yield block
     except soundfile.LibsndfileError as error:
-        raise FileError(f"is cut short or damaged: {describe_failure(error)}") from error
+        raise FileError(f"is cut short or damaged: {_describe_failure(error)}") from error
     return count

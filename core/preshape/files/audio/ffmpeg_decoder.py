@@ -15,7 +15,7 @@ from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, Au
 
 # Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
 _DEMUXERS = {"MP3": "mp3", "MP4": "mp4", "ADTS": "aac", "OGG": "ogg", "WAV": "wav"}
-_DTYPES = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
+SAMPLE_FORMATS = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 TAG_KEYS = {name: "track" if name == "tracknumber" else name for name in TAG_NAMES}
 
 
@@ -34,9 +34,9 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
             warn("holds several audio tracks; only the first was read")
         track = source.streams.audio[0]
         codec = track.codec_context
-        if not (codec and codec.format and codec.sample_rate and codec.format.packed.name in _DTYPES):
+        if not (codec and codec.format and codec.sample_rate and codec.format.packed.name in SAMPLE_FORMATS):
             raise FileError(f"cannot be read as {container.name} audio: no decodable samples were found")
-        dtype = np.dtype(_DTYPES[codec.format.packed.name])
+        dtype = np.dtype(SAMPLE_FORMATS[codec.format.packed.name])
         channels = codec.layout.nb_channels
         length = round((track.duration or 0) * (track.time_base or 0) * codec.sample_rate)
         metadata = {key.lower(): value for key, value in (source.metadata | track.metadata).items()}

@@ -1,0 +1,38 @@
+"""Encoding with FFmpeg, through PyAV: MP3, M4A, and FLAC in Ogg."""
+
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.files.audio.encodings import dtype_of
+from preshape.files.audio.ffmpeg_decoder import SAMPLE_FORMATS, TAG_KEYS
+from preshape.files.audio.stream import AudioFormat
+
+_MUXERS = {"MP3": "mp3", "MP4": "ipod", "OGG": "ogg"}
+_LOSSY_BITS_PER_SAMPLE = 3  # 256 kbit/s for a CD's stereo
+
+
+def encode(file: BinaryIO, target: AudioFormat, channels: int, blocks: Iterable[NDArray[Any]]) -> None:
+    codec = target.encoding.partition("_")[0].lower()
+    # An M4A's length is counted in the movie's time scale, by default whole milliseconds.
+    options = {"movie_timescale": str(target.rate)} if target.container == "MP4" else {}
+    packed = {dtype: name for name, dtype in SAMPLE_FORMATS.items()}[dtype_of(target.encoding).name]
+    count = 0
+    with av.open(file, "w", format=_MUXERS[target.container], container_options=options) as output:
+        try:
+            track: Any = output.add_stream(codec, target.rate, layout=f"{channels}c")
+            track.format = packed if codec == "flac" else f"{packed}p"
+            track.bit_rate = _LOSSY_BITS_PER_SAMPLE * target.rate * channels
+            track.codec_context.open()
+        except (av.FFmpegError, ValueError) as error:
+            raise target.cannot_hold(channels) from error
+        output.metadata.update({TAG_KEYS[name]: value for name, value in target.tags.items()})
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(np.ravel(block)[None], packed, track.layout.name)
+            frame.sample_rate, frame.pts = target.rate, count
+            output.mux(track.encode(frame))
+            count += len(block)
+        output.mux(track.encode(None))

@@ -1,0 +1,37 @@
+"""Learns a compressed stream's true length by decoding it once, into a temporary file."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.files.audio.stream import BLOCK_VALUES, AudioStream
+
+_KEPT_IN_MEMORY = 8 << 20
+
+
+@contextlib.contextmanager
+def with_exact_length(stream: AudioStream, output: str) -> Iterator[AudioStream]:
+    """The nameless file lies near `output`, because the system's temporary folder is often memory."""
+    if stream.length_is_exact:
+        yield stream
+        return
+    folder = next(parent for parent in Path(output).absolute().parents if parent.is_dir())
+    with tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY, dir=str(folder)) as spool:
+        length = 0
+        for block in stream.blocks:
+            spool.write(block.tobytes())
+            length += len(block)
+        spool.seek(0)
+
+        def blocks() -> Iterator[NDArray[Any]]:
+            size = max(1, BLOCK_VALUES // stream.channels) * stream.channels * stream.dtype.itemsize
+            while data := spool.read(size):
+                yield np.frombuffer(data, stream.dtype).reshape(-1, stream.channels)
+
+        yield dataclasses.replace(stream, length=length, length_is_exact=True, blocks=blocks())
