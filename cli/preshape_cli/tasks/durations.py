@@ -44,3 +44,8 @@ class Length:
         if count > MAX_SAMPLES:
             raise LimitError(f"{self.flag} {self.text} is past the limit of {MAX_SAMPLES:,} samples")
         return count
+
+    def nonzero_samples(self, rate: int | None) -> int:
+        if not (count := self.samples(rate)):
+            raise ArgumentError(f"{self.flag} {self.text} is less than one sample at {rate} Hz")
+        return count

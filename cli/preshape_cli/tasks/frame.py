@@ -125,13 +125,10 @@ class FrameTask:
         return stream, dtype, ENCODING_OF_DTYPE[dtype.name]
 
     def _framer(self, rate: int | None, outcome: Outcome) -> Framer:
-        for each in (self.length, self.step):
-            if each.is_duration and not each.samples(rate):
-                raise ArgumentError(f"{each.flag} {each.text} is less than one sample at {rate} Hz")
         assert outcome.device is not None
         return Framer(
-            self.length.samples(rate),
-            self.step.samples(rate),
+            self.length.nonzero_samples(rate) if self.length.amount else 0,
+            self.step.nonzero_samples(rate),
             self.pad_end,
             self.pad_value,
             self.center,

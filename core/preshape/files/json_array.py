@@ -39,23 +39,28 @@ def read_json_array(path: str) -> NDArray[np.object_]:
     return np.array(level, object).reshape(shape)
 
 
-def to_numeric(values: NDArray[np.object_]) -> NDArray[Any]:
-    """As bool, int64, uint64 or float64: the first that holds every value exactly."""
+def natural_dtype(values: NDArray[np.object_]) -> np.dtype[Any]:
+    """The first of bool, int64, uint64, float64 and object that holds every value exactly."""
     flat = values.ravel().tolist()
     kinds = set(map(type, flat))
     if kinds == {bool}:
-        return values.astype(bool)
+        return np.dtype(bool)
     if kinds and float not in kinds:
+        least, most = min(flat), max(flat)
         for dtype in (np.int64, np.uint64):
-            if np.iinfo(dtype).min <= min(flat) and max(flat) <= np.iinfo(dtype).max:
-                return values.astype(dtype)
-    for index, value in enumerate(flat):
-        if type(value) is int and (value.bit_length() > 1023 or float(value) != value):
-            raise FileError(
-                f"no NumPy type holds {_position(index, values.shape)}, {reprlib.repr(value)}, exactly "
-                "beside the other values; write .json instead"
-            )
-    return values.astype(np.float64)
+            if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
+                return np.dtype(dtype)
+    return np.dtype(object if int in kinds and any(map(_is_past_float64, flat)) else np.float64)
+
+
+def to_numeric(values: NDArray[np.object_]) -> NDArray[Any]:
+    if (dtype := natural_dtype(values)).hasobject:
+        index = next(index for index, value in enumerate(values.flat) if _is_past_float64(value))
+        raise FileError(
+            f"no NumPy type holds {_position(index, values.shape)}, {reprlib.repr(values.flat[index])}, "
+            "exactly beside the other values; write .json instead"
+        )
+    return values.astype(dtype)
 
 
 def require_json_memory(shape: Sequence[int]) -> None:
@@ -65,10 +70,14 @@ def require_json_memory(shape: Sequence[int]) -> None:
 
 
 def encode_json_array(array: NDArray[Any]) -> bytes:
-    if array.dtype.kind == "c" or array.dtype.itemsize > 8:
+    if array.dtype.kind == "c" or array.dtype.type is np.longdouble:
         raise FileError(f"JSON cannot hold {array.dtype.name} values; write .npy instead")
     require_json_memory(array.shape)
     return encode_json(array.tolist())
+
+
+def _is_past_float64(value: Any) -> bool:
+    return type(value) is int and (value.bit_length() > 1023 or float(value) != value)
 
 
 def _ragged(level: list[Any], index: int, shape: Sequence[int]) -> FileError:

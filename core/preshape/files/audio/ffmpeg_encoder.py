@@ -12,7 +12,7 @@ from preshape.files.audio.ffmpeg_decoder import SAMPLE_FORMATS, TAG_KEYS
 from preshape.files.audio.stream import AudioFormat
 
 _MUXERS = {"MP3": "mp3", "MP4": "ipod", "OGG": "ogg"}
-_LOSSY_BITS_PER_SAMPLE = 3  # 256 kbit/s for a CD's stereo
+_LOSSY_BITS_PER_CHANNEL = 128_000  # a second; the encoders take the nearest rate that they allow
 
 
 def encode(file: BinaryIO, target: AudioFormat, channels: int, blocks: Iterable[NDArray[Any]]) -> None:
@@ -25,7 +25,7 @@ def encode(file: BinaryIO, target: AudioFormat, channels: int, blocks: Iterable[
         try:
             track: Any = output.add_stream(codec, target.rate, layout=f"{channels}c")
             track.format = packed if codec == "flac" else f"{packed}p"
-            track.bit_rate = _LOSSY_BITS_PER_SAMPLE * target.rate * channels
+            track.bit_rate = _LOSSY_BITS_PER_CHANNEL * channels
             track.codec_context.open()
         except (av.FFmpegError, ValueError) as error:
             raise target.cannot_hold(channels) from error

@@ -63,7 +63,8 @@ def write_clips(
 
 
 def _choose_format(extension: str, source: AudioFormat, values: int, warn: Warn) -> AudioFormat:
-    container = CONTAINER_OF_EXTENSION[extension]
+    if (container := CONTAINER_OF_EXTENSION.get(extension)) is None:
+        raise FileError("the output's extension names no audio format; give `format`")
     if not values and container in ("FLAC", "OGG", "MP3", "MP4"):
         raise FileError(f"has no samples, and .{extension} needs some; use `format=wav`")
     encoding = _choose_encoding(extension, source.encoding)

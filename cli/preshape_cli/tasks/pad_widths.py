@@ -1,0 +1,88 @@
+"""From `--pad`, `--multiple-of` and `--axes` to a (before, after) pair for each axis."""
+
+import re
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from preshape.errors import ArgumentError
+from preshape_cli.tasks.durations import Length
+
+Pairs = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Widths:
+    entries: tuple[tuple[Length, Length], ...]
+    multiple: Length | None
+    axes: tuple[int, ...] | None
+
+    @classmethod
+    def parse(cls, pad: str | None, multiple_of: str | None, axes: str | None) -> "Widths":
+        if (pad is None) == (multiple_of is None):
+            raise ArgumentError("give either --pad, such as --pad 1:2,3:4, or --multiple-of")
+        widths = cls(
+            () if pad is None else tuple(map(_parse_entry, pad.split(","))),
+            None if multiple_of is None else Length.parse("--multiple-of", multiple_of),
+            None if axes is None else tuple(map(_parse_axis, axes.split(","))),
+        )
+        if widths.multiple and not widths.multiple.amount:
+            raise ArgumentError("--multiple-of must be at least 1")
+        if widths.axes and len(widths.entries) not in (0, 1, len(widths.axes)):
+            raise ArgumentError(f"--pad has {len(widths.entries)} entries, but --axes has {len(widths.axes)}")
+        if widths.axes and len(set(widths.axes)) < len(widths.axes):
+            raise ArgumentError("--axes names an axis twice")
+        return widths
+
+    @property
+    def durations(self) -> list[Length]:
+        lengths = [self.multiple] if self.multiple else [each for entry in self.entries for each in entry]
+        return [each for each in lengths if each.is_duration]
+
+    def for_array(self, shape: Sequence[int]) -> Pairs:
+        if len(shape) > 2 and self.axes is None and len(self.entries) < 2:
+            raise ArgumentError(
+                f"has shape {tuple(shape)}; say which axes to pad with --axes, such as --axes 0,1"
+            )
+        return self._pairs(shape, None, f"an array of shape {tuple(shape)} has rank {len(shape)}")
+
+    def for_picture(self, size: tuple[int, int]) -> Pairs:
+        meaning = "a picture has two: 0 (top:bottom) and 1 (left:right)"
+        if self.axes and min(self.axes) < 0:  # could as well count from the channels
+            raise ArgumentError(f"--axes names axis {min(self.axes)}, but {meaning}")
+        return self._pairs(size, None, meaning)
+
+    def for_audio(self, samples: int, rate: int) -> Pairs:
+        return self._pairs((samples,), rate, "audio has only one, time")
+
+    def _pairs(self, shape: Sequence[int], rate: int | None, meaning: str) -> Pairs:
+        rank, count = len(shape), len(self.entries)
+        if max(count, 1) > rank:
+            raise ArgumentError(f"the widths are for {max(count, 1)} axes, but {meaning}")
+        pairs: dict[int, tuple[int, int]] = {}
+        for position, axis in enumerate(self.axes or range(count if count > 1 else rank)):
+            if not -rank <= axis < rank:
+                raise ArgumentError(f"--axes names axis {axis}, but {meaning}")
+            if axis % rank in pairs:
+                raise ArgumentError(f"--axes names axis {axis % rank} twice")
+            if self.multiple:
+                pairs[axis % rank] = (0, -shape[axis] % self.multiple.nonzero_samples(rate))
+            else:
+                before, after = self.entries[position % count]
+                pairs[axis % rank] = (before.samples(rate), after.samples(rate))
+        return [pairs.get(axis, (0, 0)) for axis in range(rank)]
+
+
+def _parse_entry(text: str) -> tuple[Length, Length]:
+    sides = text.split(":")
+    if len(sides) > 2:
+        raise ArgumentError(
+            f"--pad takes before:after for each axis, as in 1:2,3:4, not {reprlib.repr(text)}"
+        )
+    return Length.parse("--pad", sides[0]), Length.parse("--pad", sides[-1])
+
+
+def _parse_axis(text: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,9}", text.strip()):
+        raise ArgumentError(f"--axes takes axis numbers, as in 0,1, not {reprlib.repr(text)}")
+    return int(text)
