@@ -1,0 +1,75 @@
+"""Compile each variant of a kernel once, and cache it safely."""
+
+import contextlib
+import functools
+import threading
+import zlib
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Input = Annotated[NDArray[Any], "read-only"]
+"""A kernel's argument that may be read-only. Like every array a kernel takes, it is flat and contiguous."""
+Buffer = NDArray[Any]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Kernels allocate nothing, so reference counting is off. Division by zero gives infinity or NaN.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_compiling = threading.Lock()
+
+
+def inlined(function: _Function) -> _Function:
+    """A helper that is pasted into the kernels that call it, where its constant arguments stay constant."""
+    return cast(_Function, numba.njit(function, inline="always", **_OPTIONS))
+
+
+def helper(function: _Function) -> _Function:
+    """A helper that is compiled once for its argument types, which is quicker than pasting it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, numba.njit(function, **options, **_OPTIONS))
+
+
+class Kernel:
+    """A function, compiled for the types of its first call's arguments. `variant` must tell those apart."""
+
+    def __init__(self, function: Callable[..., Any], *variant: Hashable) -> None:
+        self._function, self._variant = function, variant
+        self._compiled: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._compiled is None:
+            with _compiling:
+                self._compiled = self._compiled or self._compile(arguments)
+        return self._compiled(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        original = self._function
+        hints = [hint for name, hint in original.__annotations__.items() if name != "return"]
+        signature = tuple(
+            numba.typeof(argument).copy(readonly=True) if hint is Input else numba.typeof(argument)
+            for argument, hint in zip(arguments, hints, strict=True)
+        )
+        # numba names cache files after the function. A name per variant stops processes that compile two
+        # variants at once from mixing them up. It also covers what numba's own key misses: edits to helpers
+        # in other files, and bounds checking.
+        identity = repr((self._variant, str(signature), _source_checksum(), numba.config.BOUNDSCHECK))
+        function = type(original)(original.__code__, original.__globals__, closure=original.__closure__)
+        function.__qualname__ = f"{original.__name__}_{zlib.crc32(identity.encode()):08x}"
+        dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+        with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process instead
+            dispatcher.enable_caching()
+        try:
+            dispatcher.compile(signature)
+        except OSError:  # a full disk stops the cache from being saved, not the kernel from running
+            if not dispatcher.signatures:
+                raise
+        dispatcher.disable_compile()
+        return cast(Callable[..., Any], dispatcher)
+
+
+@functools.cache
+def _source_checksum() -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

@@ -1,0 +1,200 @@
+"""A SIMD vector type for numba, in portable LLVM: arithmetic, comparisons and casts.
+
+Each intrinsic gets numba types and returns a signature with a function that emits the instructions. No
+instruction carries a fast-math flag, so LLVM neither fuses nor reorders float arithmetic.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+Emitter = Callable[[Any, Any, Any, Any], Any]
+Typed = tuple[Any, Emitter]
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+
+class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(
+            manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
+        )
+
+
+extending.register_model(Vector)(_VectorModel)
+
+
+def intrinsic(definition: Callable[..., Typed]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
+
+
+def shuffled(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    picks = list(lanes)
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    )
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    """`value` if it is a vector, else the number in every lane."""
+    if isinstance(given, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    one = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0))
+    return shuffled(builder, one, one, [0] * vector.lanes)
+
+
+def _pick(builder: Any, vector: Vector, test: str, first: Any, second: Any) -> Any:
+    compare = builder.fcmp_ordered if vector.is_float else builder.icmp_signed
+    return builder.select(compare(test, first, second), first, second)
+
+
+def _converted(context: Any, builder: Any, value: Any, source: Vector, target: Vector) -> Any:
+    """Floats become integers rounded half to even, which must fit int32; integers narrow by clamping."""
+    kind = context.get_value_type(target)
+    wider = target.dtype.bitwidth > source.dtype.bitwidth
+    if source == target:
+        return value
+    if source.is_float and target.is_float:
+        return (builder.fpext if wider else builder.fptrunc)(value, kind)
+    whole = Vector(types.int32, source.lanes)
+    if source.is_float:
+        name = f"llvm.rint.v{source.lanes}f{source.dtype.bitwidth}"
+        rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), name)
+        value = builder.fptosi(builder.call(rint, [value]), context.get_value_type(whole))
+        return _converted(context, builder, value, whole, target)
+    if target.is_float:
+        return builder.sitofp(_converted(context, builder, value, source, whole), kind)
+    if wider:
+        return (builder.sext if source.dtype.signed else builder.zext)(value, kind)
+    for test, bound in ((">", target.dtype.minval), ("<", target.dtype.maxval)):
+        value = _pick(builder, source, test, value, ir.Constant(value.type, [bound] * source.lanes))
+    return builder.trunc(value, kind)
+
+
+@intrinsic
+def splat(_: Any, number: Any, lanes: Any) -> Typed:
+    vector = Vector(types.unliteral(number), lanes.literal_value)
+    return vector(number, lanes), lambda context, builder, _, args: _spread(
+        context, builder, args[0], number, vector
+    )
+
+
+@intrinsic
+def cast_like(_: Any, vector: Vector, example: Any) -> Typed:
+    """Convert the lanes to the type of a number, or of an array's or a vector's elements."""
+    target = Vector(getattr(example, "dtype", example), vector.lanes)
+    return target(vector, example), lambda context, builder, _, args: _converted(
+        context, builder, args[0], vector, target
+    )
+
+
+def _lanewise(emit: Callable[[Any, Vector, Any, Any], Any], result: Any = None) -> Callable[..., Any]:
+    """An intrinsic on a vector and a second vector or a number."""
+
+    def definition(_: Any, vector: Vector, other: Any) -> Typed:
+        def emitter(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return emit(builder, vector, args[0], _spread(context, builder, args[1], other, vector))
+
+        return (result or vector)(vector, other), emitter
+
+    return intrinsic(definition)
+
+
+def _bits(builder: Any, lanes: Any) -> Any:
+    return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), ir.IntType(64))
+
+
+least = _lanewise(lambda builder, vector, a, b: _pick(builder, vector, "<", a, b))
+greatest = _lanewise(lambda builder, vector, a, b: _pick(builder, vector, ">", a, b))
+
+# Comparisons give an integer with a bit for each lane. A NaN is neither above nor at most anything.
+above = _lanewise(
+    lambda builder, vector, a, b: _bits(
+        builder, (builder.fcmp_ordered if vector.is_float else builder.icmp_signed)(">", a, b)
+    ),
+    types.int64,
+)
+at_most = _lanewise(lambda builder, _, a, b: _bits(builder, builder.fcmp_ordered("<=", a, b)), types.int64)
+
+
+@intrinsic
+def cleared(_: Any, vector: Vector, bits: Any) -> Typed:
+    """Zero the lanes whose bit is set."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        lanes = builder.bitcast(
+            builder.trunc(args[1], ir.IntType(vector.lanes)), ir.VectorType(ir.IntType(1), vector.lanes)
+        )
+        return builder.select(lanes, ir.Constant(args[0].type, None), args[0])
+
+    return vector(vector, types.int64), emit
+
+
+def _across(test: str) -> Callable[..., Any]:
+    def definition(_: Any, vector: Vector) -> Typed:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            value = args[0]
+            while half := value.type.count // 2:
+                low, high = (shuffled(builder, value, value, range(at, at + half)) for at in (0, half))
+                value = _pick(builder, vector, test, low, high)
+            return builder.extract_element(value, ir.IntType(32)(0))
+
+        return vector.dtype(vector), emit
+
+    return intrinsic(definition)
+
+
+least_lane, greatest_lane = _across("<"), _across(">")
+
+
+@intrinsic
+def every_nth(_: Any, vector: Vector, first: Any, ratio: Any, width: Any) -> Typed:
+    """Of each `ratio` pixels of `width` lanes, the one at position `first`."""
+    size, period = width.literal_value, width.literal_value * ratio.literal_value
+    picks = [lane for lane in range(vector.lanes) if lane % period // size == first.literal_value]
+    signature = Vector(vector.dtype, len(picks))(vector, first, ratio, width)
+    return signature, lambda context, builder, _, args: shuffled(builder, args[0], args[0], picks)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Typed:
+    """The position of the lowest bit that is set."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+def _define_operator(symbol: Callable[..., Any], on_floats: str, on_integers: str) -> None:
+    def typer(_: Any) -> Callable[[Any, Any], Any]:
+        def result(left: Any, right: Any) -> Any:
+            fits = isinstance(left, Vector) and (right == left or isinstance(right, types.Number))
+            return left if fits else None
+
+        return result
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, other = signature.args
+        instruction = getattr(builder, on_floats if vector.is_float else on_integers)
+        return instruction(args[0], _spread(context, builder, args[1], other, vector))
+
+    extending.type_callable(symbol)(typer)
+    for right in (Vector, types.Number):
+        extending.lower_builtin(symbol, Vector, right)(emit)
+
+
+_define_operator(operator.add, "fadd", "add")
+_define_operator(operator.sub, "fsub", "sub")
+_define_operator(operator.mul, "fmul", "mul")
+_define_operator(operator.truediv, "fdiv", "")
+_define_operator(operator.rshift, "", "ashr")
