@@ -1,7 +1,10 @@
 """The entry point: builds the application, and turns errors into one line and an exit code."""
 
+import contextlib
 import importlib
+import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -62,13 +65,28 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _prepare_streams()
     try:
         code = execute(sys.argv[1:])
     except KeyboardInterrupt:
         code = _INTERRUPTED
     finally:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
         abandon_writes()
     if code == _INTERRUPTED:
-        say("error", "interrupted; finished outputs are whole, and --skip-existing resumes the run")
-        os._exit(code)  # threads may still be inside a codec or a kernel
-    sys.exit(code)
+        say("error", "interrupted; finished outputs are whole, and --skip-existing resumes a run")
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    # Threads may still be inside a codec or a kernel, and tearing numba down takes longer than a small run.
+    os._exit(code)
+
+
+def _prepare_streams() -> None:
+    """A closed stream, or one that cannot encode a file's name, must not end the run."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (open until exit)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

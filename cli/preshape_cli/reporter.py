@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from typing import TextIO
 
 from preshape.batch.jobs import Outcome
 
@@ -46,15 +47,16 @@ def say(level: str, message: str, path: str | None = None) -> None:
     """One line on standard error; `level` is error, warning or note."""
     label = f"\x1b[{_COLOURS[level]}m{level}:\x1b[0m" if _wants_colour() else f"{level}:"
     subject = "" if path is None else f"{path}: "
-    print(label, printable(subject + as_flags(message)), file=sys.stderr)
+    _print_message(f"{label} {printable(subject + as_flags(message))}")
 
 
 def print_result(line: str) -> None:
-    print(printable(line), flush=True)
+    with _writing_to(sys.stdout):
+        print(printable(line), flush=True)
 
 
 def print_json(record: Mapping[str, object]) -> None:
-    print(json.dumps(record), flush=True)
+    print_result(json.dumps(record))
 
 
 def counted(count: int, noun: str) -> str:
@@ -93,8 +95,9 @@ class Reporter:
         elif self._dry_run and outcome.status == "ok":
             print_result(f"{source} -> {output or 'standard output'}")
         elif outcome.text is not None:
-            sys.stdout.buffer.write(outcome.text)
-            sys.stdout.buffer.flush()
+            with _writing_to(sys.stdout):
+                sys.stdout.buffer.write(outcome.text)
+                sys.stdout.buffer.flush()
 
     def mention(self, level: str, message: str, path: str) -> None:
         """Hold a message for the summary, where it is shown once with its count."""
@@ -105,25 +108,28 @@ class Reporter:
         else:
             say(level, message, path)
 
-    def summarise(self, passed_over: Counter[str]) -> None:
+    def summarise(self, passed_over: Counter[str], unfinished: int = 0) -> None:
         for (level, message), count in self._messages.items():
             repeats = f" ({counted(count, 'file')})" if count > 1 else ""
             say(level, message + repeats, self._first_paths[level, message])
-        last, alone = self._last, self.statuses.total() == 1 and not passed_over
+        last, alone = self._last, self.statuses.total() == 1 and not (passed_over or unfinished)
         if self._quiet or (alone and last and last.status == "failed"):
             return
         if alone and last and last.status == "ok" and not self._dry_run:
             summary = _describe_result(last)
         else:
             parts = [f"{counted(self.statuses['ok'], 'file')} {'to write' if self._dry_run else 'written'}"]
-            parts += [
-                f"{self.statuses[each]:,} {each}" for each in ("skipped", "failed") if self.statuses[each]
-            ]
+            others = {each: self.statuses[each] for each in ("skipped", "failed")} | {
+                "unfinished": unfinished
+            }
+            parts += [f"{count:,} {what}" for what, count in others.items() if count]
             summary = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
             if passed_over:
                 summary += f"; passed over {describe_passed_over(passed_over)}"
+            if unfinished:
+                summary += "; --skip-existing resumes the run"
         if summary:
-            print(printable(summary), file=sys.stderr)
+            _print_message(printable(summary))
 
     @contextlib.contextmanager
     def progress(self, total: int) -> Iterator[Callable[[], None]]:
@@ -133,10 +139,14 @@ class Reporter:
             return
         from rich import console, progress
 
+        class RateColumn(progress.ProgressColumn):
+            def render(self, task: progress.Task) -> str:
+                return f"{task.speed or 0:,.1f} files/s"
+
         with progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
-            progress.TextColumn("{task.fields[rate]:,.1f} files/s"),
+            RateColumn(),
             progress.TimeRemainingColumn(),
             progress.TextColumn("left"),
             console=console.Console(stderr=True, soft_wrap=True),
@@ -144,8 +154,26 @@ class Reporter:
             refresh_per_second=4,
             transient=True,
         ) as bar:
-            task = bar.add_task("", total=total, rate=0)
-            yield lambda: bar.update(task, advance=1, rate=bar.tasks[0].speed or 0)
+            task = bar.add_task("", total=total)
+            yield lambda: bar.advance(task)
+
+
+def _print_message(line: str) -> None:
+    with contextlib.suppress(OSError), _writing_to(sys.stderr):
+        print(line, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _writing_to(stream: TextIO) -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, does not stop the work or change the exit code."""
+    try:
+        yield
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            error.filename = "standard output"
+            raise
 
 
 def _wants_colour() -> bool:

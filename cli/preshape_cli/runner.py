@@ -1,8 +1,10 @@
 """The part that resize, pad, frame and nms share: find the jobs, check them, run them, report."""
 
 import contextlib
+import functools
+import itertools
 import os
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import typer
@@ -11,12 +13,12 @@ from preshape.atomic import remove_leftovers
 from preshape.backends import load_backend
 from preshape.batch.collisions import refuse_collisions
 from preshape.batch.discovery import Batch, discover, extension_of, names_a_file
-from preshape.batch.jobs import STANDARD_INPUT, Job, Outcome, Task, is_up_to_date
+from preshape.batch.jobs import STANDARD_INPUT, Job, Outcome, Task, describe_error, is_up_to_date
 from preshape.batch.threads import run_on_threads
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, UnavailableError
 from preshape.machine import usable_cores
 from preshape_cli.options import RunOptions, refuse_idle
-from preshape_cli.reporter import Reporter, describe_passed_over
+from preshape_cli.reporter import Reporter, describe_passed_over, say
 from preshape_cli.tasks.device import DeviceChoice
 
 
@@ -66,26 +68,31 @@ def run(
     batch = _find_jobs(options, formats)
     if check:
         check(batch.jobs)
-    if options.device == "cuda" and options.scheduler is None:
-        load_backend("cuda")
+    pending: list[Job] = []
+    skipped: list[Job] = []
+    for job in batch.jobs:
+        (skipped if options.skip_existing and is_up_to_date(job) else pending).append(job)
 
     reporter = Reporter(as_json=options.json, quiet=options.quiet, dry_run=options.dry_run)
-    for outcome in batch.unreadable:
-        reporter.report(outcome)
-    pending = []
-    for job in batch.jobs:
-        if options.skip_existing and is_up_to_date(job):
-            reporter.report(Outcome(job, "skipped"))
-        else:
-            pending.append(job)
-
-    outcomes = _outcomes(options, make_task(DeviceChoice(options.device, len(pending))), pending, batch)
-    with reporter.progress(len(pending)) as advance, contextlib.closing(outcomes):
-        for outcome in outcomes:
-            if observe:
-                observe(outcome)
-            reporter.report(outcome)
-            advance()
+    task = make_task(DeviceChoice(options.device, len(pending)))
+    done = 0
+    try:
+        with _start(options, task, pending, batch) as outcomes, reporter.progress(len(pending)) as advance:
+            for outcome in itertools.chain(batch.unreadable, (Outcome(job, "skipped") for job in skipped)):
+                reporter.report(outcome)
+            for outcome in outcomes:
+                if observe:
+                    observe(outcome)
+                done += 1
+                reporter.report(outcome)
+                advance()
+    except (UnavailableError, OSError) as error:
+        if not done:  # exit code 2 promises that nothing was written
+            raise
+        say("error", describe_error(error))
+        if done < len(pending):
+            reporter.summarise(batch.passed_over, unfinished=len(pending) - done)
+        raise typer.Exit(1) from error
     reporter.summarise(batch.passed_over)
     if reporter.statuses["failed"]:
         raise typer.Exit(1)
@@ -106,6 +113,8 @@ def _check_options(options: RunOptions, formats: Formats) -> None:
         refuse_idle("--skip-existing", options.skip_existing, "on standard input")
         if options.scheduler is not None:
             raise ArgumentError("--scheduler needs files, because workers cannot read standard input")
+    if options.scheduler == "":
+        raise ArgumentError("--scheduler is empty")
     if options.scheduler is not None:
         refuse_idle("--jobs", options.jobs is not None, "with --scheduler: the workers' threads decide")
 
@@ -129,11 +138,17 @@ def _find_jobs(options: RunOptions, formats: Formats) -> Batch:
     return batch
 
 
-def _outcomes(
+def _start(
     options: RunOptions, task: Task, jobs: list[Job], batch: Batch
-) -> Generator[Outcome, None, None]:
+) -> contextlib.AbstractContextManager[Iterator[Outcome]]:
+    load_gpu = functools.partial(load_backend, "cuda") if options.device == "cuda" else None
+    if load_gpu and options.scheduler is None:
+        load_gpu()
     if options.dry_run:
-        yield from map(Outcome, jobs)
-        return
+        return contextlib.nullcontext(map(Outcome, jobs))
     remove_leftovers(job.output for job in batch.jobs if job.output is not None)
-    yield from run_on_threads(task, jobs, options.jobs or usable_cores())
+    if options.scheduler is None:
+        return run_on_threads(task, jobs, options.jobs or usable_cores())
+    from preshape.batch.cluster import run_on_cluster
+
+    return run_on_cluster(task, jobs, options.scheduler, load_gpu)

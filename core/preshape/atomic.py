@@ -5,6 +5,7 @@ of the real one, so a later run can remove what a killed run left without touchi
 """
 
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from typing import BinaryIO
 from preshape.errors import FileError
 
 _PARTIAL_NAME = re.compile(r"\.preshape-([0-9a-f]{8})-[0-9a-f]{8}\.part")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _creating = threading.Lock()
 _unfinished: set[str] = set()
 
@@ -52,10 +54,30 @@ def atomic_folder(path: str, own_names: re.Pattern[str]) -> Iterator[str]:
         with _creating:
             os.mkdir(partial)
         yield partial
-        if os.path.isdir(path):
-            os.rename(path, old)
-        os.rename(partial, path)
+        with _creating:
+            if os.path.isdir(path):
+                os.rename(path, old)
+            os.rename(partial, path)
         _remove(old)
+
+
+@contextlib.contextmanager
+def marker_beside(path: str) -> Iterator[str]:
+    """An empty partial file of `path` that lasts as long as the block, as do folders made only for it."""
+    missing = []
+    folder = os.path.dirname(path)
+    while folder and not os.path.lexists(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    try:
+        with _partial_beside(path) as marker:
+            open(marker, "xb").close()
+            yield marker
+            _remove(marker)
+    finally:
+        for folder in missing:
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
 
 
 def remove_leftovers(outputs: Iterable[str]) -> None:
@@ -86,8 +108,10 @@ def _partial_beside(path: str) -> Iterator[str]:
     _unfinished.add(partial)
     try:
         yield partial
-    except BaseException:
+    except BaseException as error:
         _remove(partial)
+        if isinstance(error, OSError) and (error.errno in _NO_ROOM or partial in str(error.filename)):
+            error.filename = path
         raise
     finally:
         _unfinished.discard(partial)
@@ -107,8 +131,11 @@ def _checksum(name: str) -> str:
 
 
 def _remove(path: str) -> None:
-    if os.path.isdir(path):
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):
+        if os.path.isdir(path):
+            # Moved first, so that a writer still at work cannot publish a half-emptied folder.
+            doomed = f"{path.rpartition('-')[0]}-{os.urandom(4).hex()}.part"
+            os.rename(path, doomed)
+            shutil.rmtree(doomed, ignore_errors=True)
+        else:
             os.unlink(path)
