@@ -4,7 +4,7 @@
 the rest. To change the pixels in between, use `Picture.with_pixels`.
 """
 
-from preshape.files.picture.color import convert_color, expand, flatten, to_depth
+from preshape.files.picture.color import convert_color, expand, flatten, is_opaque, round_to, to_depth
 from preshape.files.picture.formats import (
     DEFAULT_QUALITY,
     LOSSY_EXTENSIONS,
@@ -33,10 +33,12 @@ __all__ = [
     "expand",
     "flatten",
     "is_lossy",
+    "is_opaque",
     "is_picture",
     "picture_to_array",
     "read_picture",
     "require_pixels",
+    "round_to",
     "to_depth",
     "turn_upright",
     "write_picture",

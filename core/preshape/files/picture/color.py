@@ -103,9 +103,7 @@ def to_depth(frame: Frame, bits: int, warn: Warn = ignore) -> Frame:
         warn(f"float values from 0 to 1 were scaled to {bits} bits; write .npy or .tiff to keep them")
         return replace(frame, pixels=round_to(pixels * np.float32(top), widest))
     if pixels.dtype.kind in "iu" and low >= 0 and high <= top:
-        warn(
-            f"{pixels.dtype} values were stored unchanged in a narrower type; write .npy or .tiff to keep it"
-        )
+        warn(f"{pixels.dtype} values were stored in a narrower type; write .npy or .tiff to keep the type")
         return replace(frame, pixels=pixels.astype(np.uint8 if high <= 255 else widest))
     raise FileError(
         f"{pixels.dtype} values from {low:g} to {high:g} do not fit the output format, which takes 0 to "

@@ -33,7 +33,7 @@ class Format:
     depth: int | None = 8
     """The bits of its widest unsigned integer; None where it holds any dtype."""
     holds: tuple[str, ...] = ()
-    """Of `frames`, `timing`, `palette alpha`, `key` and the fields of `Metadata`."""
+    """Of `frames`, `timing`, `palette alpha`, `key`, `icc`, `exif`, `xmp` and PNG's colour chunks."""
     lossy: bool = False
 
 
@@ -57,7 +57,7 @@ FORMATS = (
         (*_COMMON, "palette"),
         2**31 - 1,
         depth=16,
-        holds=(*_TAGS, *_ANIMATION, "palette alpha", "key", "color_chunks"),
+        holds=(*_TAGS, *_ANIMATION, "palette alpha", "key", "gAMA", "cHRM", "cICP"),
     ),
     Format(
         "TIFF",
@@ -88,7 +88,7 @@ FORMATS = (
         ("gray", "rgb", "rgba"),
         32_768,
         depth=16,
-        holds=(*_TAGS, *_ANIMATION, "color_chunks"),
+        holds=(*_TAGS, *_ANIMATION, "cICP"),
         lossy=True,
     ),
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from preshape.errors import FileError
 from preshape.files.picture.color import padded_palette
@@ -36,7 +36,7 @@ def open_image(data: bytes, name: str, request: Request) -> Image.Image:
     """The image, not yet decoded, once all its frames are known to be within the limits."""
     try:
         image = Image.open(io.BytesIO(data), formats=[name.upper()])
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise FileError(f"cannot be read as {name}: its header is damaged or cut short") from error
     count = 1 if name in ("JPEG", "TIFF") else getattr(image, "n_frames", 1)
     request.admit(
@@ -100,5 +100,5 @@ def _pixels_of(image: Image.Image) -> NDArray[np.uint8]:
     channels = len(image.getbands())
     pixels = np.empty((height, width, channels) if channels > 1 else (height, width), np.uint8)
     for top in range(0, height, rows):
-        pixels[top : top + rows] = image.crop((0, top, width, min(top + rows, height)))
+        pixels[top : top + rows] = np.asarray(image.crop((0, top, width, min(top + rows, height))))
     return pixels

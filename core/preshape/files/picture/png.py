@@ -117,7 +117,7 @@ def _decode_deep(data: bytes, chunks: list[_Chunk], mode: Mode, metadata: Metada
     else:
         timed = [(imagecodecs.png_decode(data), None)]
     # Where there is a transparent value, the codec adds an alpha channel.
-    channels = {"gray": 0, "rgb": slice(3)}.get(mode, slice(None))
+    channels: int | slice = 0 if mode == "gray" else slice(3 if mode == "rgb" else None)
     return [
         Frame(np.atleast_3d(a)[..., channels], mode, duration=time, metadata=metadata) for a, time in timed
     ]
@@ -186,7 +186,9 @@ def _pixel_chunks(frame: Frame) -> list[_Chunk]:
 
         data = bytes(imagecodecs.png_encode(np.ascontiguousarray(frame.pixels)))
     else:
-        data = save(image_of(frame), "PNG", bits=8)
+        if frame.palette is not None:  # Pillow packs the indices of a short one
+            frame = replace(frame, palette=padded_palette(frame, 256))
+        data = save(image_of(frame), "PNG")
     return [chunk for chunk in _split(data) if chunk[0] == b"IDAT"]
 
 

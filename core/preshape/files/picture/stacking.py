@@ -13,7 +13,7 @@ from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Pict
 
 
 def picture_to_array(picture: Picture, warn: Warn = ignore) -> NDArray[Any]:
-    """HW or HWC for one frame, NHWC for several. Palette indices stay indices where frames share a palette."""
+    """HW or HWC for one frame, NHWC for several. Indices stay indices where the frames share a palette."""
     frames = in_one_mode(picture.frames, warn)
     if any(frame.key is not None and not is_opaque(expand(frame)) for frame in frames):
         warn("an array does not record which value stands for transparent")

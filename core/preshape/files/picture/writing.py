@@ -9,16 +9,13 @@ from preshape.errors import FileError
 from preshape.files.picture.color import add_color, convert_color, expand, flatten, is_opaque, to_depth
 from preshape.files.picture.exif import refresh_exif, refresh_xmp
 from preshape.files.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
-from preshape.files.picture.model import Frame, Picture, Warn, ignore
+from preshape.files.picture.model import Frame, Metadata, Picture, Warn, ignore
 from preshape.files.picture.stacking import in_one_mode
 from preshape.machine import require_disk
 
-_LOSSES = {
-    "icc": "ICC profile",
-    "exif": "EXIF data",
-    "xmp": "XMP data",
-    "color_chunks": "gamma or colour space",
-}
+_TAGS = {"icc": "ICC profile", "exif": "EXIF data", "xmp": "XMP data"}
+_SRGB_CODE_POINTS = bytes([1, 13])
+_SRGB_NUMBERS = {"gAMA": [45455], "cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000]}
 _DEFAULT_DURATION = 100.0
 
 
@@ -89,6 +86,8 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
     if frame.key is not None and "key" not in target.holds:
         frame = expand(frame)
     if frame.palette is not None:
+        if frame.unrounded is not None:  # indices, so nothing is lost
+            frame = replace(frame, pixels=frame.pixels.astype(frame.unrounded), unrounded=None)
         plain = frame.palette.shape[1] == 3 or "palette alpha" in target.holds
         if not (plain and "palette" in target.modes and (frame.pixels.dtype == np.uint8 or not target.depth)):
             warn(f"palette indices became colours, because {name} cannot hold this palette; write .png")
@@ -109,16 +108,31 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
 
 def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -> Frame:
     metadata = frame.metadata
-    if not (metadata.exif or metadata.xmp or metadata.icc or metadata.color_chunks or metadata.extras):
-        if metadata.orientation == 1:
-            return frame
-    metadata = replace(
-        metadata,
-        exif=refresh_exif(metadata, frame.size),
-        xmp=metadata.xmp and refresh_xmp(metadata.xmp, metadata.orientation, frame.size),
-        extras=metadata.extras if same_format else (),
-    )
-    for field, noun in _LOSSES.items():
+    if metadata.exif or metadata.xmp or metadata.orientation != 1:
+        metadata = replace(
+            metadata,
+            exif=refresh_exif(metadata, frame.size),
+            xmp=metadata.xmp and refresh_xmp(metadata.xmp, metadata.orientation, frame.size),
+        )
+    if metadata.extras and not same_format:
+        metadata = replace(metadata, extras=())
+    for field, noun in _TAGS.items():
         if getattr(metadata, field) and field not in target.holds:
             warn(f"the {noun} was dropped, because {target.name} cannot hold it")
-    return replace(frame, metadata=metadata)
+    if (chunk := _color_chunk_that_matters(metadata)) and chunk not in target.holds:
+        warn(f"the colour space was dropped, because {target.name} cannot hold its {chunk}; write .png")
+    return frame if metadata is frame.metadata else replace(frame, metadata=metadata)
+
+
+def _color_chunk_that_matters(metadata: Metadata) -> str | None:
+    """The chunk that a viewer would obey, unless it says sRGB, as no chunk at all does."""
+    chunks = dict(metadata.color_chunks)
+    if metadata.icc or not chunks:
+        return None
+    if b"cICP" in chunks:
+        return None if chunks[b"cICP"].startswith(_SRGB_CODE_POINTS) else "cICP"
+    for name, usual in () if b"sRGB" in chunks else _SRGB_NUMBERS.items():
+        body = chunks.get(name.encode(), b"")
+        if len(body) == 4 * len(usual) and not np.allclose(np.frombuffer(body, ">u4"), usual, rtol=0.02):
+            return name
+    return None

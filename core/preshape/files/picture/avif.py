@@ -1,0 +1,86 @@
+"""AVIF. Pillow has the metadata and the timing but only 8 bits; imagecodecs has 10 and 12."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from preshape.files.picture.color import round_to, to_depth, widen
+from preshape.files.picture.limits import Request
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture, Warn
+from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_image, save
+
+_CONFIGURATION = re.compile(rb"av1C\x81.(.)", re.DOTALL)
+_HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20
+_COLOR_SPACE = re.compile(rb"(?<=colrnclx)\0(.)\0(.)", re.DOTALL)
+_SRGB_PRIMARIES, _SRGB_TRANSFERS = (1, 2), (2, 13)
+"""2 means unspecified."""
+_RGB_IN_FULL_RANGE = b"\0\1"
+_SPEED = 6
+
+
+def decode(data: bytes, request: Request) -> Picture:
+    image = open_image(data, "AVIF", request)
+    boxes = data[: max(data.find(b"mdat", data.find(b"av1C")), 0) or None]  # up to the coded pixels
+    flags = match[1][0] if (match := _CONFIGURATION.search(boxes)) else 0
+    bits = None if not flags & _HIGH_DEPTH else 12 if flags & _TWELVE_BITS else 10
+    space = _COLOR_SPACE.search(boxes)
+    special = space and (space[1][0] not in _SRGB_PRIMARIES or space[2][0] not in _SRGB_TRANSFERS)
+    color_chunks = ((b"cICP", space[1] + space[2] + _RGB_IN_FULL_RANGE),) if space and special else ()
+    frames = list(frames_of(image, metadata_of(image, bits=bits, color_chunks=color_chunks)))
+    if bits:
+        import imagecodecs
+
+        deep = widen(imagecodecs.avif_decode(data), bits).reshape(len(frames), *frames[0].size, -1)
+        mode = MODE_BY_CHANNELS[deep.shape[3]]
+        planes = deep[..., 0] if mode == "gray" else deep
+        frames = [
+            replace(frame, pixels=pixels, mode=mode) for frame, pixels in zip(frames, planes, strict=True)
+        ]
+    return Picture(tuple(frames) if len(frames) > 1 else (replace(frames[0], duration=None),))
+
+
+def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
+    first = picture.frames[0]
+    metadata = first.metadata
+    if len(picture.frames) > 1 and picture.plays:
+        warn("the animation now repeats for ever, because a count cannot be written to AVIF")
+    # A lost profile, turn or timing shows more than lost depth.
+    needs_pillow = len(picture.frames) > 1 or metadata.icc or metadata.orientation != 1
+    if first.pixels.dtype == np.uint16 and not needs_pillow:
+        data = _encode_deep(first, quality, warn)
+    else:
+        image, *others = (image_of(to_depth(frame, 8, warn)) for frame in picture.frames)
+        data = save(
+            image,
+            "AVIF",
+            quality=quality,
+            speed=_SPEED,
+            subsampling="4:0:0" if first.mode == "gray" else "4:2:0" if metadata.subsampled else "4:4:4",
+            save_all=True,
+            append_images=others,
+            duration=[round(frame.duration or 0) for frame in picture.frames],
+            icc_profile=metadata.icc,
+            exif=metadata.exif,
+            xmp=metadata.xmp,
+        )
+    if code_points := dict(metadata.color_chunks).get(b"cICP"):  # neither library can set them for all depths
+        boxes, marker, coded = data.partition(b"mdat")
+        data = (
+            _COLOR_SPACE.sub(lambda _: bytes([0, code_points[0], 0, code_points[1]]), boxes) + marker + coded
+        )
+    return data
+
+
+def _encode_deep(frame: Frame, quality: int | None, warn: Warn) -> bytes:
+    import imagecodecs
+
+    bits = frame.metadata.bits or 12
+    if not frame.metadata.bits:
+        warn("16-bit values were scaled to 12 bits; write .png or .tiff to keep them")
+    if frame.metadata.exif or frame.metadata.xmp:
+        warn("the EXIF and XMP data were dropped, because they cannot be written to an AVIF of over 8 bits")
+    values = round_to(frame.pixels * np.float32((2**bits - 1) / 0xFFFF), np.uint16)
+    return bytes(
+        imagecodecs.avif_encode(np.ascontiguousarray(values), quality, speed=_SPEED, bitspersample=bits)
+    )

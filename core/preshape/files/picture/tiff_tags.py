@@ -1,0 +1,134 @@
+"""A TIFF page's metadata. What other formats keep in an EXIF block is here among the page's own tags."""
+
+import contextlib
+import io
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import tifffile
+from PIL import ExifTags, Image, TiffImagePlugin
+from tifffile import DATATYPE, PHOTOMETRIC
+
+from preshape.files.picture.exif import ORIENTATION, describe, to_dpi
+from preshape.files.picture.model import Metadata, Warn
+
+RGB_BANDS = ("the first three bands are RGB",)
+_GEOREFERENCED = ("georeferenced",)
+_DESCRIPTION, _SOFTWARE, _XMP, _NO_DATA = 270, 305, 700, 42113
+_TEXTS = (269, _DESCRIPTION, 271, 272, 285, _SOFTWARE, 306, 315, 316, 33432)
+"""Document and page name, description, make, model, software, date, artist, computer and copyright."""
+_DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo)
+_DAMAGE = (struct.error, SyntaxError, ValueError, TypeError, OSError)
+
+
+def read_metadata(page: tifffile.TiffPage, data: bytes) -> Metadata:
+    tags = page.tags
+    across, down = (pair[0] / (pair[1] or 1) for pair in (tags.valueof(code, (0, 1)) for code in (282, 283)))
+    xmp = tags.valueof(_XMP)
+    extras: list[tuple[Any, ...]] = [RGB_BANDS] * (page.photometric == PHOTOMETRIC.RGB)
+    if page.is_geotiff:
+        extras.append(_GEOREFERENCED)
+    if _NO_DATA in tags:
+        extras.append((_NO_DATA, DATATYPE.ASCII, 0, tags[_NO_DATA].value))
+    # 9 to 15 bits are measurements, and stay as they are. Fewer are grey levels, which all readers scale.
+    scaled = page.bitspersample in range(1, 8) and page.photometric != PHOTOMETRIC.PALETTE
+    metadata = describe(
+        _gather_exif(page, data),
+        xmp.encode() if isinstance(xmp, str) else xmp,
+        to_dpi(across, down, page.resolutionunit),
+        icc=page.iccprofile,
+        extras=tuple(extras),
+        bits=page.bitspersample if scaled else None,
+    )
+    orientation = tags.valueof(ORIENTATION)
+    return replace(metadata, orientation=int(orientation)) if orientation in range(1, 9) else metadata
+
+
+def tags_to_write(metadata: Metadata, big: bool, warn: Warn) -> dict[str, Any]:
+    """Arguments for tifffile. It will not write pointers to directories, so stand-ins keep their places."""
+    if _GEOREFERENCED in metadata.extras:
+        warn("the georeferencing was dropped, because it does not fit the new pixels")
+    exif = _parse(metadata.exif)
+    texts = {
+        code: text.encode("latin-1", "replace")  # which undoes Pillow's decoding, whatever the bytes meant
+        for code in _TEXTS
+        if isinstance(text := exif.get(code), str)
+    }
+    arguments: dict[str, Any] = {
+        "description": texts.pop(_DESCRIPTION, None),
+        "software": texts.pop(_SOFTWARE, False),
+    }
+    tags = [(code, DATATYPE.ASCII, 0, text) for code, text in texts.items()]
+    tags += [extra for extra in metadata.extras if extra[0] == _NO_DATA]
+    pointer = DATATYPE.LONG8 if big else DATATYPE.LONG
+    numbers = [(_stand_in(code), pointer, 1, 0) for code in _DIRECTORIES if exif.get_ifd(code)]
+    if metadata.orientation != 1:
+        numbers.append((ORIENTATION, DATATYPE.SHORT, 1, metadata.orientation))
+    if metadata.xmp:
+        tags.append((_XMP, DATATYPE.BYTE, len(metadata.xmp), metadata.xmp))
+    return {**arguments, "extratags": [(*tag, False) for tag in (*tags, *numbers)]}
+
+
+def attach_directories(buffer: io.BytesIO, pages: Sequence[Metadata]) -> None:
+    """Append each page's EXIF and GPS directories to a written file, and point its stand-ins at them."""
+    if not any(metadata.exif for metadata in pages):
+        return
+    buffer.seek(0)
+    with tifffile.TiffFile(buffer) as file:
+        pointer_size = file.tiff.offsetsize
+        written = [page.aspage().tags for page in file.pages]
+    buffer.seek(0)
+    header = buffer.read(2 * pointer_size)
+    for metadata, tags in zip(pages, written, strict=True):
+        exif = _parse(metadata.exif)
+        for code in _DIRECTORIES:
+            if (stand_in := tags.get(_stand_in(code))) is None:
+                continue
+            directory = TiffImagePlugin.ImageFileDirectory_v2(header, group=code)
+            directory.update(exif.get_ifd(code))
+            if ExifTags.IFD.Interop in directory:
+                directory[ExifTags.IFD.Interop] = exif.get_ifd(ExifTags.IFD.Interop)
+            buffer.write(bytes(buffer.seek(0, io.SEEK_END) % 2))
+            start = buffer.tell()
+            buffer.write(directory.tobytes(start))
+            buffer.seek(stand_in.offset)
+            buffer.write(code.to_bytes(2, "little"))
+            buffer.seek(stand_in.valueoffset)
+            buffer.write(start.to_bytes(pointer_size, "little"))
+
+
+def _stand_in(code: int) -> int:
+    """A tag that sorts into the same place."""
+    return code - 1
+
+
+def _parse(data: bytes | None) -> Image.Exif:
+    exif = Image.Exif()
+    try:
+        exif.load(data or b"")
+    except _DAMAGE:
+        return Image.Exif()
+    return exif
+
+
+def _gather_exif(page: tifffile.TiffPage, data: bytes) -> bytes | None:
+    codes = {code for code in (*_TEXTS, *_DIRECTORIES) if code in page.tags}
+    if page.is_shaped or page.is_imagej or page.is_ome:  # their descriptions state the old size
+        codes.discard(_DESCRIPTION)
+    if page.software == "tifffile.py":
+        codes.discard(_SOFTWARE)
+    if not codes:
+        return None
+    stored, kept = Image.Exif(), Image.Exif()
+    with contextlib.suppress(*_DAMAGE):
+        stored.endian, stored.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
+        stored.load_from_fp(io.BytesIO(data), page.offset)
+        for code in codes:
+            value = stored.get_ifd(code) if code in _DIRECTORIES else stored[code]
+            if code == ExifTags.IFD.Exif and ExifTags.IFD.Interop in value:
+                value[ExifTags.IFD.Interop] = stored.get_ifd(ExifTags.IFD.Interop)
+            kept[code] = value.encode("latin-1") if isinstance(value, str) else value
+        return kept.tobytes()
+    return None
