@@ -1,4 +1,4 @@
-"""Draw boxes for a preview: the kept ones bold and captioned, the suppressed ones faint, coloured by class."""
+"""Draw a preview's boxes: kept ones bold and captioned, suppressed ones faint, coloured by class."""
 
 import colorsys
 import contextlib
@@ -9,10 +9,11 @@ from typing import Any
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+_Area = tuple[int, int, int, int]
 _Colour = tuple[int, int, int]
 _Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
-_FAINT = 140
+_FAINT = 160
 _GOLDEN_TURN = 0.381966
 """A step around the colour wheel that keeps any number of hues apart."""
 _LONGEST_LABEL = 32
@@ -33,16 +34,34 @@ def draw_boxes(
     for rank in reversed(range(kept)):  # the best last, so that it lies on top
         draw.rectangle(corners[rank], outline=colours[labels[rank]], width=3 * hairline)
     size = max(13, max(canvas.size) // 70)
-    for rank in reversed(range(len(scores))):
-        left, top, right, bottom = corners[rank]
-        if right >= 0 and bottom >= 0 and left <= canvas.width and top <= canvas.height:
-            label = labels[rank]
-            font = _font(size, label.isascii())
-            text = f"{_legible(label, font)} {scores[rank]}".strip()
-            width, height = int(draw.textlength(text, font)) + size // 2, size * 4 // 3
-            x, y = max(0, min(left, canvas.width - width)), max(0, top - height if top >= height else top)
-            draw.rectangle((x, y, x + width, y + height), fill=colours[label])
-            draw.text((x + size // 4, y + size // 12), text, _ink_on(colours[label]), font)
+    taken: list[_Area] = []
+    for box, label, score in zip(corners, labels, scores, strict=False):
+        font = _font(size, label.isascii())
+        text = f"{_legible(label, font)} {score}".strip()
+        width, height = int(draw.textlength(text, font)) + size // 2, size * 4 // 3
+        if area := _free_area(box, width, height, canvas.size, taken):
+            taken.append(area)
+            draw.rectangle(area, fill=colours[label])
+            draw.text((area[0] + size // 4, area[1] + size // 12), text, _ink_on(colours[label]), font)
+
+
+def _free_area(
+    box: _Area, width: int, height: int, canvas: tuple[int, int], taken: list[_Area]
+) -> _Area | None:
+    """Room for a caption at a left corner of the box, if the better boxes' captions have left any."""
+    left, top, _, bottom = box
+    if not _meet(box, (0, 0, *canvas)):
+        return None
+    x = max(0, min(left, canvas[0] - width))
+    for y in (top - height, max(top, 0), bottom - height, bottom):
+        area = (x, y, x + width, y + height)
+        if 0 <= y <= canvas[1] - height and not any(_meet(area, other) for other in taken):
+            return area
+    return None
+
+
+def _meet(a: _Area, b: _Area) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
 def _colour(number: int) -> _Colour:

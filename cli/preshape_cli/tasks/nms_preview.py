@@ -65,7 +65,7 @@ def _choose_image(found: Detections, backdrop: str | None, outcome: Outcome) -> 
         number = re.search(r"0*([0-9]+)$", stem)  # COCO's 000000000042.jpg is image 42
         for wanted in (name, stem, number and number[1]):
             for image, own in enumerate(names):
-                if wanted in map(os.path.basename, own):
+                if any(os.path.basename(each) == wanted for each in own):
                     outcome.notes.append(f"the preview shows image {own[0]}, which matches {name}")
                     return image
     shown = f"the preview shows the first of {len(names):,} images with boxes"

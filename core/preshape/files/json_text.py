@@ -36,8 +36,9 @@ def read_json_text(path: str) -> bytes:
         with open(path, "rb") as file:
             require_memory(os.fstat(file.fileno()).st_size * _LEAST_MEMORY_PER_BYTE, "parsing this JSON")
             data = file.read()
+    encoding = json.detect_encoding(data)
     try:
-        return data.decode(json.detect_encoding(data)).encode()
+        return data if encoding == "utf-8" and data.isascii() else data.decode(encoding).encode()
     except UnicodeDecodeError as error:
         raise FileError(
             f"is not JSON in UTF-8: byte {error.start:,} is not valid; save it as UTF-8"

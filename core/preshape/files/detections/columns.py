@@ -3,8 +3,11 @@
 Every check first runs over a whole column at C speed; only a failure is traced to its record in Python.
 """
 
+import functools
 import itertools
 import math
+import operator
+import struct
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
+from preshape.files.detections.layouts import Layout
 from preshape.files.detections.tables import MISSING, Table
 from preshape.files.detections.verbatim import quoted, undisguised
 
@@ -21,25 +25,32 @@ _NUMBER_TYPES = {int, float}
 
 
 class Columns:
-    """Some keys of every box in a file, the tables end to end."""
+    """Some keys of every box in a file, the tables end to end. With a `layout`, the boxes' numbers too."""
 
-    def __init__(self, tables: Sequence[Table], keys: Iterable[str]) -> None:
+    def __init__(self, tables: Sequence[Table], keys: Iterable[str], layout: Layout | None = None) -> None:
         self._tables = tables
         self.starts = np.cumsum([0, *(table.size for table in tables)])
         self.size = int(self.starts[-1])
-        wanted = tuple(dict.fromkeys(keys))
-        self._values: dict[str, list[Any]] = {key: [] for key in wanted}
-        for table in tables:
-            for key, values in zip(wanted, table.columns(wanted), strict=True):
-                self._values[key] += values
+        box_keys = (*layout.box, layout.rotation) if layout else ()
+        self.boxes = np.empty((self.size if box_keys else 0, 4))
+        self._values: dict[str, list[Any]] = {}
+        keys = tuple(dict.fromkeys(keys))
+        wanted = tuple(dict.fromkeys((*keys, *(key.partition(".")[0] for key in box_keys if key))))
+        start = 0
+        for count, chunk in itertools.chain.from_iterable(table.chunks(wanted) for table in tables):
+            if layout:  # at once, as their lists of floats would be most of the memory
+                self.boxes[start : start + count] = self._read_boxes(chunk, layout, start, count)
+            for key in keys:
+                if key in chunk:
+                    values = self._values.setdefault(key, [])
+                    values += [MISSING] * (start - len(values)) + chunk[key]
+            start += count
+        for values in self._values.values():
+            values += [MISSING] * (self.size - len(values))
 
     def locate(self, index: int) -> str:
         table = int(np.searchsorted(self.starts, index, side="right")) - 1
         return self._tables[table].place.record(index - int(self.starts[table]))
-
-    def release(self) -> None:
-        """Let go of the parsed values; `locate` still works."""
-        self._values.clear()
 
     def tables(self) -> NDArray[np.int64]:
         """For each box, the number of its table among those that are not empty."""
@@ -47,32 +58,17 @@ class Columns:
         return np.repeat(np.arange(np.count_nonzero(sizes)), sizes[sizes > 0])
 
     def values(self, key: str) -> list[Any]:
-        """A dot in a key that was not asked for steps into the objects of one that was."""
-        if key in self._values:
-            return self._values[key]
-        outer, inner = key.split(".")
-        return [each.get(inner, MISSING) if type(each) is dict else MISSING for each in self._values[outer]]
+        return self._values[key] if key in self._values else [MISSING] * self.size
 
     def first_present(self, keys: Iterable[str]) -> str | None:
-        return next((key for key in keys if self.values(key).count(MISSING) < self.size), None)
-
-    def boxes(self, keys: Sequence[str]) -> NDArray[np.float64]:
-        """(N, 4), from one key that holds four numbers or from four keys."""
-        if len(keys) > 1:
-            return np.stack([self._coordinate(key) for key in keys], axis=1)
-        values = self.values(keys[0])
-        if set(map(type, values)) <= {list} and set(map(len, values)) <= {4}:
-            numbers = _as_finite_floats(list(itertools.chain.from_iterable(values)))
-            if numbers is not None:
-                return numbers.reshape(-1, 4)
-        raise self.fault(keys[0], _is_box, "not four finite numbers")
+        return next((key for key in keys if key in self._values), None)
 
     def scores(self, key: str) -> NDArray[np.float64]:
         if (numbers := _as_finite_floats(self.values(key))) is not None:
             return numbers
         if all(map(_is_score, self.values(key))):
             return np.array([undisguised(value) for value in self.values(key)], np.float64)
-        raise self.fault(key, _is_score, "not a number")
+        raise self._fault(key, self.values(key), _is_score, "not a number")
 
     def codes(self, key: str, advice: str = "") -> NDArray[np.int64]:
         """Equal values get equal numbers, counted from 0 in order of first appearance."""
@@ -84,26 +80,59 @@ class Columns:
         else:
             if MISSING not in codes:
                 return numbers
-        raise self.fault(key, _is_id, "not a number, a string or null", advice)
+        raise self._fault(key, self.values(key), _is_id, "not a number, a string or null", advice)
 
-    def fault(self, key: str, is_good: Callable[[Any], bool], problem: str, advice: str = "") -> FileError:
+    def _read_boxes(
+        self, chunk: dict[str, list[Any]], layout: Layout, start: int, count: int
+    ) -> NDArray[np.float64]:
+        if layout.rotation and (turns := _column_of(chunk, layout.rotation, count)).count(MISSING) < count:
+            problem = "so it is a rotated box; only upright boxes are supported"
+            raise self._fault(layout.rotation, turns, lambda value: value is MISSING, problem, start=start)
+        keys = layout.box
+        columns = [_column_of(chunk, key, count) for key in keys]
+        if len(keys) == 1:
+            if set(map(type, columns[0])) == {list} and set(map(len, columns[0])) == {4}:
+                numbers = _as_finite_floats(functools.reduce(operator.iadd, columns[0], []))
+                if numbers is not None:
+                    return numbers.reshape(count, 4)
+            raise self._fault(keys[0], columns[0], _is_box, "not four finite numbers", start=start)
+        sides = []
+        for key, values in zip(keys, columns, strict=True):
+            if (numbers := _as_finite_floats(values)) is None:
+                raise self._fault(key, values, _is_finite, "not a finite number", start=start)
+            sides.append(numbers)
+        return np.stack(sides, axis=1)
+
+    def _fault(
+        self,
+        key: str,
+        values: list[Any],
+        is_good: Callable[[Any], bool],
+        problem: str,
+        advice: str = "",
+        start: int = 0,
+    ) -> FileError:
         """The error for the first value that is not good."""
-        index, value = next(pair for pair in enumerate(self.values(key)) if not is_good(pair[1]))
+        index, value = next(pair for pair in enumerate(values, start) if not is_good(pair[1]))
         found = f"no {quoted(key)}" if value is MISSING else f"{quoted(key)}: {quoted(value)}, {problem}"
         return FileError(f"{self.locate(index)} has {found}{advice and '; '}{advice}")
 
-    def _coordinate(self, key: str) -> NDArray[np.float64]:
-        if (numbers := _as_finite_floats(self.values(key))) is None:
-            raise self.fault(key, _is_finite, "not a finite number")
-        return numbers
+
+def _column_of(chunk: dict[str, list[Any]], key: str, count: int) -> list[Any]:
+    outer, _, inner = key.partition(".")
+    values = chunk.get(outer) or [MISSING] * count
+    return (
+        [each.get(inner, MISSING) if type(each) is dict else MISSING for each in values] if inner else values
+    )
 
 
 def _as_finite_floats(values: list[Any]) -> NDArray[np.float64] | None:
-    if not set(map(type, values)) <= _NUMBER_TYPES:  # NumPy would take "0.5", true and null
+    try:  # not through NumPy, which is slower, and would take "0.5" and null
+        numbers = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+    except (struct.error, OverflowError):
         return None
-    try:
-        numbers = np.fromiter(values, np.float64, len(values))
-    except OverflowError:
+    maybe_bools = np.flatnonzero((numbers == 0) | (numbers == 1)).tolist()
+    if bool in map(type, map(values.__getitem__, maybe_bools)):
         return None
     return numbers if np.isfinite(numbers).all() else None
 

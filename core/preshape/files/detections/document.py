@@ -25,7 +25,8 @@ from preshape.files.json_text import read_json_text
 
 LINE_EXTENSIONS = ("jsonl", "ndjson")
 _DEEPEST = 4
-_IMAGE_AXIS = re.compile(rb"\[\s*\[\s*[\[\]]")
+_IMAGE_AXIS = re.compile(rb"\[(?:\s*\[\s*\]\s*,)*+\s*\[\s*[\[\]]")
+"""Matches boxes that have one: past any images with no boxes, a list that does not open with a number."""
 
 
 @dataclass
@@ -58,6 +59,8 @@ class Document:
         """None while every list is empty."""
         self.first_keys: Collection[str] = ()
         """Those of the first record, if the file has records."""
+        self.wrapper_keys: set[str] = set()
+        """Those of the objects that hold the tables."""
         values = self._source.values
         if not values and self._extension not in LINE_EXTENSIONS:
             raise FileError("is empty; a file with no detections holds []")
@@ -99,6 +102,7 @@ class Document:
             return self._find_in_arrays(fields, self._agree(layout, place), place)
         match _wrapper_keys(fields):
             case [key]:
+                self.wrapper_keys.update(fields)
                 return _Wrapper(fields, key, self._find(fields[key], place / key))
             case [first, second, *_]:
                 raise FileError(f"{place} has both {quoted(first)} and {quoted(second)}; keep only one")
@@ -123,7 +127,7 @@ class Document:
 
     def _find_in_arrays(self, fields: dict[str, Raw], layout: Layout, place: Place) -> _Node:
         whole = fields[layout.box[0]]
-        if not _has_image_axis(whole):
+        if not _IMAGE_AXIS.match(whole):
             self.tables.append(table := ParallelArrays(place, fields, layout))
             return table
         count = len(items_of(whole))
@@ -183,11 +187,6 @@ def _holds_tables(raw: Raw) -> bool:
         return is_list(raw) and all(is_list(item) or is_object(item) for item in items_of(raw)[:1])
     fields = fields_of(raw)
     return not _is_whole_record(raw) and bool(recognise(fields, parallel=True) or _wrapper_keys(fields))
-
-
-def _has_image_axis(boxes: Raw) -> bool:
-    """Whether the boxes open with `[[[` or `[[]`, in place of `[[` and a number."""
-    return bool(_IMAGE_AXIS.match(boxes))
 
 
 def _unknown_layout(subject: str, keys: Collection[str]) -> FileError:

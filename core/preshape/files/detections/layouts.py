@@ -18,7 +18,8 @@ WHOLE_IMAGE_ENDINGS = ("size", "shape", "scale_factor")
 """A list with such a name, as in "image_size": [480, 640], is as long as the boxes only by chance."""
 
 _ANY_SCORE = ("score", "confidence", "conf")
-_ANY_CLASS = ("class", "label", "category_id", "class_id", "class_name", "category", "name")
+_ANY_CLASS = ("class", "label", "category_id", "class_id", "class_name", "cls")
+_ANY_CLASSES = ("labels", "classes", "category_ids", "class_ids")
 _CENTRE_OR_CORNER: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
 
 
@@ -54,8 +55,8 @@ _COCO_CLASS = tuple(dict.fromkeys(("category_id", *_ANY_CLASS)))
 
 # fmt: off
 LAYOUTS = (
-    Layout("plain arrays", ("boxes",), "xyxy", ("scores",), ("labels", "classes"), parallel=True),
-    Layout("MMDetection", ("bboxes",), "xyxy", ("scores",), ("labels", "classes"), parallel=True),
+    Layout("plain arrays", ("boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
+    Layout("MMDetection", ("bboxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
     Layout("TensorFlow detection", ("detection_boxes",), "yxyx", ("detection_scores",),
            ("detection_classes",), parallel=True, count="num_detections"),
     Layout("COCO dataset", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS,

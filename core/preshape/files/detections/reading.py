@@ -103,8 +103,8 @@ class Detections:
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Parsed JSON holds no cycles, and looking for them among millions of new lists doubles the time."""
+def _collector_paused() -> Iterator[None]:
+    """Parsed JSON holds no cycles, and looking for them would take a fifth of the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -114,7 +114,7 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collections()
+@_collector_paused()
 def read_detections(
     path: str,
     warn: Callable[[str], None],
@@ -130,24 +130,22 @@ def read_detections(
         [] if group_by or layout.parallel else [k for k in LIKELY_IMAGE_KEYS if k in document.first_keys]
     )
     class_keys = layout.classes if by_class else ()
-    keys = [key.split(".")[0] for key in layout.box]
-    keys += [*layout.score, *class_keys, *suspects, IMAGE_KEY, *([] if group_by is None else [group_by])]
-    columns = Columns(document.tables, keys)
+    keys = [*layout.score, *class_keys, *suspects, IMAGE_KEY, *([] if group_by is None else [group_by])]
+    columns = Columns(document.tables, keys, layout)
 
     score_key = _score_key(layout, columns)
     box_format = _box_format(layout, box_format)
-    _refuse_rotated(layout, columns)
-    boxes = _as_corners(columns.boxes(layout.box), box_format)
+    boxes = _as_corners(columns.boxes, box_format)
     scores = columns.scores(score_key)
     class_key = columns.first_present(class_keys)
     classes = None if class_key is None else columns.codes(class_key, "`class_agnostic=True` ignores classes")
     image_keys = [IMAGE_KEY] if columns.first_present([IMAGE_KEY]) and group_by != IMAGE_KEY else []
     images = _combined([columns.tables(), *map(columns.codes, image_keys)])
-    if group_by is not None:
+    # A key that stands beside each list of boxes has nothing left to split.
+    if group_by is not None and (group_by not in document.wrapper_keys or columns.first_present([group_by])):
         images = _combined([images, columns.codes(group_by, "`group_by` needs it in every record")])
         image_keys.append(group_by)
     _warn_of_mixed_images(columns, images, suspects, warn)
-    columns.release()
 
     filtered, whole = sort_other_lists(document.tables)
     notes = [_describe(document, box_format, class_key, image_keys)]
@@ -181,12 +179,6 @@ def _box_format(layout: Layout, given: BoxFormat | None) -> BoxFormat:
     if chosen not in layout.formats:
         raise FileError(f"`box_format={chosen}` contradicts the keys {quoted_keys(layout.box)} ({choices})")
     return chosen
-
-
-def _refuse_rotated(layout: Layout, columns: Columns) -> None:
-    if layout.rotation and columns.first_present([layout.rotation]):
-        problem = "so it is a rotated box; only upright boxes are supported"
-        raise columns.fault(layout.rotation, lambda value: value is MISSING, problem)
 
 
 def _as_corners(boxes: NDArray[np.float64], box_format: BoxFormat) -> NDArray[np.float64]:
@@ -230,8 +222,7 @@ def _describe(document: Document, box_format: str, class_key: str | None, image_
     if document.layout is None:
         return "holds no detections"
     parts = [f"layout: {document.layout.name}{' in JSON Lines' if document.is_lines else ''}", box_format]
-    if class_key is not None:
-        parts.append(f"classes by {quoted(class_key)}")
+    parts.append("all one class" if class_key is None else f"classes by {quoted(class_key)}")
     if image_keys:
         parts.append(f"images by {' and '.join(map(quoted, image_keys))}")
     return ", ".join(parts)

@@ -1,7 +1,7 @@
 """The two ways a file lists boxes: a record for each, or parallel arrays. Both give columns and drop rows."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -24,7 +24,10 @@ from preshape.files.detections.verbatim import (
 MISSING = msgspec.UNSET
 """What a column holds for a box that lacks the key."""
 
-_RECORDS_AT_ONCE = 4096
+Chunk = tuple[int, dict[str, list[Any]]]
+"""A count of boxes, and a column for each key that any of them has."""
+
+_RECORDS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -56,18 +59,21 @@ class RecordList:
     def __init__(self, place: Place, records: list[Raw]) -> None:
         self.place, self.records, self.size = place, records, len(records)
 
-    def columns(self, keys: tuple[str, ...]) -> list[list[Any]]:
-        columns: list[list[Any]] = [[] for _ in keys]
+    def chunks(self, keys: tuple[str, ...]) -> Iterator[Chunk]:
+        """A few thousand records at a time, so that their parsed values stay in the processor's cache."""
         for start in range(0, self.size, _RECORDS_AT_ONCE):
-            try:
-                rows = _decoder_of(keys).decode_lines(
-                    b"\n".join(self.records[start : start + _RECORDS_AT_ONCE])
-                )
+            records = self.records[start : start + _RECORDS_AT_ONCE]
+            text = b"\n".join(records)
+            try:  # records nearly always have the first one's keys, so the others need no columns
+                first = fields_of(records[0])
+                present = tuple(key for key in keys if key in first)
+                rows = _decoder_of(keys, present).decode_lines(text)
             except msgspec.ValidationError:
-                raise self._first_fault(keys, start) from None
-            for position, column in enumerate(columns):
-                column += map(attrgetter(f"key{position}"), rows)
-        return columns
+                present, rows = keys, [self._decode(keys, start + row) for row in range(len(records))]
+            columns = {key: list(map(attrgetter(_attribute(keys, key)), rows)) for key in present}
+            if present is keys:
+                columns = {key: each for key, each in columns.items() if each.count(MISSING) < len(rows)}
+            yield len(rows), columns
 
     def select(self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw]) -> list[object]:
         """The records in `rows`; `scores` holds the new scores of some."""
@@ -78,15 +84,15 @@ class RecordList:
             for row in rows
         ]
 
-    def _first_fault(self, keys: tuple[str, ...], start: int) -> FileError:
-        for row in range(start, self.size):
-            try:
-                _decoder_of(keys).decode(self.records[row])
-            except msgspec.ValidationError:
-                break
-        if is_object(self.records[row]):
-            return FileError(f"{self.place.record(row)} has a number too large for float64")
-        return FileError(f"{self.place.record(row)} is {quoted(parse(self.records[row]))}, not an object")
+    def _decode(self, keys: tuple[str, ...], row: int) -> object:
+        record = self.records[row]
+        try:
+            return _decoder_of(keys, keys).decode(record)
+        except msgspec.ValidationError:
+            fault = "has a number too large for float64"
+            if not is_object(record):
+                fault = f"is {quoted(parse(record))}, not an object"
+            raise FileError(f"{self.place.record(row)} {fault}") from None
 
 
 class ParallelArrays:
@@ -104,8 +110,9 @@ class ParallelArrays:
                 raise self.length_fault(key)
         self.size = self._count_detections()
 
-    def columns(self, keys: tuple[str, ...]) -> list[list[Any]]:
-        return [self._column(key) for key in keys]
+    def chunks(self, keys: tuple[str, ...]) -> Iterator[Chunk]:
+        if self.size:
+            yield self.size, {key: self._column(key) for key in keys if key in self.fields}
 
     def select(
         self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw], others: Collection[str]
@@ -129,12 +136,11 @@ class ParallelArrays:
         )
 
     def _column(self, key: str) -> list[Any]:
-        if key not in self.fields:
-            return [MISSING] * self.size
         values = parse(self.fields[key])
         if key in self.lists and len(values) == self.rows:
             return list(values[: self.size])
-        return [values] * self.size
+        is_boxed = key in self.lists and len(values) == 1  # torchvision's "image_id": [42]
+        return [values[0] if is_boxed else values] * self.size
 
     def _stated_count(self, key: str) -> Any:
         return parse(self.lists[key][0] if len(self.lists.get(key, ())) == 1 else self.fields[key])
@@ -153,9 +159,17 @@ class ParallelArrays:
 Table = RecordList | ParallelArrays
 
 
-@functools.cache
-def _decoder_of(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    """Decodes these keys of a record, and skips the rest."""
-    names = {f"key{position}": key for position, key in enumerate(keys)}
-    fields = [(name, Any, MISSING) for name in names]
+class _Absent:
+    """The type of a key that must not be there: no JSON value has it."""
+
+
+def _attribute(keys: tuple[str, ...], key: str) -> str:
+    return f"key{keys.index(key)}"
+
+
+@functools.lru_cache(64)
+def _decoder_of(keys: tuple[str, ...], present: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    """Decodes the `present` keys of a record, refuses the rest of `keys`, and skips any others."""
+    names = {_attribute(keys, key): key for key in keys}
+    fields = [(name, Any if key in present else _Absent, MISSING) for name, key in names.items()]
     return msgspec.json.Decoder(msgspec.defstruct("Record", fields, rename=names, gc=False))
