@@ -1,0 +1,73 @@
+"""Where each element of a result lies in its source, for any rank, strides and selections."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.backends.cuda.target import instructions as op
+from preshape.plans.tables import FILL, Selection
+
+NOWHERE = -(2**61)
+"""The offset of an element that is fill. It stays far below any real one when two offsets are added."""
+
+_FIELDS = 6
+
+
+class Axis(NamedTuple):
+    size: int
+    """In the result."""
+    stride: int
+    """In the source."""
+    selection: Selection | None = None
+
+
+def merged(axes: Sequence[Axis]) -> list[Axis]:
+    """The same walk with the fewest axes, at least one: each costs a division per element."""
+    result: list[Axis] = []
+    for axis in axes:
+        if axis.selection is None and axis.size == 1:
+            continue
+        if result and axis.selection is None and result[-1][1:] == (axis.size * axis.stride, None):
+            axis = Axis(result.pop().size * axis.size, axis.stride)
+        result.append(axis)
+    return result or [Axis(1, 0)]
+
+
+def tabulate(axes: Sequence[Axis]) -> NDArray[np.int64]:
+    """What `locate` reads: a record per axis, the last axis first, and then the selections' indices."""
+    records: list[int] = []
+    indices: list[NDArray[np.int64]] = []
+    for done, (size, stride, selection) in enumerate(reversed(axes)):
+        head, start, length, tail = vars(selection or Selection.run(0, size)).values()
+        ahead = _FIELDS * (len(axes) - done) + sum(map(len, indices))
+        records += [size, stride, len(head), length, start, ahead]
+        indices += [head, tail]
+    return np.concatenate([np.array(records, np.int64), *indices])
+
+
+@op.inlined
+def skip_axes(table: int, count: int) -> int:
+    return table + 8 * _FIELDS * count
+
+
+@op.inlined
+def locate(position: int, table: int, rank: int) -> int:
+    """The byte offset of the element at this flat position among `rank` axes, or `NOWHERE`."""
+    offset, is_fill = 0, False
+    for axis in range(rank):
+        record, at = skip_axes(table, axis), position
+        if axis < rank - 1:
+            size = op.load(record, np.int64)
+            position = op.divide(at, size)
+            at -= position * size
+        head, length = op.load(record + 16, np.int64), op.load(record + 24, np.int64)
+        if head <= at < head + length:
+            index = at - head + op.load(record + 32, np.int64)
+        else:
+            entry = op.load(record + 40, np.int64) + (at if at < head else at - length)
+            index = op.load(record + 8 * entry, np.int64)
+            is_fill |= index == FILL
+        offset += index * op.load(record + 8, np.int64)
+    return NOWHERE if is_fill else offset

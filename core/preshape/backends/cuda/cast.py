@@ -1,0 +1,100 @@
+"""Casts, and the product with a window: one element a thread, from any strides."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from preshape.backends import host
+from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, ceiling, queued, upload_table
+from preshape.backends.cuda.axes import Axis, locate, merged, tabulate
+from preshape.backends.cuda.target import Gpu
+from preshape.backends.cuda.target import instructions as op
+from preshape.errors import ArgumentError
+
+_STORED_AS: dict[type, type] = {np.float16: np.uint16, np.bool_: np.uint8}
+
+
+def convert(array: Operand, dtype: np.dtype[Any]) -> Operand:
+    if not isinstance(array, GpuArray):
+        return host.convert(array, dtype)
+    if array.dtype == dtype:
+        return array
+    native = dtype.newbyteorder("=")
+    result = array if array.dtype == native else cast(array, native)
+    # Only a host array can have asked for the other byte order.
+    return result if dtype.isnative else result.copy_to_host().astype(dtype)
+
+
+def cast(array: GpuArray, dtype: np.dtype[Any], window: GpuArray | None = None, axis: int = 0) -> GpuArray:
+    """A dense copy as `dtype`, multiplied by `window` along `axis`."""
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise ArgumentError(f"the GPU cannot compute with {array.dtype.name}")
+    with queued(array) as queue:
+        result = queue.empty(array.shape, dtype)
+        if result.size:
+            table, rank = _prepare(queue.gpu, array.shape, array.strides)
+            weights = (
+                (window.address, window.size, math.prod(array.shape[axis + 1 :])) if window else (0, 1, 1)
+            )
+            kernel = _kernel(kind_of(array.dtype), kind_of(dtype), window is not None)
+            blocks = ceiling(result.size, THREADS)
+            queue.launch(
+                kernel, blocks, array.address, result.address, result.size, table.address, rank, weights
+            )
+        return result
+
+
+def kind_of(dtype: np.dtype[Any]) -> Any:
+    """One scalar type per size and kind: `long` and `long long` would each get a kernel."""
+    return np.dtype(dtype.name).type
+
+
+@functools.lru_cache(64)
+def _prepare(gpu: Gpu, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[GpuArray, int]:
+    axes = merged(list(map(Axis, shape, strides)))
+    return upload_table(gpu, tabulate(axes)), len(axes)
+
+
+@functools.cache
+def _kernel(source_kind: type, result_kind: type, windowed: bool) -> Callable[..., None]:
+    read_as, written_as = (_STORED_AS.get(each, each) for each in (source_kind, result_kind))
+    size = np.dtype(result_kind).itemsize
+
+    @op.inlined
+    def unchanged(value: Any) -> Any:
+        return value
+
+    @op.inlined
+    def rounded(value: Any) -> Any:
+        return op.cast(value, written_as)
+
+    @op.inlined
+    def weigh(value: Any, position: int, window: tuple[int, int, int]) -> Any:
+        address, length, repeats = window
+        along = op.divide(position, repeats)
+        along -= op.divide(along, length) * length
+        return op.multiply(value, widen(op.load(address + along * size, read_as)))
+
+    @op.inlined
+    def leave(value: Any, position: int, window: tuple[int, int, int]) -> Any:
+        return value
+
+    # NumPy, too, computes float16 in float32.
+    widen = op.from_half if source_kind is np.float16 else unchanged
+    finish = op.to_half if result_kind is np.float16 else rounded
+    apply = weigh if windowed else leave
+
+    def cast_kernel(
+        source: int, result: int, count: int, axes: int, rank: int, window: tuple[int, int, int]
+    ) -> None:
+        position = cuda.grid(1)
+        while position < count:
+            value = widen(op.load(source + locate(position, axes, rank), read_as))
+            op.store(result + position * size, finish(apply(value, position, window)), written_as)
+            position += cuda.gridsize(1)
+
+    return cast_kernel

@@ -1,0 +1,186 @@
+"""A real GPU, through NVIDIA's driver API.
+
+numba compiles the kernels but does not run them: its allocator waits for the whole GPU whenever it frees,
+and its launches warn about small grids. Either takes longer than a kernel does.
+"""
+
+import contextlib
+import ctypes
+import re
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from preshape.backends.cuda import compiler
+from preshape.errors import ArgumentError, LimitError, UnavailableError
+from preshape.machine import describe_size
+
+_LEAST_CAPABILITY = (7, 5)
+_MOST_BLOCKS = 2**31 - 1
+_SHARE_KEPT_FOR_REUSE = 8
+_SUCCESS, _OUT_OF_MEMORY = driver.CUresult.CUDA_SUCCESS, driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+_lock = threading.RLock()
+_gpus: dict[int, "Gpu"] = {}
+
+
+def _checked(returned: tuple[Any, ...]) -> Any:
+    """The value that a driver call returned after its status, if any."""
+    if returned[0] == _OUT_OF_MEMORY:
+        raise LimitError("the GPU is out of memory; free some, or pass less at a time")
+    if returned[0] != _SUCCESS:
+        raise UnavailableError(f"the GPU failed with {returned[0].name}")
+    return returned[-1]
+
+
+class Gpu:
+    """Methods other than `free` are called inside `active`. A stream is the driver's handle, as an integer."""
+
+    def __init__(self, ordinal: int) -> None:
+        device = _checked(driver.cuDeviceGet(ordinal))
+        major, minor, has_pools = (
+            _checked(
+                driver.cuDeviceGetAttribute(driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device)
+            )
+            for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MEMORY_POOLS_SUPPORTED")
+        )
+        model = _checked(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
+        memory = _checked(driver.cuDeviceTotalMem(device))
+        self.ordinal, self._capability = ordinal, (major, minor)
+        self.name = f"{model}, {describe_size(memory)}, compute capability {major}.{minor}"
+        if self._capability < _LEAST_CAPABILITY or not has_pools:
+            raise UnavailableError(f"cuda needs compute capability 7.5 and memory pools; found {self.name}")
+        compiler.require_toolkit(self._capability, _checked(driver.cuDriverGetVersion()) // 1000)
+        # The primary context is the one that CuPy, torch and numba share.
+        self._context = _checked(driver.cuDevicePrimaryCtxRetain(device))
+        self._loaded: dict[Callable[..., None], tuple[Any, struct.Struct]] = {}
+        with self.active():
+            self._pool = _create_pool(ordinal, memory // _SHARE_KEPT_FOR_REUSE)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """The thread gets its own context back afterwards: that is how other libraries choose their GPU."""
+        _checked(driver.cuCtxPushCurrent(self._context))
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def admit(self, holder: object, start: int, stop: int) -> None:
+        """Kernels may use this range while `holder` lives. Only the simulator checks that."""
+
+    def allocate(self, size: int, stream: int) -> int:
+        returned = driver.cuMemAllocFromPoolAsync(size, self._pool, stream)
+        if returned[0] == _OUT_OF_MEMORY:  # what other streams freed is usable only once they get there
+            _checked(driver.cuCtxSynchronize())
+            _checked(driver.cuMemPoolTrimTo(self._pool, 0))
+            returned = driver.cuMemAllocFromPoolAsync(size, self._pool, stream)
+        if returned[0] == _OUT_OF_MEMORY:
+            free = describe_size(driver.cuMemGetInfo()[1] or 0)
+            raise LimitError(f"the GPU is out of memory: {describe_size(size)} is needed and {free} is free")
+        return int(_checked(returned))
+
+    def free(self, address: int, stream: int, after_all_streams: bool) -> None:
+        """Called by finalisers, on any thread. They cannot raise, and the next call reports a lasting fault."""
+        if driver.cuCtxPushCurrent(self._context)[0] == _SUCCESS:
+            if after_all_streams:
+                driver.cuCtxSynchronize()
+            driver.cuMemFreeAsync(address, stream)
+            driver.cuCtxPopCurrent()
+
+    def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
+        _checked(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, stream))
+        self.finish(stream)
+
+    def download(self, array: NDArray[Any], address: int, stream: int) -> None:
+        _checked(driver.cuMemcpyDtoHAsync(array.ctypes.data, address, array.nbytes, stream))
+        self.finish(stream)
+
+    def clear(self, address: int, size: int, stream: int) -> None:
+        _checked(driver.cuMemsetD8Async(address, 0, size, stream))
+
+    def order(self, first: int, then: int) -> None:
+        """Make later work on `then` wait for what is now queued on `first`. The host does not wait."""
+        event = _checked(driver.cuEventCreate(int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)))
+        try:
+            _checked(driver.cuEventRecord(event, first))
+            _checked(driver.cuStreamWaitEvent(then, event, 0))
+        finally:
+            driver.cuEventDestroy(event)
+
+    def finish(self, stream: int) -> None:
+        _checked(driver.cuStreamSynchronize(stream))
+
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        shape: tuple[int, int, int],
+        stream: int,
+        arguments: tuple[Any, ...],
+    ) -> None:
+        """`shape` is (blocks, threads, bytes of shared memory). A kernel always gets the same types."""
+        function, layout = self._loaded.get(kernel) or self._load(kernel, arguments)
+        values = ctypes.create_string_buffer(layout.pack(*compiler.parameters(arguments)))
+        first, count = ctypes.addressof(values), layout.size // compiler.PARAMETER_SIZE
+        slots = struct.pack(f"{count}P", *range(first, first + layout.size, compiler.PARAMETER_SIZE))
+        pointers = ctypes.create_string_buffer(slots)
+        blocks, threads, shared = shape
+        sizes = (min(blocks, _MOST_BLOCKS), 1, 1, threads, 1, 1, shared)
+        _checked(driver.cuLaunchKernel(function, *sizes, stream, ctypes.addressof(pointers), 0))
+
+    def _load(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
+        with _lock:
+            if kernel not in self._loaded:
+                ptx = compiler.compile_ptx(kernel, arguments, self._capability)
+                module = _checked(driver.cuModuleLoadData(compiler.assemble(ptx, self._capability)))
+                (entry,) = re.findall(r"\.entry\s+([^\s(]+)", ptx)
+                function = _checked(driver.cuModuleGetFunction(module, entry.encode()))
+                self._loaded[kernel] = function, compiler.parameter_layout(arguments)
+            return self._loaded[kernel]
+
+
+def _create_pool(ordinal: int, kept: int) -> Any:
+    """A pool of our own: the default one gives its memory back at every wait, and is not ours to change."""
+    properties = driver.CUmemPoolProps()
+    properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = ordinal
+    pool = _checked(driver.cuMemPoolCreate(properties))
+    threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    _checked(driver.cuMemPoolSetAttribute(pool, threshold, driver.cuuint64_t(kept)))
+    return pool
+
+
+def find_gpu(address: int = 0) -> Gpu:
+    """The GPU that holds `address`; without one, the thread's current GPU, or else the first."""
+    if not _gpus:
+        _initialise()
+    if address:
+        attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        with find_gpu().active():
+            status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+        if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
+            raise ArgumentError("the array's __cuda_array_interface__ does not point to a GPU's memory")
+        ordinal = int(_checked((status, ordinal)))
+    else:
+        status, device = driver.cuCtxGetDevice()
+        ordinal = int(device) if status == _SUCCESS else 0
+    if ordinal not in _gpus:
+        with _lock:
+            if ordinal not in _gpus:
+                _gpus[ordinal] = Gpu(ordinal)
+    return _gpus[ordinal]
+
+
+def _initialise() -> None:
+    try:
+        (status,) = driver.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError("cuda needs an NVIDIA GPU and its driver, and no driver was found") from error
+    if status == driver.CUresult.CUDA_ERROR_NO_DEVICE:
+        raise UnavailableError("the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    if status != _SUCCESS:
+        raise UnavailableError(f"the NVIDIA driver does not start: {status.name}; check nvidia-smi")

@@ -1,0 +1,156 @@
+"""Nearest, padding, frames and plain copies: one kernel that moves bytes.
+
+The result is seen as rows of units, a unit being the widest piece that is whole and aligned in the source.
+A thread finds the sources of one word's units once, and then walks down the rows of its tile.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import cuda
+
+from preshape.backends.cuda.arrays import (
+    THREADS,
+    WIDE,
+    WIDE_SIZE,
+    GpuArray,
+    Operand,
+    ceiling,
+    queued,
+    upload_table,
+)
+from preshape.backends.cuda.axes import NOWHERE, Axis, locate, merged, skip_axes, tabulate
+from preshape.backends.cuda.target import Gpu
+from preshape.backends.cuda.target import instructions as op
+from preshape.plans.tables import Selection
+
+_KINDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, WIDE_SIZE: WIDE}
+_WORD = 4
+"""Smaller units are written together."""
+_TILE_ROWS = 32
+_FILL_SIZE = 32
+"""The fill is repeated to this many bytes, a multiple of every element and unit."""
+
+
+class _Layout(NamedTuple):
+    axes: int
+    row_rank: int
+    column_rank: int
+    rows: int
+    columns: int
+    tiles_across: int
+    tiles: int
+    fill: int
+
+
+def gather(array: Operand, selections: Sequence[Selection | None], fill: np.generic | None) -> GpuArray:
+    shape = tuple([n if each is None else each.size for n, each in zip(array.shape, selections, strict=True)])
+    with queued(array) as queue:
+        result = queue.empty(shape, array.dtype)
+        if result.size:
+            source = queue.resident(array)
+            axes = (*map(Axis, shape, source.strides, selections), Axis(array.dtype.itemsize, 1))
+            pattern = b"" if fill is None else np.array(fill, array.dtype).tobytes()
+            unit, layout, _ = _prepare(queue.gpu, axes, source.address % WIDE_SIZE, pattern)
+            kernel = _kernel(unit, fill is not None)
+            queue.launch(kernel, layout.tiles, source.address, result.address, layout, shared=8 * _TILE_ROWS)
+        return result
+
+
+@functools.lru_cache(64)
+def _prepare(gpu: Gpu, byte_axes: tuple[Axis, ...], phase: int, fill: bytes) -> tuple[int, _Layout, GpuArray]:
+    """The unit, the layout, and the table that it points to."""
+    axes, unit = merged(byte_axes), 1
+    if axes[-1][1:] == (1, None):
+        unit = math.gcd(WIDE_SIZE, phase, axes[-1].size, *(axis.stride for axis in axes[:-1]))
+        axes = merged([*axes[:-1], Axis(axes[-1].size // unit, unit)])
+    sizes, per_word = [axis.size for axis in axes], ceiling(_WORD, unit)
+    split = max((n for n in range(len(axes)) if math.prod(sizes[n:]) >= THREADS * per_word), default=0)
+    rows, columns = math.prod(sizes[:split]), math.prod(sizes[split:])
+    across = ceiling(ceiling(columns + per_word - 1, per_word), THREADS)
+    down = ceiling(rows, _TILE_ROWS * per_word) * min(per_word, rows)
+    pattern = np.resize(np.frombuffer(fill, np.uint8), _FILL_SIZE).view(np.int64)
+    table = upload_table(gpu, np.concatenate([pattern, tabulate(axes)]))
+    counts = (split, len(axes) - split, rows, columns, across, across * down)
+    return unit, _Layout(table.address + _FILL_SIZE, *counts, table.address), table
+
+
+@functools.cache
+def _kernel(unit: int, fills: bool) -> Callable[..., None]:
+    kind, per_word = _KINDS[unit], ceiling(_WORD, unit)
+    word_kind = _KINDS[unit * per_word]
+
+    @op.inlined
+    def find(column: int, layout: _Layout) -> int:
+        return locate(min(max(column, 0), layout.columns - 1), layout.axes, layout.column_rank)
+
+    @op.inlined
+    def read(source: int, offset: int, column: int, fill: int) -> Any:
+        is_fill = fills and offset < NOWHERE // 2
+        return op.load(fill + (column * unit & _FILL_SIZE - 1) if is_fill else source + offset, kind)
+
+    @op.inlined
+    def read_one(source: int, line: int, offsets: tuple[int, ...], column: int, fill: int) -> Any:
+        return read(source, op.load_shared(8 * line, np.int64) + offsets[0], column, fill)
+
+    @op.inlined
+    def read_packed(source: int, line: int, offsets: tuple[int, ...], column: int, fill: int) -> Any:
+        row, word = op.load_shared(8 * line, np.int64), 0
+        for n in range(per_word):
+            word |= op.cast(read(source, row + offsets[n], column + n, fill), np.int64) << 8 * unit * n
+        return word
+
+    read_word = read_one if per_word == 1 else read_packed
+
+    def gather_kernel(source: int, result: int, layout: _Layout) -> None:
+        row_axes, step = skip_axes(layout.axes, layout.column_rank), per_word * layout.columns * unit
+        tile = op.cast(cuda.blockIdx.x, np.int64)
+        while tile < layout.tiles:
+            # A tile takes rows `per_word` apart, because those have their words at the same columns.
+            band = op.divide(tile, layout.tiles_across)
+            top = (band & -per_word) * _TILE_ROWS + (band & per_word - 1)
+            lines = min(op.divide(max(layout.rows - top, 0) + per_word - 1, per_word), _TILE_ROWS)
+            line = op.cast(cuda.threadIdx.x, np.int64)
+            while line < lines:
+                op.store_shared(8 * line, locate(top + line * per_word, row_axes, layout.row_rank), np.int64)
+                line += cuda.blockDim.x
+            cuda.syncthreads()
+
+            left = (tile - band * layout.tiles_across) * THREADS * per_word
+            left -= top * layout.columns & per_word - 1
+            column = left + cuda.threadIdx.x * per_word
+            while column < min(left + THREADS * per_word, layout.columns):
+                target = result + (top * layout.columns + column) * unit
+                a = find(column, layout)
+                b = find(column + 1, layout) if per_word > 1 else a
+                c = find(column + 2, layout) if per_word > 2 else a
+                d = find(column + 3, layout) if per_word > 2 else a
+                if 0 <= column <= layout.columns - per_word:
+                    done = 0
+                    while done + 4 <= lines:  # four reads are in flight before the first write
+                        w0 = read_word(source, done, (a, b, c, d), column, layout.fill)
+                        w1 = read_word(source, done + 1, (a, b, c, d), column, layout.fill)
+                        w2 = read_word(source, done + 2, (a, b, c, d), column, layout.fill)
+                        w3 = read_word(source, done + 3, (a, b, c, d), column, layout.fill)
+                        op.store(target + done * step, w0, word_kind)
+                        op.store(target + (done + 1) * step, w1, word_kind)
+                        op.store(target + (done + 2) * step, w2, word_kind)
+                        op.store(target + (done + 3) * step, w3, word_kind)
+                        done += 4
+                    for rest in range(done, lines):
+                        w0 = read_word(source, rest, (a, b, c, d), column, layout.fill)
+                        op.store(target + rest * step, w0, word_kind)
+                elif per_word > 1:  # this word is shared with the row before or after
+                    for rest in range(lines):
+                        w0 = read_word(source, rest, (a, b, c, d), column, layout.fill)
+                        for n in range(max(-column, 0), min(layout.columns - column, per_word)):
+                            part = w0 >> 8 * unit * n & (1 << 8 * unit) - 1
+                            op.store(target + rest * step + n * unit, part, kind)
+                column += cuda.blockDim.x * per_word
+            cuda.syncthreads()
+            tile += cuda.gridDim.x
+
+    return gather_kernel

@@ -1,0 +1,148 @@
+"""What kernels need beyond plain Python, as the compiler sees it. `simulated_instructions` is its twin.
+
+Kernels address memory by the byte, which serves any strides and lets one kernel use several access widths.
+A `kind` is a NumPy scalar type. Integers are 64 bits wide unless `narrow` says otherwise.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba import cuda
+from numba.cuda import types
+from numba.cuda.extending import intrinsic as _untyped_intrinsic
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _untyped_intrinsic
+_GLOBAL, _SHARED = 1, 3
+_REGISTERS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
+
+
+def inlined(function: _Function) -> _Function:
+    """A function that kernels call. Only when inlined can it be compiled without a GPU."""
+    jitted: _Function = cuda.jit(device=True, inline="always")(function)
+    return jitted
+
+
+def _assembly(builder: Any, text: str, result: Any, *operands: Any) -> Any:
+    kinds = [each.type for each in operands]
+    constraints = "=" + ",".join(_REGISTERS[str(each)] for each in (result, *kinds))
+    return builder.asm(ir.FunctionType(result, kinds), text, constraints, operands, side_effect=False)
+
+
+def _pointer(builder: Any, address: Any, element: Any, space: int) -> Any:
+    if space == _GLOBAL:
+        return builder.inttoptr(address, element.as_pointer(space))
+    if (memory := builder.module.globals.get("shared_memory")) is None:
+        # An external array without a size is the memory that the launch asks for.
+        memory = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 0), "shared_memory", space)
+        memory.linkage, memory.align = "external", 16
+    offset = builder.trunc(address, ir.IntType(32))
+    return builder.bitcast(builder.gep(memory, [offset.type(0), offset]), element.as_pointer(space))
+
+
+def _loader(space: int) -> Callable[..., Any]:
+    def load(_: Any, address: Any, kind: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = _pointer(builder, arguments[0], context.get_value_type(kind.dtype), space)
+            return builder.load(pointer, align=kind.dtype.bitwidth // 8)
+
+        return kind.dtype(types.int64, kind), emit
+
+    return _intrinsic(load)
+
+
+def _storer(space: int) -> Callable[..., Any]:
+    def store(_: Any, address: Any, value: Any, kind: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = _pointer(builder, arguments[0], arguments[1].type, space)
+            builder.store(arguments[1], pointer, align=kind.dtype.bitwidth // 8)
+            return context.get_dummy_value()
+
+        return types.none(types.int64, kind.dtype, kind), emit
+
+    return _intrinsic(store)
+
+
+load, load_shared = _loader(_GLOBAL), _loader(_SHARED)
+store, store_shared = _storer(_GLOBAL), _storer(_SHARED)
+
+
+@_intrinsic
+def raise_to(_: Any, address: Any, value: Any) -> Any:
+    """Atomically make the int32 at `address` at least `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _pointer(builder, arguments[0], ir.IntType(32), _GLOBAL)
+        builder.atomic_rmw("max", pointer, arguments[1], "monotonic")
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int32), emit
+
+
+@_intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    """A float product with an explicit rounding, which no later stage may fuse with a sum."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _assembly(builder, f"mul.rn.f{left.bitwidth} $0, $1, $2;", arguments[0].type, *arguments)
+
+    return (left(left, right), emit) if left == right else None
+
+
+@_intrinsic
+def ratio(_: Any, left: Any, right: Any) -> Any:
+    """A float quotient. numba's own ends the thread where the divisor is zero."""
+    return left(left, left), lambda context, builder, signature, arguments: builder.fdiv(*arguments)
+
+
+@_intrinsic
+def divide(_: Any, left: Any, right: Any) -> Any:
+    """The quotient of integers that are not negative, without the sign tests of `//`."""
+    kind = types.int32 if left == right == types.int32 else types.int64
+    return kind(kind, kind), lambda context, builder, signature, arguments: builder.udiv(*arguments)
+
+
+@_intrinsic
+def narrow(_: Any, value: Any) -> Any:
+    """An integer that fits 32 bits, on which a GPU computes at twice the speed."""
+    return types.int32(types.int32), lambda context, builder, signature, arguments: arguments[0]
+
+
+@_intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.uint32(types.uint32), lambda context, builder, signature, arguments: builder.ctpop(
+        *arguments
+    )
+
+
+@_intrinsic
+def cast(_: Any, value: Any, kind: Any) -> Any:
+    """`value` as a `kind`. A float becomes an integer rounded half to even and clamped."""
+    result = kind.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not (isinstance(value, types.Float) and isinstance(result, types.Integer)):
+            return context.cast(builder, arguments[0], value, result)
+        # The instruction clamps to the range of the type that it names, and extends that to its register.
+        text = f"cvt.rni.{'s' if result.signed else 'u'}{result.bitwidth}.f{value.bitwidth} $0, $1;"
+        rounded = _assembly(builder, text, ir.IntType(max(result.bitwidth, 32)), arguments[0])
+        return builder.trunc(rounded, ir.IntType(result.bitwidth))
+
+    return result(value, kind), emit
+
+
+@_intrinsic
+def from_half(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _assembly(builder, "cvt.f32.f16 $0, $1;", ir.FloatType(), *arguments)
+
+    return types.float32(types.uint16), emit
+
+
+@_intrinsic
+def to_half(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _assembly(builder, "cvt.rn.f16.f32 $0, $1;", ir.IntType(16), *arguments)
+
+    return types.uint16(types.float32), emit

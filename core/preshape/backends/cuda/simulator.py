@@ -1,0 +1,90 @@
+"""`driver.Gpu` on numba's simulator (NUMBA_ENABLE_CUDASIM=1), where GPU addresses are host addresses."""
+
+import contextlib
+import ctypes
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numpy.typing import NDArray
+
+from preshape.backends.cuda.simulated_instructions import GLOBAL, SHARED
+
+# The simulator starts a few hundred threads a second, and every kernel loops over whatever its launch leaves.
+_MOST_BLOCKS, _MOST_THREADS = 2, 3
+_UNWRITTEN = 0xA5
+_ALIGNMENT = 16
+
+
+class Gpu:
+    name = "numba's CUDA simulator"
+    ordinal = 0
+
+    def __init__(self) -> None:
+        self._one_at_a_time = threading.RLock()
+        self._buffers: dict[int, NDArray[np.uint8]] = {}
+        self._ranges: weakref.WeakKeyDictionary[object, tuple[int, int]] = weakref.WeakKeyDictionary()
+
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        return self._one_at_a_time
+
+    def admit(self, holder: object, start: int, stop: int) -> None:
+        with self._one_at_a_time:
+            self._ranges[holder] = start, stop
+
+    def allocate(self, size: int, stream: int) -> int:
+        buffer = _unwritten(size)
+        self._buffers[buffer.ctypes.data] = buffer
+        return buffer.ctypes.data
+
+    def free(self, address: int, stream: int, after_all_streams: bool) -> None:
+        del self._buffers[address]
+
+    def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def download(self, array: NDArray[Any], address: int, stream: int) -> None:
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+
+    def clear(self, address: int, size: int, stream: int) -> None:
+        ctypes.memset(address, 0, size)
+
+    def order(self, first: int, then: int) -> None:
+        """All simulated work is finished when its call returns."""
+
+    def finish(self, stream: int) -> None:
+        """As `order`."""
+
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        shape: tuple[int, int, int],
+        stream: int,
+        arguments: tuple[Any, ...],
+    ) -> None:
+        blocks, threads, shared_size = shape
+        shared = _unwritten(shared_size)
+        GLOBAL.allow(list(self._ranges.values()))
+        SHARED.allow([(shared.ctypes.data, shared.ctypes.data + shared_size)], shared.ctypes.data)
+        body = cuda.jit(device=True)(kernel)
+
+        def without_warnings() -> None:
+            with np.errstate(all="ignore"):
+                body(*arguments)
+
+        cuda.jit(without_warnings)[min(blocks, _MOST_BLOCKS), min(threads, _MOST_THREADS)]()
+
+
+def _unwritten(size: int) -> NDArray[np.uint8]:
+    buffer = np.full(size + _ALIGNMENT, _UNWRITTEN, np.uint8)
+    return buffer[-buffer.ctypes.data % _ALIGNMENT :]
+
+
+_GPU = Gpu()
+
+
+def find_gpu(address: int = 0) -> Gpu:
+    return _GPU
