@@ -84,9 +84,11 @@ class FrameTask:
         stream, dtype, encoding = self._prepare(source, outcome)
         rate, channels = stream.format.rate, stream.channels
         framer = self._framer(rate, outcome)
-        if not stream.length_is_exact and not self.clips:  # refuse the absurd before decoding anything
-            frames = max(stream.length - framer.length, 0) // framer.step
-            require_disk(frames * framer.length * channels * dtype.itemsize, output)
+        if not stream.length_is_exact:  # refuse the absurd by the header's claim, before decoding anything
+            rough, claim = dataclasses.replace(framer, like="tf"), max(stream.length, 1)
+            rough.require_memory(claim, channels * dtype.itemsize)
+            value_size = 1 if self.clips else dtype.itemsize
+            require_disk(rough.plan(claim).count * rough.length * channels * value_size, output)
         with with_exact_length(stream, output) as stream:
             signal_shape = (stream.length,) if channels == 1 else (channels, stream.length)
             shape = self._report(framer, signal_shape, -1, dtype, rate, outcome)

@@ -76,7 +76,7 @@ class PadTask:
         pad[source](job, target, outcome)
 
     def _pad_npy(self, job: Job, target: Kind, outcome: Outcome) -> None:
-        array = read_array(job.input)
+        array = read_array(job.input, mapped=True)
         padded = self._pad(array, self.widths.for_array(array.shape), outcome)
         if target == "picture":
             self._write_picture(job, picture.array_to_picture(padded), outcome)
@@ -94,7 +94,11 @@ class PadTask:
         _write_array(job, target, padded, outcome)
 
     def _pad_audio(self, job: Job, target: Kind, outcome: Outcome) -> None:
-        samples, source = audio.read_audio(job.input, outcome.warn)
+        with audio.open_audio(job.input, outcome.warn) as stream:
+            source = stream.format
+            (claim,) = _padded_shape((stream.length,), self.widths.for_audio(stream.length, source.rate))
+            require_memory(claim * stream.channels * stream.dtype.itemsize, "the padded audio")
+            samples = stream.read_all()
         padded = self._pad(samples, [*self.widths.for_audio(len(samples), source.rate), (0, 0)], outcome)
         signal = padded[:, 0] if padded.shape[1] == 1 else padded.T  # time last, as `frame` has it
         if target != "audio":

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def is_array_file(path: str) -> bool:
 
 def read_array(path: str, *, mapped: bool = False) -> NDArray[Any]:
     """The array in the file's own order and byte order; `mapped` leaves it on disk. Pickles are refused."""
+    if not is_array_file(path):
+        raise FileError("is not a .npy array, as numpy.save writes" if os.path.getsize(path) else "is empty")
     try:
         with open(path, "rb") as file:
             major, _ = np.lib.format.read_magic(file)
@@ -38,14 +41,13 @@ def read_array(path: str, *, mapped: bool = False) -> NDArray[Any]:
             return np.asarray(np.load(path, mmap_mode="r"))
         require_memory(size, f"an array of shape {shape}")
         return np.asarray(np.load(path))
-    except ValueError as error:
+    except (ValueError, SyntaxError, TokenError) as error:
         raise FileError(f"cannot be read as a .npy array: {error}") from error
 
 
 def write_array(path: str, array: NDArray[Any]) -> None:
-    require_disk(array.nbytes, path)
-    with atomic_file(path) as file:
-        np.lib.format.write_array(file, array, allow_pickle=False)
+    # NumPy's own writer does not say why a write failed.
+    write_array_blocks(path, array.shape, array.dtype, [array])
 
 
 def write_array_blocks(

@@ -34,6 +34,7 @@ _SIGNATURES = {
     "MP3": rb"\xff[\xe2-\xe7\xf2-\xf7\xfa-\xfd]",  # FF FE would be Layer I, but is far more often UTF-16 text
 }
 _ID3_HEADER = 10
+ID3V1_SIZE = 128
 
 
 class Container(NamedTuple):

@@ -12,6 +12,8 @@ from preshape.errors import FileError
 from preshape.files.audio.containers import Container, read_at
 from preshape.files.audio.stream import Warn
 
+UNDERSTATED_LENGTH = "its header gives too short a length; the rest of the file was read as samples too"
+
 _ByteOrder = Literal["little", "big"]
 _TRAILER = re.compile(rb"\0?(TAG|ID3|id3 |APETAGEX|LIST)")
 _LONGEST_PADDING = 1 << 16
@@ -62,7 +64,7 @@ def _check_wav(file: BinaryIO, origin: int, size: int, warn: Warn) -> int | None
                 return None
             wrapped = (size - start - declared) % (1 << 32) == 0
             if declared and not wrapped and not _is_placeholder(declared):
-                warn("its header gives too short a length; the rest of the file was read as samples too")
+                warn(UNDERSTATED_LENGTH)
             return start
     raise FileError("is cut short or damaged: its header is not followed by any samples")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, BinaryIO
 
 import av
@@ -17,6 +18,8 @@ from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, Au
 _DEMUXERS = {"MP3": "mp3", "MP4": "mp4", "ADTS": "aac", "OGG": "ogg", "WAV": "wav"}
 SAMPLE_FORMATS = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 TAG_KEYS = {name: "track" if name == "tracknumber" else name for name in TAG_NAMES}
+_Frames = Iterator[tuple[av.AudioFrame, int]]
+"""Each with the number of samples to cut from its end, should it be the last."""
 
 
 @contextlib.contextmanager
@@ -49,54 +52,63 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
             frames = _mp3_frames(packets, codec, declared_frames, warn)
         else:
             codec.options = {"err_detect": "crccheck+explode"}
-            frames = (frame for packet in packets for frame in codec.decode(packet))
-        blocks = _blocks(frames, codec.sample_rate, channels, length if container.name == "MP4" else 0)
+            timed = container.name == "MP4" and track.time_base == Fraction(1, codec.sample_rate)
+            frames = _frames(packets, codec, timed)
+        blocks = _blocks(frames, codec.sample_rate, channels)
         audio_format = AudioFormat(container.name, encoding, codec.sample_rate, tags)
         yield AudioStream(audio_format, channels, dtype, length, False, blocks)
 
 
-def _mp3_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -> Iterator[av.AudioFrame]:
-    """MP3 has no container, so tags and other stray bytes reach the decoder among the frames."""
-    count, last, refusal = 0, None, None
+def _frames(packets: Iterator[Any], codec: Any, timed: bool) -> _Frames:
+    """`timed` says that a packet's duration counts its samples, less the encoder's filler."""
     for packet in packets:
+        for frame in codec.decode(packet):
+            yield frame, max(frame.samples - packet.duration, 0) if timed and packet.duration else 0
+
+
+def _mp3_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -> _Frames:
+    """MP3 has no container, so tags and other stray bytes reach the decoder among the frames."""
+    count, last, refusal, skipped = 0, b"", None, False
+    for packet in packets:
+        data = mp3.without_tags(bytes(packet))
+        if packet.size and not data:
+            continue
         try:
-            frames = codec.decode(packet)
+            frames = codec.decode(packet if len(data) == packet.size else av.Packet(data))
         except av.InvalidDataError as error:
-            try:
-                frames = codec.decode(av.Packet(mp3.without_tags(bytes(packet)) or bytes(packet)))
-            except av.InvalidDataError:
-                refusal, last = error, packet
-                continue
+            skipped |= not (refusal or data.startswith(mp3.CLOSING_TAGS))
+            refusal = error
+            continue
         if frames:
-            if refusal and count:  # harmless before the first frame or after the last
+            if refusal and count:  # among the frames, skipping would shift all that follows in time
                 raise refusal
-            count, last, refusal = count + 1, packet, None
-            yield from frames
+            count, last, refusal = count + 1, data, None
+            yield from ((frame, 0) for frame in frames)
     if count < declared - 1:  # encoders differ on whether the summary counts as a frame
         raise FileError(f"is cut short or damaged: it has {count:,} of {declared:,} MP3 frames")
     if refusal and not count:
         raise refusal
-    if last and mp3.is_partial_frame(bytes(last), codec.sample_rate):
+    if skipped:
+        warn("begins or ends with bytes that cannot be decoded, which were skipped")
+    if mp3.is_partial_frame(last, codec.sample_rate):
         warn("ends in the middle of an MP3 frame, so it may be cut short; all that is there was read")
 
 
-def _blocks(frames: Iterator[av.AudioFrame], rate: int, channels: int, length: int) -> Iterator[NDArray[Any]]:
-    """A `length` that ends inside the last frame cuts off the silence with which the encoder filled it."""
-    queue, count, last_size = av.AudioFifo(), 0, 0
+def _blocks(frames: _Frames, rate: int, channels: int) -> Iterator[NDArray[Any]]:
+    queue, count, last_filler = av.AudioFifo(), 0, 0
     try:
-        for frame in frames:
+        for frame, filler in frames:
             if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
                 raise FileError("changes its sample rate or channel count midway; split it there")
             if queue.samples * channels >= BLOCK_VALUES:
                 yield _to_array(queue.read(), channels)
-            frame.pts, last_size = None, frame.samples
+            frame.pts, last_filler = None, filler
             queue.write(frame)
-            count += last_size
+            count += frame.samples
     except av.FFmpegError as error:
         raise FileError(f"is damaged {count / rate:.2f} s in: {error.strerror}") from error
     if queue.samples:
-        filler = count - length if length and 0 < count - length < last_size else 0
-        yield _to_array(queue.read(queue.samples - filler), channels)
+        yield _to_array(queue.read(queue.samples - last_filler), channels)
 
 
 def _to_array(frame: Any, channels: int) -> NDArray[Any]:

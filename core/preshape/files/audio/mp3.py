@@ -3,14 +3,14 @@
 import re
 from typing import BinaryIO
 
-from preshape.files.audio.containers import id3_size, read_at
+from preshape.files.audio.containers import ID3V1_SIZE, id3_size, read_at
 
 _FRAME_COUNT = re.compile(
     rb"(?:Xing|Info)\0\0\0[\x01\x03\x05\x07\x09\x0b\x0d\x0f](....)|VBRI.{10}(....)", re.DOTALL
 )
 _KILOBITS_MPEG1 = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _KILOBITS_MPEG2 = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
-_ID3V1_SIZE = 128
+CLOSING_TAGS = (b"APETAGEX", b"LYRICSBEGIN")
 
 
 def declared_frames(file: BinaryIO, start: int) -> int:
@@ -28,7 +28,7 @@ def is_partial_frame(packet: bytes, rate: int) -> bool:
 
 
 def without_tags(packet: bytes) -> bytes:
-    """Where files were joined, the tags between them arrive in one packet with the next frame."""
-    while size := id3_size(packet) or (_ID3V1_SIZE if packet.startswith(b"TAG") else 0):
+    """In joined files, the tags between them arrive in one packet with the next frame, and hide it."""
+    while size := id3_size(packet) or (ID3V1_SIZE if packet.startswith(b"TAG") else 0):
         packet = packet[size:]
     return packet

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
@@ -13,7 +12,6 @@ from preshape.files.audio.containers import Container, find_container, read_at
 from preshape.files.audio.extents import check_extent, wav_holds_mp3
 from preshape.files.audio.ogg import find_links
 from preshape.files.audio.stream import AudioFormat, AudioStream, Warn
-from preshape.machine import require_memory
 
 
 @contextlib.contextmanager
@@ -31,20 +29,7 @@ def open_audio(path: str, warn: Warn) -> Iterator[AudioStream]:
 def read_audio(path: str, warn: Warn) -> tuple[NDArray[Any], AudioFormat]:
     """All of a file as one `(time, channels)` array, in the dtype that `AudioStream` describes."""
     with open_audio(path, warn) as stream:
-        sample_size = stream.channels * stream.dtype.itemsize
-        count, blocks = 0, [np.empty((0, stream.channels), stream.dtype)]
-        if not stream.length_is_exact:
-            for block in stream.blocks:
-                count += len(block)
-                require_memory(2 * count * sample_size, "the decoded audio")
-                blocks.append(block)
-            return np.concatenate(blocks), stream.format
-        require_memory(stream.length * sample_size, "the decoded audio")
-        samples = np.empty((stream.length, stream.channels), stream.dtype)
-        for block in stream.blocks:
-            samples[count : count + len(block)] = block
-            count += len(block)
-        return samples, stream.format
+        return stream.read_all(), stream.format
 
 
 def _decoder(

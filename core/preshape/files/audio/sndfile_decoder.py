@@ -10,8 +10,9 @@ import soundfile
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.files.audio.containers import read_at
+from preshape.files.audio.containers import ID3V1_SIZE, read_at
 from preshape.files.audio.encodings import ENCODINGS, dtype_of
+from preshape.files.audio.extents import UNDERSTATED_LENGTH
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream, Warn
 
 _FLAC_LENGTH = slice(21, 26)
@@ -81,13 +82,17 @@ def decode_flac(file: BinaryIO, start: int, warn: Warn) -> Iterator[AudioStream]
             raise FileError(f"is cut short: it has {count:,} of {declared:,} samples")
         if declared:
             try:
-                yield sound.read(1, dtype_of(sound.subtype).name, always_2d=True)
+                extra = sound.read(1, dtype_of(sound.subtype).name, always_2d=True)
             except soundfile.LibsndfileError:
-                return  # only a tag follows the declared samples
-        if (yield from _blocks(sound, sound.frames)) and declared:
-            warn("its header gives too short a length; the rest of the file was read as samples too")
+                return  # only a tag or padding follows the declared samples
+            if len(extra):
+                warn(UNDERSTATED_LENGTH)
+                yield extra
+        yield from _blocks(sound, sound.frames)
 
-    with _open(_ByteRange(file, start, head=head)) as sound:
+    tag_start = max(os.fstat(file.fileno()).st_size - ID3V1_SIZE, 0)
+    stop = tag_start if read_at(file, tag_start, 3) == b"TAG" else None
+    with _open(_ByteRange(file, start, stop, head)) as sound:
         yield _describe(sound, declared, False, blocks())
 
 

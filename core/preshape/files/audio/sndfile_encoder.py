@@ -1,12 +1,13 @@
 """Encoding with libsndfile: uncompressed audio, FLAC, Vorbis and Opus."""
 
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from preshape.files.audio.sink import Sink
 from preshape.files.audio.stream import AudioFormat
 
 _LOSSY_COMPRESSION = {
@@ -15,32 +16,7 @@ _LOSSY_COMPRESSION = {
 }  # from 0 to 1: Vorbis quality 8; Opus at 106 kbit/s a channel
 
 
-class _Sink:
-    """Keeps a failed write for later: libsndfile ignores some, and no exception can pass through it."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.error: OSError | None = None
-
-    def write(self, data: bytes) -> int:
-        self._attempt(self._file.write, data)
-        return len(data)
-
-    def seek(self, offset: int, whence: int = 0) -> None:
-        self._attempt(self._file.seek, offset, whence)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def _attempt(self, action: Any, *arguments: object) -> None:
-        try:
-            action(*arguments)
-        except OSError as error:
-            self.error = self.error or error
-
-
-def encode(file: BinaryIO, target: AudioFormat, channels: int, blocks: Iterable[NDArray[Any]]) -> None:
-    sink = _Sink(file)
+def encode(sink: Sink, target: AudioFormat, channels: int, blocks: Iterable[NDArray[Any]]) -> None:
     try:
         with soundfile.SoundFile(
             sink,
@@ -55,9 +31,5 @@ def encode(file: BinaryIO, target: AudioFormat, channels: int, blocks: Iterable[
                 setattr(sound, name, value)
             for block in blocks:
                 sound.write(np.ascontiguousarray(block))
-                if sink.error:
-                    break
     except soundfile.LibsndfileError as error:
-        raise sink.error or target.cannot_hold(channels) from error
-    if sink.error:
-        raise sink.error
+        raise target.cannot_hold(channels) from error

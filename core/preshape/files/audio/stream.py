@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
+from preshape.machine import require_memory
 
 Warn = Callable[[str], None]
 
@@ -42,3 +43,19 @@ class AudioStream:
     length_is_exact: bool
     blocks: Iterator[NDArray[Any]]
     """`(time, channels)` arrays of any length. Damage raises `FileError`, perhaps after the last block."""
+
+    def read_all(self) -> NDArray[Any]:
+        count, sample_size = 0, self.channels * self.dtype.itemsize
+        if not self.length_is_exact:
+            blocks = [np.empty((0, self.channels), self.dtype)]
+            for block in self.blocks:
+                count += len(block)
+                require_memory(2 * count * sample_size, "the decoded audio")
+                blocks.append(block)
+            return np.concatenate(blocks)
+        require_memory(self.length * sample_size, "the decoded audio")
+        samples = np.empty((self.length, self.channels), self.dtype)
+        for block in self.blocks:
+            samples[count : count + len(block)] = block
+            count += len(block)
+        return samples

@@ -1,11 +1,13 @@
 """Picks the encoding that loses least in the output's container, and says what it does lose."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
+import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file, atomic_folder
@@ -13,6 +15,7 @@ from preshape.errors import FileError, LimitError
 from preshape.files.audio.containers import CONTAINER_OF_EXTENSION
 from preshape.files.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS, dtype_of
 from preshape.files.audio.samples import convert_samples, same_signal
+from preshape.files.audio.sink import Sink
 from preshape.files.audio.stream import BLOCK_VALUES, AudioFormat, Warn
 from preshape.machine import require_disk
 
@@ -32,6 +35,7 @@ _EXACT_ENCODINGS = {
 _LARGEST_CHUNK = (1 << 32) - (1 << 20)  # leaves room for the header and tags
 _CLIP_NAME = re.compile(rf"\d{{6,}}\.({'|'.join(CLIP_EXTENSIONS)})")
 _DISK_BLOCK = 4096
+_LOUDEST_LOSSY = 100.0  # LAME ends the process on wild values
 
 
 def write_audio(path: str, samples: NDArray[Any], source: AudioFormat, warn: Warn) -> None:
@@ -117,10 +121,15 @@ def _encode(file: BinaryIO, samples: NDArray[Any], target: AudioFormat, warn: Wa
             stored = convert_samples(block, dtype_of(target.encoding), warn, exact and exact.bits)
             if exact and not same_signal(block, stored):
                 warn(f"samples were rounded to {exact.description}, the most that the output format holds")
+            if not exact and not np.abs(stored).max() <= _LOUDEST_LOSSY:
+                raise FileError(
+                    f"holds NaN or samples far beyond full scale, which {target.encoding} cannot store"
+                )
             yield stored
 
     if target.container in ("MP3", "MP4") or target.encoding.startswith("FLAC"):
         from preshape.files.audio.ffmpeg_encoder import encode
     else:
         from preshape.files.audio.sndfile_encoder import encode
-    encode(file, target, channels, blocks())
+    with Sink(file) as sink:
+        encode(sink, target, channels, itertools.takewhile(lambda _: not sink.error, blocks()))
