@@ -114,3 +114,13 @@ def test_a_full_disk_is_an_error_even_at_the_last_byte(write, tmp_path, capfd, e
 def test_wild_values_never_reach_a_lossy_encoder(write, value):
     with pytest.raises(FileError, match="cannot store"):
         write("a.mp3", np.full((5000, 1), value, np.float32), "FLOAT")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "dtype", "subtype"), [("MP2", "float32", "FLOAT"), ("IMA_ADPCM", "int16", "PCM_16")]
+)
+def test_decoded_lossy_audio_is_stored_exactly(write, encoding, dtype, subtype):
+    samples = convert_samples(tone(100), dtype, pytest.fail)
+    path, _ = write("a.wav", samples, encoding)
+    assert soundfile.info(path).subtype == subtype
+    assert np.array_equal(soundfile.read(path, dtype=dtype, always_2d=True)[0], samples)

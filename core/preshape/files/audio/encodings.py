@@ -34,4 +34,6 @@ def dtype_of(encoding: str) -> np.dtype[Any]:
     """The dtype of the decoded samples. ADPCM and the telephone codecs give 16 bits."""
     if encoding in ENCODINGS:
         return np.dtype(ENCODINGS[encoding].dtype)
-    return np.dtype("float32" if encoding in ("VORBIS", "OPUS", "MP3", "AAC") else "int16")
+    return np.dtype(
+        "int16" if encoding.endswith("ADPCM") or encoding.startswith(("GSM", "G72")) else "float32"
+    )

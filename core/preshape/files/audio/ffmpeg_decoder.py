@@ -48,7 +48,7 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
         if encoding in ("ALAC", "FLAC"):
             encoding += "_16" if dtype == np.int16 else "_24"
         packets = source.demux(track)
-        if encoding == "MP3":
+        if encoding in ("MP2", "MP3"):
             frames = _mp3_frames(packets, codec, declared_frames, warn)
         else:
             codec.options = {"err_detect": "crccheck+explode"}

@@ -35,7 +35,7 @@ _EXACT_ENCODINGS = {
 _LARGEST_CHUNK = (1 << 32) - (1 << 20)  # leaves room for the header and tags
 _CLIP_NAME = re.compile(rf"\d{{6,}}\.({'|'.join(CLIP_EXTENSIONS)})")
 _DISK_BLOCK = 4096
-_LOUDEST_LOSSY = 100.0  # LAME ends the process on wild values
+_LOUDEST_LOSSY = 100.0  # times full scale; the encoders fail obscurely on wilder values
 
 
 def write_audio(path: str, samples: NDArray[Any], source: AudioFormat, warn: Warn) -> None:
