@@ -16,11 +16,6 @@ Fill = str | tuple[float, ...]
 """A mirror mode, one value for all channels, or one for each."""
 
 
-def needs_border(geometry: Geometry) -> bool:
-    spans = zip(geometry.resized, geometry.offset, geometry.output, strict=True)
-    return any(offset > 0 or offset + resized < output for resized, offset, output in spans)
-
-
 def add_border(batch: NDArray[Any], geometry: Geometry, fill: Fill, device: str) -> NDArray[Any]:
     """`batch` is NHWC, of the resized size."""
     count, height, width, channels = batch.shape

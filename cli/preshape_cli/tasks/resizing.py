@@ -1,4 +1,4 @@
-"""The step of `resize` between reading and writing: a picture or an array in memory, and the flags' values."""
+"""The step of `resize` between reading and writing: on a picture or an array in memory."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -24,7 +24,7 @@ from preshape.plans.geometry import Geometry, Size
 from preshape.plans.rules import find_rule
 from preshape_cli.tasks.device import DeviceChoice
 from preshape_cli.tasks.resize_alpha import resize_weighted, resize_weighted_in_bytes
-from preshape_cli.tasks.resize_letterbox import Fill, add_border, needs_border
+from preshape_cli.tasks.resize_letterbox import Fill, add_border
 from preshape_cli.tasks.resize_size import Target, place
 
 _FEW_VALUES = 32
@@ -119,6 +119,8 @@ def _resize_frame(
     if frame.mode == "gray":
         _warn_of_mask(frame.pixels, geometry, settings, outcome)
     if settings.color:
+        if frame.mode == "cmyk" and settings.like == "opencv":
+            outcome.warn("CMYK was converted as Pillow does it; OpenCV's own reader differs by a few levels")
         frame = convert_color(frame, settings.color, outcome.warn)
     elif frame.mode == "palette" and settings.method is None:
         outcome.notes[:] = [
@@ -142,7 +144,7 @@ def _resize_frame(
 def _resize_batch(
     batch: NDArray[Any], geometry: Geometry, settings: ResizeSettings, device: str, *, weighted: bool
 ) -> NDArray[Any]:
-    bordered = needs_border(geometry)
+    bordered = settings.target.fit == "pad" and (geometry.resized != geometry.output or any(geometry.offset))
     like, method = settings.like or "tf", settings.method or "area"
 
     def resizer(pixels: NDArray[Any], dtype: str | None) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from preshape.files.picture.color import round_to, to_depth, widen
 from preshape.files.picture.limits import Request
 from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture, Warn
-from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_image, save
+from preshape.files.picture.pillow import exif_of, frames_of, image_of, metadata_of, open_image, save
 
 _CONFIGURATION = re.compile(rb"av1C\x81.(.)", re.DOTALL)
 _HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20
@@ -61,7 +61,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
             append_images=others,
             duration=[round(frame.duration or 0) for frame in picture.frames],
             icc_profile=metadata.icc,
-            exif=metadata.exif,
+            exif=exif_of(metadata, warn),
             xmp=metadata.xmp,
         )
     if code_points := dict(metadata.color_chunks).get(b"cICP"):  # neither library can set them for all depths

@@ -1,9 +1,10 @@
-"""JPEG, through simplejpeg, which releases the GIL and gives Pillow's pixels. Metadata is in segments."""
+"""JPEG, through simplejpeg and imagecodecs, which release the GIL and give Pillow's pixels."""
 
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
@@ -62,11 +63,11 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
         from preshape.files.picture.pillow import image_of, save
 
         data = save(image_of(frame), "JPEG", quality=quality)
-    elif frame.mode == "gray":
-        data = simplejpeg.encode_jpeg(np.ascontiguousarray(frame.pixels[..., None]), quality, "GRAY", "Gray")
-    else:
-        sampling = "420" if frame.metadata.subsampled else "444"
-        data = simplejpeg.encode_jpeg(np.ascontiguousarray(frame.pixels), quality, "RGB", sampling)
+    else:  # simplejpeg's encoder takes a less exact transform below quality 96, whatever it is told
+        sampling = None if frame.mode == "gray" else "420" if frame.metadata.subsampled else "444"
+        data = bytes(
+            imagecodecs.jpeg8_encode(np.ascontiguousarray(frame.pixels), quality, subsampling=sampling)
+        )
     segments = [
         struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
         for marker, body in _metadata_segments(frame.metadata, warn)
@@ -147,8 +148,6 @@ def _decode_with_pillow(data: bytes, request: Request) -> NDArray[Any]:
 
 
 def _decode_deep(data: bytes, header: _Header) -> NDArray[Any]:
-    import imagecodecs
-
     _require_end(data, header)  # imagecodecs accepts a truncated file
     return widen(imagecodecs.jpeg8_decode(data), header.bits)
 

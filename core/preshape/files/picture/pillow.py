@@ -1,19 +1,20 @@
 """Between Pillow's images and frames, for the codecs that use it."""
 
 import io
+import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from preshape.errors import FileError
 from preshape.files.picture.color import padded_palette
 from preshape.files.picture.exif import describe
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Mode
+from preshape.files.picture.model import Frame, Metadata, Mode, Warn
 
 # `Request.admit` is the limit, and what matters of Pillow's remarks is told as an error or a warning of ours.
 Image.MAX_IMAGE_PIXELS = None
@@ -51,8 +52,8 @@ def metadata_of(image: Image.Image, **others: Any) -> Metadata:
     return describe(info.get("exif"), info.get("xmp"), dpi, icc=info.get("icc_profile") or None, **others)
 
 
-def frames_of(image: Image.Image, metadata: Metadata, first: int = 0) -> Iterator[Frame]:
-    for index in range(first, getattr(image, "n_frames", 1)):
+def frames_of(image: Image.Image, metadata: Metadata) -> Iterator[Frame]:
+    for index in range(getattr(image, "n_frames", 1)):
         image.seek(index)
         yield frame_of(image, metadata)
 
@@ -85,6 +86,41 @@ def save(image: Image.Image, name: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, name.upper(), **{key: value for key, value in options.items() if value is not None})
     return buffer.getvalue()
+
+
+def parse_exif(load: Callable[[Image.Exif], None], codes: Collection[int] | None = None) -> Image.Exif:
+    """The tags, or those of `codes`, in a form that Pillow writes back unchanged. Damaged EXIF gives none."""
+    stored, kept = Image.Exif(), Image.Exif()
+
+    def intact(code: int, value: Any) -> Any:
+        if code in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, ExifTags.IFD.Interop):
+            return {inner: intact(inner, each) for inner, each in stored.get_ifd(code).items()}
+        # Pillow reads text as Latin-1, and would write question marks for all but ASCII.
+        return value.encode("latin-1") if isinstance(value, str) and not value.isascii() else value
+
+    try:
+        load(stored)
+        kept.update({code: intact(code, stored[code]) for code in stored if codes is None or code in codes})
+        kept.tobytes()
+    except (
+        struct.error,
+        SyntaxError,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OSError,
+        RecursionError,
+    ):
+        return Image.Exif()
+    return kept
+
+
+def exif_of(metadata: Metadata, warn: Warn) -> Image.Exif:
+    exif = parse_exif(lambda into: into.load(metadata.exif or b""))
+    if metadata.exif and not exif:
+        warn("the EXIF data was dropped, because it is damaged or empty")
+    return exif
 
 
 def convert_pixels(frame: Frame, mode: Mode) -> NDArray[np.uint8]:

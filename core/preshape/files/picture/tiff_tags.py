@@ -1,8 +1,6 @@
 """A TIFF page's metadata. What other formats keep in an EXIF block is here among the page's own tags."""
 
-import contextlib
 import io
-import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +10,8 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from tifffile import DATATYPE, PHOTOMETRIC
 
 from preshape.files.picture.exif import ORIENTATION, describe, to_dpi
-from preshape.files.picture.model import Metadata, Warn
+from preshape.files.picture.model import Metadata, Warn, ignore
+from preshape.files.picture.pillow import exif_of, parse_exif
 
 RGB_BANDS = ("the first three bands are RGB",)
 _GEOREFERENCED = ("georeferenced",)
@@ -20,7 +19,6 @@ _DESCRIPTION, _SOFTWARE, _XMP, _NO_DATA = 270, 305, 700, 42113
 _TEXTS = (269, _DESCRIPTION, 271, 272, 285, _SOFTWARE, 306, 315, 316, 33432)
 """Document and page name, description, make, model, software, date, artist, computer and copyright."""
 _DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo)
-_DAMAGE = (struct.error, SyntaxError, ValueError, TypeError, OSError)
 
 
 def read_metadata(page: tifffile.TiffPage, data: bytes) -> Metadata:
@@ -50,12 +48,8 @@ def tags_to_write(metadata: Metadata, big: bool, warn: Warn) -> dict[str, Any]:
     """Arguments for tifffile. It will not write pointers to directories, so stand-ins keep their places."""
     if _GEOREFERENCED in metadata.extras:
         warn("the georeferencing was dropped, because it does not fit the new pixels")
-    exif = _parse(metadata.exif)
-    texts = {
-        code: text.encode("latin-1", "replace")  # which undoes Pillow's decoding, whatever the bytes meant
-        for code in _TEXTS
-        if isinstance(text := exif.get(code), str)
-    }
+    exif = exif_of(metadata, warn)
+    texts = {code: text for code in _TEXTS if isinstance(text := exif.get(code), str | bytes)}
     arguments: dict[str, Any] = {
         "description": texts.pop(_DESCRIPTION, None),
         "software": texts.pop(_SOFTWARE, False),
@@ -63,7 +57,7 @@ def tags_to_write(metadata: Metadata, big: bool, warn: Warn) -> dict[str, Any]:
     tags = [(code, DATATYPE.ASCII, 0, text) for code, text in texts.items()]
     tags += [extra for extra in metadata.extras if extra[0] == _NO_DATA]
     pointer = DATATYPE.LONG8 if big else DATATYPE.LONG
-    numbers = [(_stand_in(code), pointer, 1, 0) for code in _DIRECTORIES if exif.get_ifd(code)]
+    numbers = [(_stand_in(code), pointer, 1, 0) for code in _DIRECTORIES if exif.get(code)]
     if metadata.orientation != 1:
         numbers.append((ORIENTATION, DATATYPE.SHORT, 1, metadata.orientation))
     if metadata.xmp:
@@ -82,14 +76,12 @@ def attach_directories(buffer: io.BytesIO, pages: Sequence[Metadata]) -> None:
     buffer.seek(0)
     header = buffer.read(2 * pointer_size)
     for metadata, tags in zip(pages, written, strict=True):
-        exif = _parse(metadata.exif)
+        exif = exif_of(metadata, ignore)
         for code in _DIRECTORIES:
             if (stand_in := tags.get(_stand_in(code))) is None:
                 continue
             directory = TiffImagePlugin.ImageFileDirectory_v2(header, group=code)
-            directory.update(exif.get_ifd(code))
-            if ExifTags.IFD.Interop in directory:
-                directory[ExifTags.IFD.Interop] = exif.get_ifd(ExifTags.IFD.Interop)
+            directory.update(exif[code])
             buffer.write(bytes(buffer.seek(0, io.SEEK_END) % 2))
             start = buffer.tell()
             buffer.write(directory.tobytes(start))
@@ -104,15 +96,6 @@ def _stand_in(code: int) -> int:
     return code - 1
 
 
-def _parse(data: bytes | None) -> Image.Exif:
-    exif = Image.Exif()
-    try:
-        exif.load(data or b"")
-    except _DAMAGE:
-        return Image.Exif()
-    return exif
-
-
 def _gather_exif(page: tifffile.TiffPage, data: bytes) -> bytes | None:
     codes = {code for code in (*_TEXTS, *_DIRECTORIES) if code in page.tags}
     if page.is_shaped or page.is_imagej or page.is_ome:  # their descriptions state the old size
@@ -121,14 +104,10 @@ def _gather_exif(page: tifffile.TiffPage, data: bytes) -> bytes | None:
         codes.discard(_SOFTWARE)
     if not codes:
         return None
-    stored, kept = Image.Exif(), Image.Exif()
-    with contextlib.suppress(*_DAMAGE):
-        stored.endian, stored.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
-        stored.load_from_fp(io.BytesIO(data), page.offset)
-        for code in codes:
-            value = stored.get_ifd(code) if code in _DIRECTORIES else stored[code]
-            if code == ExifTags.IFD.Exif and ExifTags.IFD.Interop in value:
-                value[ExifTags.IFD.Interop] = stored.get_ifd(ExifTags.IFD.Interop)
-            kept[code] = value.encode("latin-1") if isinstance(value, str) else value
-        return kept.tobytes()
-    return None
+
+    def load(into: Image.Exif) -> None:
+        into.endian, into.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
+        into.load_from_fp(io.BytesIO(data), page.offset)
+
+    exif = parse_exif(load, codes)
+    return exif.tobytes() if exif else None

@@ -85,9 +85,9 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
     name = target.name
     if frame.key is not None and "key" not in target.holds:
         frame = expand(frame)
+    if frame.mode == "palette" and frame.unrounded is not None:  # indices, so nothing is lost
+        frame = replace(frame, pixels=frame.pixels.astype(frame.unrounded), unrounded=None)
     if frame.palette is not None:
-        if frame.unrounded is not None:  # indices, so nothing is lost
-            frame = replace(frame, pixels=frame.pixels.astype(frame.unrounded), unrounded=None)
         plain = frame.palette.shape[1] == 3 or "palette alpha" in target.holds
         if not (plain and "palette" in target.modes and (frame.pixels.dtype == np.uint8 or not target.depth)):
             warn(f"palette indices became colours, because {name} cannot hold this palette; write .png")

@@ -1,0 +1,197 @@
+"""`preshape resize` on pictures: orientation, alpha, masks and frames."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from tests.files.picture_makers import noise, paletted, photo, png, shown
+
+RED_AND_CLEAR_GREEN = np.array([[[255, 0, 0, 255], [0, 255, 0, 0]]], np.uint8)
+
+
+def run(cli, line):
+    result = cli("resize", "--json", "--device", "numpy", *line.split())
+    assert result.code == 0, result.err
+    return result.records[0]
+
+
+def save_sideways(path, array):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(array).save(path, exif=exif)
+
+
+@pytest.mark.parametrize(
+    ("flags", "turned"),
+    [
+        ("", True),
+        ("--no-orient", False),
+        ("--like opencv", True),
+        ("--like tf", False),
+        ("--like pillow", False),
+        ("--like torch --method nearest", False),
+        ("--like tf --orient", True),
+    ],
+)
+def test_who_turns_pictures_upright(cli, flags, turned):
+    save_sideways("in.jpg", photo(180, 120))
+    record = run(cli, f"in.jpg -o out.png --size 90x {flags}")
+    image = Image.open("out.png")
+    expected = ((90, 60), 1, [0.5, 0.5]) if turned else ((90, 135), 6, [0.75, 0.75])
+    assert (image.size, image.getexif()[274], record["scale"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", [255, 0, 0, 128]),
+        ("--no-premultiply", [128, 128, 0, 128]),
+        ("--like tf", [128, 128, 0, 128]),
+        ("--like opencv", [128, 128, 0, 128]),
+        ("--like opencv --premultiply", [255, 0, 0, 128]),
+        ("--like pillow", [255, 0, 0, 128]),
+        ("--dtype float32", [255, 0, 0, 127.5]),
+    ],
+)
+def test_who_weights_colour_by_alpha(cli, flags, expected):
+    Image.fromarray(RED_AND_CLEAR_GREEN).save("in.png")
+    run(cli, f"in.png -o out.npy --size 1 {flags}")
+    assert np.load("out.npy").tolist() == [[expected]]
+
+
+def test_16_bit_colour_is_weighted_too(cli):
+    Path("in.png").write_bytes(png([[[1000, 40000, 65535, 65535], [9, 9, 9, 0]]], 16, 6))
+    run(cli, "in.png -o out.png --size 1")
+    assert imagecodecs.png_decode(Path("out.png").read_bytes()).tolist() == [[[1000, 40000, 65535, 32768]]]
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize("size", [(11, 7), (50, 41), (30, 20)])
+@pytest.mark.parametrize("method", ["nearest", "area", "bilinear", "lanczos"])
+def test_alpha_like_pillow_is_pillows(cli, channels, size, method):
+    values = noise(20, 30, channels)
+    values[:6, :, -1], values[-6:, :, -1] = 0, 255
+    Image.fromarray(values).save("in.png")
+    run(cli, f"in.png -o out.png --size {size[0]}x{size[1]} --like pillow --method {method}")
+    expected = Image.fromarray(values).resize(size, Image.Resampling[method.replace("area", "box").upper()])
+    assert np.array_equal(Image.open("out.png"), expected)
+
+
+def test_a_fill_is_not_divided_by_alpha(cli):
+    Image.fromarray(RED_AND_CLEAR_GREEN).save("in.png")
+    run(cli, "in.png -o out.npy --size 1x2 --fit pad --fill 100")
+    assert np.load("out.npy").tolist() == [[[255, 0, 0, 128]], [[100] * 4]]
+
+
+def test_black_ink_is_not_alpha(cli):
+    Image.frombytes("CMYK", (2, 1), RED_AND_CLEAR_GREEN.tobytes()).save("in.tif")
+    run(cli, "in.tif -o out.tif --size 1")
+    image = Image.open("out.tif")
+    assert (image.mode, image.getpixel((0, 0))) == ("CMYK", (128, 128, 0, 128))
+
+
+def test_a_transparent_colour_becomes_alpha_only_when_averaged(cli):
+    Image.fromarray(RED_AND_CLEAR_GREEN[..., :3]).save("in.png", transparency=(0, 255, 0))
+    run(cli, "in.png -o out.png --size 1")
+    assert Image.open("out.png").getpixel((0, 0)) == (255, 0, 0, 128)
+    run(cli, "in.png -o out.png --size 4x1 --method nearest")
+    assert (Image.open("out.png").mode, Image.open("out.png").info["transparency"]) == ("RGB", (0, 255, 0))
+
+
+@pytest.mark.parametrize("flags", ["", "--method nearest", "--like pillow --antialias", "--dtype float32"])
+def test_a_palette_mask_keeps_its_indices(cli, flags):
+    palette = noise(256, 3)
+    paletted([[0, 1, 15, 255]], palette).save("in.png")
+    result = cli("resize", "in.png", "-o", "out.png", "--size", "8x1", *flags.split())
+    image = Image.open("out.png")
+    assert np.asarray(image).tolist() == [[0, 0, 1, 1, 15, 15, 255, 255]]
+    assert image.getpalette() == palette.ravel().tolist()
+    assert ("note:" in result.err) == ("nearest" not in flags)
+
+
+@pytest.mark.parametrize("output", ["png", "gif", "tif", "bmp"])
+def test_a_fill_is_an_index_even_past_the_palette(cli, output):
+    paletted([[1]], [[1, 2, 3], [4, 5, 6]]).save("in.png")
+    run(cli, f"in.png -o out.{output} --size 2x1 --fit pad --fill 255")
+    assert np.asarray(Image.open(f"out.{output}")).tolist() == [[1, 255]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"), [("", 1), ("--method area", [50, 10, 0]), ("--color rgb", [50, 10, 0])]
+)
+def test_a_palette_is_expanded_only_when_asked(cli, flags, expected):
+    paletted([[0, 1]], [[100, 0, 0], [0, 20, 0]]).save("in.png")
+    run(cli, f"in.png -o out.npy --size 1 {flags}")
+    assert np.load("out.npy").tolist() == [[expected]]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "warns"),
+    [
+        (noise(40, 40) // 64, "", True),
+        (noise(40, 40) > 99, "", True),
+        (np.pad(np.ones((1, 1), np.uint16), 301), "", True),
+        (noise(40, 40) // 64, "--method area", False),
+        (noise(40, 40), "", False),
+        (np.full((40, 40), 255, np.uint8), "", False),
+    ],
+)
+def test_averaging_what_looks_like_a_mask_warns(cli, values, flags, warns):
+    Image.fromarray(values).save("in.png")
+    warnings = run(cli, f"in.png -o out.png --size 7 {flags}")["warnings"]
+    assert ["--method nearest" in each for each in warnings] == [True] * warns
+
+
+def test_one_bit_stays_one_bit_only_while_it_can(cli):
+    Image.fromarray(np.array([[True, False]])).save("in.png")
+    run(cli, "in.png -o nearest.png --size 4x1 --method nearest"), run(cli, "in.png -o area.png --size 1")
+    assert np.asarray(Image.open("nearest.png")).tolist() == [[True, True, False, False]]
+    assert np.asarray(Image.open("area.png")).tolist() == [[128]]
+
+
+@pytest.mark.parametrize(("output", "warns"), [("jpg", True), ("webp", True), ("avif", True), ("png", False)])
+def test_like_warns_of_a_lossy_format(cli, output, warns):
+    Image.fromarray(photo()).save("in.png")
+    assert run(cli, f"in.png -o out.{output} --size 8")["warnings"] == []
+    assert bool(run(cli, f"in.png -o out.{output} --size 8 --like tf")["warnings"]) == warns
+
+
+@pytest.mark.parametrize(("flags", "quality"), [("", 95), ("--quality 40", 40)])
+@pytest.mark.parametrize("subsampling", [0, 2])
+def test_a_jpeg_is_encoded_as_pillow_would(cli, flags, quality, subsampling):
+    Image.fromarray(noise(32, 48, 3)).save("in.jpg", subsampling=subsampling)
+    run(cli, f"in.jpg -o out.jpg --size 100% {flags}")
+    Image.open("in.jpg").save("expected.jpg", quality=quality, subsampling=subsampling)
+    assert np.array_equal(Image.open("out.jpg"), Image.open("expected.jpg"))
+
+
+def test_every_frame_is_resized(cli):
+    frames = noise(3, 8, 12, 3)
+    first, *rest = map(Image.fromarray, frames)
+    first.save("in.webp", save_all=True, append_images=rest, duration=[10, 20, 30], lossless=True)
+    for output in "out.webp", "out.npy":
+        assert run(cli, f"in.webp -o {output} --size 50% --method nearest")["shape"] == [3, 4, 6, 3]
+    result, durations = shown("out.webp", "RGB")
+    assert durations == [10, 20, 30]
+    assert np.array_equal(result, frames[:, 1::2, 1::2]) and np.array_equal(np.load("out.npy"), result)
+
+
+def test_pages_are_each_sized_by_their_own_aspect(cli):
+    with tifffile.TiffWriter("in.tif") as writer:
+        writer.write(photo(40, 20)), writer.write(np.full((10, 20), 0.3, np.float32))
+    run(cli, "in.tif -o out.tif --size 10x")
+    with tifffile.TiffFile("out.tif") as file:
+        assert [(page.shape, page.dtype) for page in file.pages] == [((20, 10, 3), "u1"), ((5, 10), "f4")]
+
+
+def test_fast_decode_changes_values_a_little_and_geometry_not_at_all(cli):
+    save_sideways("in.jpg", photo(803, 401) // 2 + noise(803, 401, 3) // 8)
+    flags = "--size 45 --fit outside --crop 40"
+    full, fast = run(cli, f"in.jpg -o a.npy {flags}"), run(cli, f"in.jpg -o b.npy {flags} --fast-decode")
+    assert {**full, "output": ""} == {**fast, "output": ""}
+    assert 0 < np.abs(np.load("a.npy").astype(int) - np.load("b.npy")).mean() < 2
+    assert "--fast-decode" in run(cli, f"in.jpg -o b.npy {flags} --fast-decode --like tf")["warnings"][0]

@@ -1,0 +1,62 @@
+"""Picture files made without the code under test."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+from PIL import Image, ImageCms
+
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+def noise(*shape, dtype=np.uint8, seed=0):
+    return np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def photo(height=48, width=64):
+    """Smooth enough for a lossy codec, and unlike itself when turned or flipped."""
+    y, x = np.mgrid[:height, :width]
+    return np.dstack([x * 255 / width, y * 255 / height, (x + y) * 200 / (width + height)]).astype(np.uint8)
+
+
+def paletted(indices, palette):
+    image = Image.fromarray(np.array(indices, np.uint8))
+    image.putpalette(np.array(palette, np.uint8).tobytes())
+    return image
+
+
+def encoded(image, name, **options):
+    buffer = io.BytesIO()
+    image.save(buffer, name, **options)
+    return buffer.getvalue()
+
+
+def png_rows(values, bits):
+    rows = []
+    for row in np.reshape(values, (len(values), -1)):
+        digits = "".join(f"{value:0{bits}b}" for value in row)
+        digits += "0" * (-len(digits) % 8)
+        rows.append(b"\0" + int(digits, 2).to_bytes(len(digits) // 8))
+    return zlib.compress(b"".join(rows))
+
+
+def png(values, bits, color_type, before=(), after=()):
+    """Any depth, which Pillow cannot write. `before` and `after` are chunks around the pixels."""
+    height, width = np.shape(values)[:2]
+    header = (b"IHDR", struct.pack(">IIBBBBB", width, height, bits, color_type, 0, 0, 0))
+    chunks = [header, *before, (b"IDAT", png_rows(values, bits)), *after, (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4) for kind, body in chunks
+    )
+
+
+def shown(path, mode="RGBA"):
+    """Each frame and its duration, as Pillow sees them."""
+    frames, durations = [], []
+    with Image.open(path) as image:
+        for index in range(getattr(image, "n_frames", 1)):
+            image.seek(index)
+            frames.append(np.asarray(image.convert(mode)))
+            durations.append(image.info.get("duration"))
+    return frames, durations
