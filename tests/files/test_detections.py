@@ -53,7 +53,7 @@ def test_other_fields_keep_their_spelling_and_order(read, unusual):
 
 def test_ids_of_any_type_are_told_apart_exactly(read):
     ids = [2**53, 2**53 + 1, "1", 1, 1.0, None, 1.5, 2**70, 2**70 + 1, None, math.nan, math.nan]
-    found = read([COCO | {"image_id": each, "category_id": each} for each in ids])
+    found = read([COCO | {"image_id": each, "category_id": each} for each in ids], [].append)
     assert found.images.tolist() == found.classes.tolist() == [0, 1, 2, 3, 3, 4, 5, 6, 7, 4, 8, 8]
 
 
@@ -96,6 +96,13 @@ def test_frames_that_were_not_grouped_get_a_warning(read):
     assert read([RECORD | {"frame": 1}] * 2).images.tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("twins", [("car", "Car"), ("car", "car\r"), ("caf\xe9", "cafe\u0301"), (1, "1")])
+def test_labels_that_differ_only_in_spelling_stay_apart_with_a_warning(read, twins):
+    warnings = []
+    assert read(TWO | {"labels": twins}, warnings.append).classes.tolist() == [0, 1]
+    assert [each.startswith('"labels" has both') for each in warnings] == [True]
+
+
 def test_infinite_scores_are_scores(read):
     assert read(TWO | {"scores": [math.inf, -math.inf]}).scores.tolist() == [math.inf, -math.inf]
 
@@ -125,6 +132,9 @@ MALFORMED = [
     ([COCO] * 5000 + [COCO | {"bbox": []}], 'record 5000 has "bbox": []'),
     ([COCO, COCO | {"category_id": [1]}], 'record 1 has "category_id": [1], not a number, a string or null'),
     ({"annotations": [without(COCO, "score")]}, 'has no scores: record 0 of "annotations"'),
+    ([TWO] * 700 + [TWO | {"boxes": [BOX, None]}], 'record 1 of image 700 has "boxes": null'),
+    ([TWO | {"labels": [1, 2]}, TWO], 'record 0 of image 1 has no "labels"'),
+    ('{"boxes": [[0, 0, 1, 1e400]], "scores": [1]}', 'record 0 has "boxes": [0, 0, 1, Infinity]'),
     ([[RECORD], [], [RECORD, {"box": BOX}]], 'record 1 of image 2 has no "score"'),
     (f"{json.dumps(RECORD)}\n\n{json.dumps(RECORD)}\r\n{{}}", 'record 2 (line 4) has no "box"'),
     (f"{json.dumps(TWO)}\n\n{json.dumps(TWO | {'scores': [1, 'x']})}",

@@ -115,7 +115,7 @@ class NmsTask:
             where = found.locate(int(np.isfinite(boxes).all(axis=1).argmin()))
             raise FileError(f"{where} has a coordinate too large for {precision}{cure}")
         if ((width == 0) | (height == 0)).any():
-            outcome.warn("some boxes are empty (no width or no height), so they overlap nothing and are kept")
+            outcome.warn("some boxes are empty (no width or no height), so nothing suppresses them")
         if ((width < 0) | (height < 0)).any():
             effect = "their corners were sorted" if self.rule.like == "tf" else "they overlap nothing"
             outcome.warn(

@@ -37,7 +37,7 @@ def draw_boxes(
     taken: list[_Area] = []
     for box, label, score in zip(corners, labels, scores, strict=False):
         font = _font(size, label.isascii())
-        text = f"{_legible(label, font)} {score}".strip()
+        text = f"{_legible(label, font)}{':' if label[-1:].isdigit() else ''} {score}".strip()
         width, height = int(draw.textlength(text, font)) + size // 2, size * 4 // 3
         if area := _free_area(box, width, height, canvas.size, taken):
             taken.append(area)

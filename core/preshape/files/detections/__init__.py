@@ -2,6 +2,7 @@
 
 from preshape.files.detections.document import LINE_EXTENSIONS
 from preshape.files.detections.layouts import BoxFormat
-from preshape.files.detections.reading import Detections, read_detections
+from preshape.files.detections.model import Detections
+from preshape.files.detections.reading import read_detections
 
 __all__ = ["LINE_EXTENSIONS", "BoxFormat", "Detections", "read_detections"]

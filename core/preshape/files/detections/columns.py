@@ -9,8 +9,9 @@ import math
 import operator
 import struct
 import sys
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from numpy.typing import NDArray
 
 from preshape.errors import FileError
 from preshape.files.detections.layouts import Layout
-from preshape.files.detections.tables import MISSING, Table
+from preshape.files.detections.tables import MISSING, Chunk, Table
 from preshape.files.detections.verbatim import quoted, undisguised
 
 _NUMBER_TYPES = {int, float}
+_FEW_BOXES = 1024
+_STRAY_ENDS = " \t\r\n\0."
 
 
 class Columns:
@@ -34,10 +37,11 @@ class Columns:
         box_keys = (*layout.box, layout.rotation) if layout else ()
         self.boxes = np.empty((self.size if box_keys else 0, 4))
         self._values: dict[str, list[Any]] = {}
+        self._distinct: dict[str, list[object]] = {}
         keys = tuple(dict.fromkeys(keys))
         wanted = tuple(dict.fromkeys((*keys, *(key.partition(".")[0] for key in box_keys if key))))
         start = 0
-        for count, chunk in itertools.chain.from_iterable(table.chunks(wanted) for table in tables):
+        for count, chunk in _merged_chunks(tables, wanted):
             if layout:  # at once, as their lists of floats would be most of the memory
                 self.boxes[start : start + count] = self._read_boxes(chunk, layout, start, count)
             for key in keys:
@@ -79,8 +83,21 @@ class Columns:
             pass
         else:
             if MISSING not in codes:
+                self._distinct[key] = list(codes)
                 return numbers
         raise self._fault(key, self.values(key), _is_id, "not a number, a string or null", advice)
+
+    def look_alikes(self, key: str) -> tuple[object, object] | None:
+        """Two values that `codes` told apart by spelling alone, such as "Car" and "car", or 1 and "1"."""
+        values = self._distinct.get(key, [])
+        if str not in map(type, values):
+            return None
+        seen: dict[str, object] = {}
+        for value in values:
+            plain = unicodedata.normalize("NFKC", str(value)).casefold().strip(_STRAY_ENDS)
+            if (other := seen.setdefault(plain, value)) is not value:
+                return other, value
+        return None
 
     def _read_boxes(
         self, chunk: dict[str, list[Any]], layout: Layout, start: int, count: int
@@ -116,6 +133,23 @@ class Columns:
         index, value = next(pair for pair in enumerate(values, start) if not is_good(pair[1]))
         found = f"no {quoted(key)}" if value is MISSING else f"{quoted(key)}: {quoted(value)}, {problem}"
         return FileError(f"{self.locate(index)} has {found}{advice and '; '}{advice}")
+
+
+def _merged_chunks(tables: Iterable[Table], keys: tuple[str, ...]) -> Iterator[Chunk]:
+    """Small chunks with the same keys are joined, as a video has a table for every frame."""
+    size, merged = 0, dict[str, list[Any]]()
+    for table in tables:
+        for count, chunk in table.chunks(keys):
+            if 0 < size < _FEW_BOXES and chunk.keys() == merged.keys():
+                size += count
+                for key, values in chunk.items():
+                    merged[key] += values
+                continue
+            if size:
+                yield size, merged
+            size, merged = count, chunk
+    if size:
+        yield size, merged
 
 
 def _column_of(chunk: dict[str, list[Any]], key: str, count: int) -> list[Any]:

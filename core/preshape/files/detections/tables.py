@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import Raw
@@ -121,8 +121,9 @@ class ParallelArrays:
         fields: dict[str, object] = dict(self.fields)
         for key, items in self.lists.items():
             if (key in self.own_keys or key in others) and len(items) == self.rows:
-                new = scores if key == score_key else {}
-                fields[key] = [new.get(row, items[row]) for row in rows]
+                fields[key] = [items[row] for row in rows]
+        if scores:
+            fields[score_key] = [scores.get(row, self.lists[score_key][row]) for row in rows]
         if (count_key := self.layout.count) is not None and count_key in self.fields:
             count = type(self._stated_count(count_key))(len(rows))  # TensorFlow's is a float
             fields[count_key] = [count] if count_key in self.lists else count
@@ -138,7 +139,8 @@ class ParallelArrays:
     def _column(self, key: str) -> list[Any]:
         values = parse(self.fields[key])
         if key in self.lists and len(values) == self.rows:
-            return list(values[: self.size])
+            del values[self.size :]
+            return cast(list[Any], values)
         is_boxed = key in self.lists and len(values) == 1  # torchvision's "image_id": [42]
         return [values[0] if is_boxed else values] * self.size
 

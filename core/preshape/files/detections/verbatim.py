@@ -1,8 +1,10 @@
 """JSON that is taken apart and put together unparsed, so that every value keeps its spelling."""
 
+import contextlib
+import gc
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -56,6 +58,18 @@ class Source:
         return _DISGUISED.sub(rb"\1", text) if self._disguised else text
 
 
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsed JSON holds no cycles, and looking for them among millions of new objects is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def is_list(raw: Raw) -> bool:
     return memoryview(raw)[0] == ord("[")
 
@@ -65,7 +79,10 @@ def is_object(raw: Raw) -> bool:
 
 
 def parse(raw: Raw) -> Any:
-    return parse_json_lines(bytes(raw))[0]
+    try:
+        return msgspec.json.decode(raw)
+    except msgspec.ValidationError:  # a number past float64, which Python reads as infinite
+        return parse_json_lines(bytes(raw))[0]
 
 
 def undisguised(value: object) -> object:
