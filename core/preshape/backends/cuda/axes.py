@@ -10,7 +10,7 @@ from preshape.backends.cuda.target import instructions as op
 from preshape.plans.tables import FILL, Selection
 
 NOWHERE = -(2**61)
-"""The offset of an element that is fill. It stays far below any real one when two offsets are added."""
+"""The offset of an element that is fill. Added to an address and another offset, it stays negative."""
 
 _FIELDS = 6
 
@@ -40,10 +40,10 @@ def tabulate(axes: Sequence[Axis]) -> NDArray[np.int64]:
     records: list[int] = []
     indices: list[NDArray[np.int64]] = []
     for done, (size, stride, selection) in enumerate(reversed(axes)):
-        head, start, length, tail = vars(selection or Selection.run(0, size)).values()
+        picks = selection or Selection.run(0, size)
         ahead = _FIELDS * (len(axes) - done) + sum(map(len, indices))
-        records += [size, stride, len(head), length, start, ahead]
-        indices += [head, tail]
+        records += [size, stride, len(picks.head), picks.length, picks.start, ahead]
+        indices += [picks.head, picks.tail]
     return np.concatenate([np.array(records, np.int64), *indices])
 
 
@@ -55,10 +55,10 @@ def skip_axes(table: int, count: int) -> int:
 @op.inlined
 def locate(position: int, table: int, rank: int) -> int:
     """The byte offset of the element at this flat position among `rank` axes, or `NOWHERE`."""
-    offset, is_fill = 0, False
-    for axis in range(rank):
-        record, at = skip_axes(table, axis), position
-        if axis < rank - 1:
+    offset, is_fill, record, last = 0, False, table, skip_axes(table, rank - 1)
+    while record <= last:
+        at = position
+        if record < last:
             size = op.load(record, np.int64)
             position = op.divide(at, size)
             at -= position * size
@@ -70,4 +70,5 @@ def locate(position: int, table: int, rank: int) -> int:
             index = op.load(record + 8 * entry, np.int64)
             is_fill |= index == FILL
         offset += index * op.load(record + 8, np.int64)
+        record = skip_axes(record, 1)
     return NOWHERE if is_fill else offset

@@ -65,10 +65,6 @@ def _kernel(source_kind: type, result_kind: type, windowed: bool) -> Callable[..
     size = np.dtype(result_kind).itemsize
 
     @op.inlined
-    def unchanged(value: Any) -> Any:
-        return value
-
-    @op.inlined
     def rounded(value: Any) -> Any:
         return op.cast(value, written_as)
 
@@ -84,7 +80,7 @@ def _kernel(source_kind: type, result_kind: type, windowed: bool) -> Callable[..
         return value
 
     # NumPy, too, computes float16 in float32.
-    widen = op.from_half if source_kind is np.float16 else unchanged
+    widen = op.from_half if source_kind is np.float16 else op.unchanged
     finish = op.to_half if result_kind is np.float16 else rounded
     apply = weigh if windowed else leave
 

@@ -42,10 +42,12 @@ class Gpu:
     def __init__(self, ordinal: int) -> None:
         device = _checked(driver.cuDeviceGet(ordinal))
         major, minor, has_pools = (
-            _checked(
-                driver.cuDeviceGetAttribute(driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device)
+            _checked(driver.cuDeviceGetAttribute(attribute, device))
+            for attribute in (
+                driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
             )
-            for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MEMORY_POOLS_SUPPORTED")
         )
         model = _checked(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
         memory = _checked(driver.cuDeviceTotalMem(device))

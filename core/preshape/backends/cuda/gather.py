@@ -22,7 +22,7 @@ from preshape.backends.cuda.arrays import (
     queued,
     upload_table,
 )
-from preshape.backends.cuda.axes import NOWHERE, Axis, locate, merged, skip_axes, tabulate
+from preshape.backends.cuda.axes import Axis, locate, merged, skip_axes, tabulate
 from preshape.backends.cuda.target import Gpu
 from preshape.backends.cuda.target import instructions as op
 from preshape.plans.tables import Selection
@@ -87,23 +87,24 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
     def find(column: int, layout: _Layout) -> int:
         return locate(min(max(column, 0), layout.columns - 1), layout.axes, layout.column_rank)
 
-    @op.inlined
-    def read(source: int, offset: int, column: int, fill: int) -> Any:
-        is_fill = fills and offset < NOWHERE // 2
-        return op.load(fill + (column * unit & _FILL_SIZE - 1) if is_fill else source + offset, kind)
+    def read_source(row: int, address: int, column: int, fill: int) -> Any:
+        return op.load(row + address, kind)
 
-    @op.inlined
-    def read_one(source: int, line: int, offsets: tuple[int, ...], column: int, fill: int) -> Any:
-        return read(source, op.load_shared(8 * line, np.int64) + offsets[0], column, fill)
+    def read_either(row: int, address: int, column: int, fill: int) -> Any:
+        return op.load(fill + (column * unit & _FILL_SIZE - 1) if row + address < 0 else row + address, kind)
 
-    @op.inlined
-    def read_packed(source: int, line: int, offsets: tuple[int, ...], column: int, fill: int) -> Any:
+    read = op.inlined(read_either if fills else read_source)
+
+    def read_one(line: int, addresses: tuple[int, ...], column: int, fill: int) -> Any:
+        return read(op.load_shared(8 * line, np.int64), addresses[0], column, fill)
+
+    def read_packed(line: int, addresses: tuple[int, ...], column: int, fill: int) -> Any:
         row, word = op.load_shared(8 * line, np.int64), 0
         for n in range(per_word):
-            word |= op.cast(read(source, row + offsets[n], column + n, fill), np.int64) << 8 * unit * n
+            word |= op.cast(read(row, addresses[n], column + n, fill), np.int64) << 8 * unit * n
         return word
 
-    read_word = read_one if per_word == 1 else read_packed
+    read_word = op.inlined(read_one if per_word == 1 else read_packed)
 
     def gather_kernel(source: int, result: int, layout: _Layout) -> None:
         row_axes, step = skip_axes(layout.axes, layout.column_rank), per_word * layout.columns * unit
@@ -124,31 +125,32 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
             column = left + cuda.threadIdx.x * per_word
             while column < min(left + THREADS * per_word, layout.columns):
                 target = result + (top * layout.columns + column) * unit
-                a = find(column, layout)
-                b = find(column + 1, layout) if per_word > 1 else a
-                c = find(column + 2, layout) if per_word > 2 else a
-                d = find(column + 3, layout) if per_word > 2 else a
-                if 0 <= column <= layout.columns - per_word:
-                    done = 0
-                    while done + 4 <= lines:  # four reads are in flight before the first write
-                        w0 = read_word(source, done, (a, b, c, d), column, layout.fill)
-                        w1 = read_word(source, done + 1, (a, b, c, d), column, layout.fill)
-                        w2 = read_word(source, done + 2, (a, b, c, d), column, layout.fill)
-                        w3 = read_word(source, done + 3, (a, b, c, d), column, layout.fill)
-                        op.store(target + done * step, w0, word_kind)
-                        op.store(target + (done + 1) * step, w1, word_kind)
-                        op.store(target + (done + 2) * step, w2, word_kind)
-                        op.store(target + (done + 3) * step, w3, word_kind)
-                        done += 4
-                    for rest in range(done, lines):
-                        w0 = read_word(source, rest, (a, b, c, d), column, layout.fill)
-                        op.store(target + rest * step, w0, word_kind)
-                elif per_word > 1:  # this word is shared with the row before or after
-                    for rest in range(lines):
-                        w0 = read_word(source, rest, (a, b, c, d), column, layout.fill)
-                        for n in range(max(-column, 0), min(layout.columns - column, per_word)):
-                            part = w0 >> 8 * unit * n & (1 << 8 * unit) - 1
-                            op.store(target + rest * step + n * unit, part, kind)
+                a = b = c = d = source + find(column, layout)
+                if per_word > 1:
+                    b = source + find(column + 1, layout)
+                if per_word > 2:
+                    c, d = source + find(column + 2, layout), source + find(column + 3, layout)
+                sources, done = (a, b, c, d), op.narrow(0)
+                # Four words are read before the first is written.
+                while done + 4 <= lines and 0 <= column <= layout.columns - per_word:
+                    w0 = read_word(done, sources, column, layout.fill)
+                    w1 = read_word(done + 1, sources, column, layout.fill)
+                    w2 = read_word(done + 2, sources, column, layout.fill)
+                    w3 = read_word(done + 3, sources, column, layout.fill)
+                    op.store(target, w0, word_kind)
+                    op.store(target + step, w1, word_kind)
+                    op.store(target + 2 * step, w2, word_kind)
+                    op.store(target + 3 * step, w3, word_kind)
+                    target, done = target + 4 * step, op.narrow(done + 4)
+                # The last rows, and words shared with the row before or after, go a unit at a time.
+                while done < lines:
+                    for n in range(per_word):
+                        if 0 <= column + n < layout.columns:
+                            value = read(
+                                op.load_shared(8 * done, np.int64), sources[n], column + n, layout.fill
+                            )
+                            op.store(target + n * unit, value, kind)
+                    target, done = target + step, op.narrow(done + 1)
                 column += cuda.blockDim.x * per_word
             cuda.syncthreads()
             tile += cuda.gridDim.x

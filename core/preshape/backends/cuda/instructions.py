@@ -1,7 +1,8 @@
 """What kernels need beyond plain Python, as the compiler sees it. `simulated_instructions` is its twin.
 
 Kernels address memory by the byte, which serves any strides and lets one kernel use several access widths.
-A `kind` is a NumPy scalar type. Integers are 64 bits wide unless `narrow` says otherwise.
+A `kind` is a NumPy scalar type. Integers are 64 bits wide unless `narrow` says otherwise. Inner loops use
+`while`, because `range` costs several instructions a turn.
 """
 
 from collections.abc import Callable
@@ -110,6 +111,11 @@ def narrow(_: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def unchanged(_: Any, value: Any) -> Any:
+    return value(value), lambda context, builder, signature, arguments: arguments[0]
+
+
+@_intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     return types.uint32(types.uint32), lambda context, builder, signature, arguments: builder.ctpop(
         *arguments
@@ -122,6 +128,10 @@ def cast(_: Any, value: Any, kind: Any) -> Any:
     result = kind.dtype
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if isinstance(value, types.Integer) and value.bitwidth < 32 and result == types.float32:
+            # Recent GPUs convert from 32 bits faster than from 16, which the compiler would pick.
+            widened = context.cast(builder, arguments[0], value, types.int32)
+            return _assembly(builder, "cvt.rn.f32.s32 $0, $1;", ir.FloatType(), widened)
         if not (isinstance(value, types.Float) and isinstance(result, types.Integer)):
             return context.cast(builder, arguments[0], value, result)
         # The instruction clamps to the range of the type that it names, and extends that to its register.

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
+from numpy.typing import NDArray
 
 from preshape.backends.cuda.arrays import WIDE, WIDE_SIZE, GpuArray, Operand, ceiling, queued, upload_table
 from preshape.backends.cuda.cast import kind_of
 from preshape.backends.cuda.target import Gpu
 from preshape.backends.cuda.target import instructions as op
-from preshape.backends.cuda.tiles import OUTPUTS, choose_tile
+from preshape.backends.cuda.tiles import choose_tile, patch
 from preshape.errors import LimitError
 from preshape.plans.tables import Y_AXIS, Pass, Resampling
 
-_MOST_CHANNELS = 2**24
-"""Positions within a tile are 32 bits wide."""
+# Positions within a tile, and within an output's taps, are 32 bits wide.
+_MOST_CHANNELS = _MOST_TAPS = 2**24
 
 
 class _Source(NamedTuple):
@@ -36,8 +37,8 @@ class _Source(NamedTuple):
 class _Filter(NamedTuple):
     size: int
     width: int
-    indices: int
-    weights: int
+    taps: int
+    """`width` records per output, of an index and a weight, each as wide as the weight."""
     counts: int
     bias: int
     shift: int
@@ -47,6 +48,7 @@ class _Filter(NamedTuple):
 class _Tiling(NamedTuple):
     height: int
     width: int
+    strip: int
     pitch: int
     down: int
     across: int
@@ -75,9 +77,9 @@ def resample(images: Operand, plan: Resampling) -> GpuArray:
             and (channel_stride == size or channels == 1)
             and source.memory.start % WIDE_SIZE == source.memory.stop % WIDE_SIZE == 0
         )
-        tile = _tile(plan, channels, size, y_stride % WIDE_SIZE if stages else None)
+        tile = choose_tile(plan, channels, size, y_stride % WIDE_SIZE if stages else None)
         down, across = ceiling(plan.y.size, tile.height), ceiling(plan.x.size, tile.width)
-        tiling = _Tiling(tile.height, tile.width, tile.pitch, down, across, count * down * across)
+        tiling = _Tiling(tile.height, tile.width, tile.strip, tile.pitch, down, across, count * down * across)
         y, x, arithmetic, _ = _prepare(queue.gpu, plan)
         queue.launch(
             _kernel(kind_of(images.dtype), *arithmetic, plan.first.axis == Y_AXIS, tile.shared > 0),
@@ -94,26 +96,32 @@ def resample(images: Operand, plan: Resampling) -> GpuArray:
         return result
 
 
-_tile = functools.lru_cache(128)(choose_tile)
-
-
 @functools.lru_cache(128)
 def _prepare(gpu: Gpu, plan: Resampling) -> tuple[_Filter, _Filter, tuple[_Arithmetic, ...], GpuArray]:
     """The filters along y and x, the arithmetic of the first and second pass, and the tables."""
-    parts = [table.tobytes() for step in (plan.y, plan.x) for table in step.taps]
+    if (taps := max(step.taps.index.shape[1] for step in (plan.y, plan.x))) > _MOST_TAPS:
+        raise LimitError(f"a filter of {taps:,} taps is past the GPU's limit of {_MOST_TAPS:,}")
+    parts = [table.tobytes() for step in (plan.y, plan.x) for table in (_records(step), step.taps.count)]
     parts = [part + bytes(-len(part) % WIDE_SIZE) for part in parts]
     tables = upload_table(gpu, np.frombuffer(b"".join(parts), np.uint8))
     starts = [tables.address + sum(map(len, parts[:n])) for n in range(len(parts))]
 
-    def located(step: Pass, indices: int, weights: int, counts: int) -> _Filter:
-        width = step.taps.index.shape[1]
-        return _Filter(step.size, width, indices, weights, counts, step.bias, step.shift, step.term_shift)
+    def located(step: Pass, taps: int, counts: int) -> _Filter:
+        return _Filter(
+            step.size, step.taps.index.shape[1], taps, counts, step.bias, step.shift, step.term_shift
+        )
 
     arithmetic = tuple(
         _Arithmetic(step.scheme, *map(kind_of, (step.taps.weights.dtype, step.scale.dtype, step.result)))
         for step in (plan.first, plan.second)
     )
-    return located(plan.y, *starts[:3]), located(plan.x, *starts[3:]), arithmetic, tables
+    return located(plan.y, *starts[:2]), located(plan.x, *starts[2:]), arithmetic, tables
+
+
+def _records(step: Pass) -> NDArray[Any]:
+    index, weights, _ = step.taps
+    whole = np.dtype(f"i{weights.itemsize}")
+    return np.stack([index.astype(whole), weights.view(whole)], axis=-1)
 
 
 def _scheme(arithmetic: _Arithmetic) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -142,10 +150,8 @@ def _scheme(arithmetic: _Arithmetic) -> tuple[Callable[..., Any], Callable[..., 
 
 
 @op.inlined
-def _span(step: _Filter, first: int, last: int) -> tuple[int, int]:
-    """The first input of these outputs, and how many they reach."""
-    start = op.load(step.indices + 4 * first * step.width, np.int32)
-    return start, op.load(step.indices + 4 * (last + 1) * step.width - 4, np.int32) - start + 1
+def _ahead(output: int, by: int, room: int) -> Any:
+    return op.narrow(output + min(op.narrow(by), room))
 
 
 @op.inlined
@@ -181,98 +187,113 @@ def _kernel(
     (add_inner, finish_inner), (add_outer, finish_outer) = _scheme(inner), _scheme(outer)
     real, result_kind = inner.total, outer.result
     real_size, result_size = np.dtype(real).itemsize, np.dtype(result_kind).itemsize
-    read = op.load_shared if staged else op.load
-    tall, wide = (1, OUTPUTS) if y_first else (OUTPUTS, 1)
+    # Shared memory has 32-bit addresses. One that wraps on the way is right again in the end.
+    read, place = (op.load_shared, op.narrow) if staged else (op.load, op.unchanged)
+    tall, wide = patch(y_first)
+
+    record, may_be_infinite = 2 * real_size, issubclass(kind, np.floating)
 
     @op.inlined
-    def index_of(step: _Filter, output: int, tap: int) -> Any:
-        return op.load(step.indices + 4 * (output * step.width + tap), np.int32)
+    def span(step: _Filter, first: int, last: int) -> tuple[int, int]:
+        """The first input of these outputs, and how many they reach."""
+        start = op.load(step.taps + record * first * step.width, np.int32)
+        return start, op.load(step.taps + record * ((last + 1) * step.width - 1), np.int32) - start + 1
 
     @op.inlined
-    def weight_of(step: _Filter, output: int, tap: int) -> Any:
-        return op.load(step.weights + real_size * (output * step.width + tap), real)
+    def taps_of(step: _Filter, output: int) -> int:
+        return step.taps + output * op.narrow(record * step.width)
 
     @op.inlined
-    def add_line(total: Any, value: Any, step: _Filter, output: int, tap: int) -> Any:
-        added = add_outer(total, value, weight_of(step, output, tap), tap, step)
-        # A zero weight is not enough, as infinity times zero is NaN.
-        return added if tap < op.load(step.counts + 4 * output, np.int32) else total
+    def add_line(total: Any, value: Any, step: _Filter, output: int, line: int, tap: int) -> Any:
+        added = add_outer(total, value, op.load(tap + real_size, real), line, step)
+        # Past the count a zero weight is enough, except that infinity times zero is NaN.
+        return total if may_be_infinite and line >= op.load(step.counts + 4 * output, np.int32) else added
+
+    @op.inlined
+    def totals(
+        base: int, first: _Filter, second: _Filter, at: int, outputs: Any, strides: Any, scale: Any
+    ) -> tuple[Any, ...]:
+        """The second pass's totals for four `outputs`, at output `at` of the first pass."""
+        n0, n1, n2, n3 = outputs
+        p0, p1, p2, p3 = taps_of(second, n0), taps_of(second, n1), taps_of(second, n2), taps_of(second, n3)
+        t0 = t1 = t2 = t3 = op.cast(op.narrow(second.bias), real)
+        zero, count = op.cast(op.narrow(first.bias), real), op.load(first.counts + 4 * at, np.int32)
+        line, first_tap = op.narrow(0), taps_of(first, at)
+        while line < op.narrow(second.width):
+            a0 = place(base + op.load(p0, np.int32) * strides[1])
+            a1 = place(base + op.load(p1, np.int32) * strides[1])
+            a2 = place(base + op.load(p2, np.int32) * strides[1])
+            a3 = place(base + op.load(p3, np.int32) * strides[1])
+            s0 = s1 = s2 = s3 = zero
+            tap, p = op.narrow(0), first_tap
+            while tap < count:
+                offset, weight = place(op.load(p, np.int32) * strides[0]), op.load(p + real_size, real)
+                s0 = add_inner(s0, read(a0 + offset, kind), weight, tap, first)
+                s1 = add_inner(s1, read(a1 + offset, kind), weight, tap, first)
+                s2 = add_inner(s2, read(a2 + offset, kind), weight, tap, first)
+                s3 = add_inner(s3, read(a3 + offset, kind), weight, tap, first)
+                tap, p = op.narrow(tap + 1), p + record
+            t0 = add_line(t0, finish_inner(s0, first, scale), second, n0, line, p0)
+            t1 = add_line(t1, finish_inner(s1, first, scale), second, n1, line, p1)
+            t2 = add_line(t2, finish_inner(s2, first, scale), second, n2, line, p2)
+            t3 = add_line(t3, finish_inner(s3, first, scale), second, n3, line, p3)
+            line, p0, p1, p2, p3 = op.narrow(line + 1), p0 + record, p1 + record, p2 + record, p3 + record
+        return t0, t1, t2, t3
 
     def resample_kernel(
-        source: _Source,
-        result: int,
-        y: _Filter,
-        x: _Filter,
-        first_scale: Any,
-        second_scale: Any,
-        tiling: _Tiling,
+        source: _Source, result: int, y: _Filter, x: _Filter, inner_scale: Any, scale: Any, tiling: _Tiling
     ) -> None:
         first, second = (y, x) if y_first else (x, y)
-        channels, y_stride = op.narrow(source.channels), tiling.pitch if staged else source.y_stride
-        first_stride, second_stride = (y_stride, source.x_stride) if y_first else (source.x_stride, y_stride)
+        channels, strip = op.narrow(source.channels), op.narrow(tiling.strip)
+        y_stride, x_stride = place(tiling.pitch if staged else source.y_stride), place(source.x_stride)
+        strides = (y_stride, x_stride) if y_first else (x_stride, y_stride)
+        row_size = x.size * channels * result_size
+        step = channels * result_size if y_first else row_size
         tile = op.cast(cuda.blockIdx.x, np.int64)
         while tile < tiling.tiles:
             band = op.divide(tile, tiling.across)
             image = op.divide(band, tiling.down)
-            top, left = (
-                (band - image * tiling.down) * tiling.height,
-                (tile - band * tiling.across) * tiling.width,
-            )
-            bottom, right = min(top + tiling.height, y.size) - 1, min(left + tiling.width, x.size) - 1
+            top = op.narrow((band - image * tiling.down) * tiling.height)
+            left = op.narrow((tile - band * tiling.across) * tiling.width)
+            bottom = op.narrow(min(top + tiling.height, y.size) - 1)
+            right = op.narrow(min(left + tiling.width, x.size) - 1)
             origin = source.address + image * source.image_stride
             if staged:
-                (row, rows), (column, columns) = _span(y, top, bottom), _span(x, left, right)
-                start, length = (
-                    origin + row * source.y_stride + column * source.x_stride,
-                    columns * source.x_stride,
+                (row, rows), (column, columns) = span(y, top, bottom), span(x, left, right)
+                start = origin + row * source.y_stride + column * x_stride
+                _stage(
+                    start,
+                    rows,
+                    columns * x_stride,
+                    source.y_stride,
+                    y_stride,
+                    cuda.threadIdx.x,
+                    cuda.blockDim.x,
                 )
-                _stage(start, rows, length, source.y_stride, tiling.pitch, cuda.threadIdx.x, cuda.blockDim.x)
-                origin = (start & WIDE_SIZE - 1) - row * tiling.pitch - column * source.x_stride
+                origin = (start & WIDE_SIZE - 1) - row * y_stride - column * x_stride
                 cuda.syncthreads()
 
             per_row = op.narrow((op.divide(right - left, wide) + 1) * channels)
-            items, item = (
-                op.narrow((op.divide(bottom - top, tall) + 1) * per_row),
-                op.narrow(cuda.threadIdx.x),
-            )
+            items = op.narrow((op.divide(op.narrow(bottom - top), strip) + 1) * per_row)
+            item = op.narrow(cuda.threadIdx.x)
             while item < items:
                 down = op.divide(item, per_row)
                 element = op.narrow(item - down * per_row)
                 across = op.divide(element, channels)
-                channel = element - across * channels
-                i, j = op.narrow(top + down * tall), op.narrow(left + across * wide)
-                # Past the tile's edge a thread repeats its last output, which needs no branch.
-                at, n0, last = (i, j, op.narrow(right)) if y_first else (j, i, op.narrow(bottom))
-                n1 = op.narrow(n0 + (n0 < last))
-                n2 = op.narrow(n1 + (n1 < last))
-                n3 = op.narrow(n2 + (n2 < last))
-                base, count = (
-                    origin + channel * source.channel_stride,
-                    op.load(first.counts + 4 * at, np.int32),
-                )
-                t0 = t1 = t2 = t3 = op.cast(second.bias, real)
-                for line in range(op.narrow(second.width)):
-                    a0 = base + index_of(second, n0, line) * second_stride
-                    a1 = base + index_of(second, n1, line) * second_stride
-                    a2 = base + index_of(second, n2, line) * second_stride
-                    a3 = base + index_of(second, n3, line) * second_stride
-                    s0 = s1 = s2 = s3 = op.cast(first.bias, real)
-                    for tap in range(count):
-                        offset, weight = index_of(first, at, tap) * first_stride, weight_of(first, at, tap)
-                        s0 = add_inner(s0, read(a0 + offset, kind), weight, tap, first)
-                        s1 = add_inner(s1, read(a1 + offset, kind), weight, tap, first)
-                        s2 = add_inner(s2, read(a2 + offset, kind), weight, tap, first)
-                        s3 = add_inner(s3, read(a3 + offset, kind), weight, tap, first)
-                    t0 = add_line(t0, finish_inner(s0, first, first_scale), second, n0, line)
-                    t1 = add_line(t1, finish_inner(s1, first, first_scale), second, n1, line)
-                    t2 = add_line(t2, finish_inner(s2, first, first_scale), second, n2, line)
-                    t3 = add_line(t3, finish_inner(s3, first, first_scale), second, n3, line)
-                target = result + (((image * y.size + i) * x.size + j) * channels + channel) * result_size
-                step = (1 if y_first else x.size) * channels * result_size
-                op.store(target, finish_outer(t0, second, second_scale), result_kind)
-                op.store(target + (n1 - n0) * step, finish_outer(t1, second, second_scale), result_kind)
-                op.store(target + (n2 - n0) * step, finish_outer(t2, second, second_scale), result_kind)
-                op.store(target + (n3 - n0) * step, finish_outer(t3, second, second_scale), result_kind)
+                channel, j = op.narrow(element - across * channels), op.narrow(left + across * wide)
+                i, base = op.narrow(top + down * strip), place(origin + channel * source.channel_stride)
+                target = result + (image * y.size + i) * row_size + (j * channels + channel) * result_size
+                remaining = op.narrow(min(strip, bottom + 1 - i))
+                while remaining > 0:
+                    at, n, room = (i, j, op.narrow(right - j)) if y_first else (j, i, op.narrow(bottom - i))
+                    # Past the tile's edge a thread repeats its last output, and does not write it.
+                    outputs = n, _ahead(n, 1, room), _ahead(n, 2, room), _ahead(n, 3, room)
+                    found = totals(base, first, second, at, outputs, strides, inner_scale)
+                    for k in range(4):
+                        if k <= room:
+                            op.store(target + k * step, finish_outer(found[k], second, scale), result_kind)
+                    i, remaining = op.narrow(i + tall), op.narrow(remaining - tall)
+                    target += tall * row_size
                 item = op.narrow(item + cuda.blockDim.x)
             if staged:
                 cuda.syncthreads()

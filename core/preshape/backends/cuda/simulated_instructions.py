@@ -72,6 +72,10 @@ def narrow(value: int) -> int:
     return int(np.int32(value))
 
 
+def unchanged(value: Any) -> Any:
+    return value
+
+
 def count_bits(word: int) -> int:
     return word.bit_count()
 

@@ -205,14 +205,15 @@ def _compare_kernel(real: Any, label: Any) -> Callable[..., None]:
             else:
                 boxes, groups, first, stop = work.kept_boxes, work.kept_groups, (word - words) * _WORD, kept
             box, group = read_box(work.boxes + box_size * (start + own)), read_group(work.groups, start + own)
-            bits = 0
-            for bit in range(op.narrow(min(stop - first, _WORD))):
+            bits, bit, rivals = 0, op.narrow(0), op.narrow(min(stop - first, _WORD))
+            while bit < rivals:
                 other = read_group(groups, first + bit)
                 together = other == group or (other != other and group != group)  # NaN is one class
                 if together and suppresses(
                     read_box(boxes + box_size * (first + bit)), box, threshold, over_smaller
                 ):
                     bits |= 1 << bit
+                bit = op.narrow(bit + 1)
             if word < words:
                 op.store(work.mask + 4 * (word * tile + own), bits, np.uint32)
             elif bits:
@@ -245,9 +246,9 @@ def _sweep_kernel(real: Any, label: Any) -> Callable[..., None]:
 
         found = 0
         for word in range(words):
-            first, survivors = word * _WORD, 0
+            first, survivors = word * _WORD, op.cast(0, np.uint32)
             for bit in range(_WORD):  # every thread works this out, which saves a barrier
-                wanted = survivors | 1 << bit
+                wanted = op.cast(survivors | 1 << bit, np.uint32)
                 if not op.load_shared(4 * (first + bit), np.uint32) & wanted:
                     survivors = wanted
             own = first + thread

@@ -1,53 +1,73 @@
 """How a resampling's output is cut into the tiles that blocks work on."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from preshape.backends.cuda.arrays import THREADS, WIDE_SIZE
-from preshape.plans.tables import Pass, Resampling
-
-OUTPUTS = 4
-"""A thread computes this many neighbours along the second pass, which share the taps of the first."""
+from preshape.backends.cuda.arrays import THREADS, WIDE_SIZE, ceiling
+from preshape.plans.tables import Y_AXIS, Pass, Resampling
 
 # Small enough that several blocks share a multiprocessor, so that some load while others compute.
 _MOST_SHARED = 24 * 1024
-_ROW_ELEMENTS = (384, 256, 192, 128, 96, 64, 32)
-_ROWS = (64, 32, 16, 8, 4)
-_LEAST_WORK = 16 * OUTPUTS
+_THREADS_ACROSS = (THREADS, THREADS // 2, THREADS // 4, THREADS // 8)
+_HEIGHTS = (64, 48, 32, 24, 16, 12, 8, 4)
+_DIRECT_HEIGHT = 8
+_LEAST_OUTPUTS = 128
 
 
 class Tile(NamedTuple):
     height: int
     width: int
-    pitch: int = 0
-    """The bytes between rows in shared memory; 0 where the tile reads the source directly."""
-    shared: int = 0
+    strip: int
+    """The rows that one thread walks down."""
+    pitch: int
+    """The bytes between rows in shared memory."""
+    shared: int
+    """The bytes of shared memory; 0 where the tile reads the source directly."""
 
 
+def patch(y_first: bool) -> tuple[int, int]:
+    """The (height, width) of the outputs that a thread computes at once. They share the first pass's taps."""
+    return (1, 4) if y_first else (4, 1)
+
+
+@functools.lru_cache(128)
 def choose_tile(plan: Resampling, channels: int, itemsize: int, row_stride: int | None) -> Tile:
     """The largest tile whose source fits in shared memory. `row_stride` is None if rows cannot be staged."""
-    height, width = plan.y.size, plan.x.size
-    direct = Tile(min(4 * OUTPUTS, height), min(max(THREADS // channels, 1), width))
+    tall, wide = patch(plan.first.axis == Y_AXIS)
+    widths = [min(max(n // channels, 1) * wide, plan.x.size) for n in _THREADS_ACROSS]
+    heights = [min(n, plan.y.size) for n in _HEIGHTS]
+
+    def tile(height: int, width: int, pitch: int = 0, shared: int = 0) -> Tile:
+        strips = max(THREADS // (ceiling(width, wide) * channels), 1)
+        return Tile(height, width, ceiling(height, strips * tall) * tall, pitch, shared)
+
+    direct = tile(min(_DIRECT_HEIGHT, plan.y.size), widths[0])
     if row_stride is None:
         return direct
-    heights = {min(n, height) for n in _ROWS}
-    widths = {min(max(n // channels, 1), width) for n in _ROW_ELEMENTS}
     fitting = []
-    for (rows, rows_read), (columns, columns_read) in itertools.product(
-        [(n, _widest_span(plan.y, n)) for n in heights], [(n, _widest_span(plan.x, n)) for n in widths]
+    for (height, rows), (width, columns) in itertools.product(
+        _widest_spans(plan.y, heights), _widest_spans(plan.x, widths)
     ):
         # Rows are copied in aligned pieces, which overhang at both ends and keep their alignment.
-        pitch = columns_read * channels * itemsize + 2 * WIDE_SIZE
+        pitch = columns * channels * itemsize + 2 * WIDE_SIZE
         pitch += (row_stride - pitch) % WIDE_SIZE
-        enough = rows * columns * channels >= min(_LEAST_WORK, height * width * channels)
-        if rows_read * pitch <= _MOST_SHARED and enough:
-            fitting.append(Tile(rows, columns, pitch, rows_read * pitch))
-    return max(fitting, key=lambda tile: (tile.height * tile.width, tile.width), default=direct)
+        is_worth_it = height * width * channels >= _LEAST_OUTPUTS or (height, width) == (
+            heights[0],
+            widths[0],
+        )
+        if rows * pitch <= _MOST_SHARED and is_worth_it:
+            fitting.append(tile(height, width, pitch, rows * pitch))
+    return max(fitting, key=lambda each: (each.height * each.width, each.width), default=direct)
 
 
-def _widest_span(step: Pass, outputs: int) -> int:
-    first = np.arange(0, step.size, outputs)
-    last = np.minimum(first + outputs, step.size) - 1
-    return int((step.taps.index[last, -1] - step.taps.index[first, 0]).max()) + 1
+def _widest_spans(step: Pass, lengths: list[int]) -> list[tuple[int, int]]:
+    """Each length, with the most inputs that a tile of so many outputs reaches."""
+    spans = []
+    for length in dict.fromkeys(lengths):
+        first = np.arange(0, step.size, length)
+        last = np.minimum(first + length, step.size) - 1
+        spans.append((length, int((step.taps.index[last, -1] - step.taps.index[first, 0]).max()) + 1))
+    return spans
