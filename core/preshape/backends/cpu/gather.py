@@ -14,7 +14,7 @@ from preshape.backends.cpu.spread import spread
 from preshape.backends.host import write_fill
 from preshape.plans.tables import Selection
 
-_WIDEST_MOVE = 32
+_WIDEST_MOVE = 16
 
 
 def gather(
@@ -55,7 +55,7 @@ def _launcher(
         across.length * pixel,
         tail,
     )
-    kernel = _kernel(min(1 << (pixel - 1).bit_length(), _WIDEST_MOVE))
+    kernel = _kernel(pixel if pixel <= _WIDEST_MOVE else 0)
     units = math.prod(result_shape[:last])
 
     def launch(array: NDArray[Any]) -> NDArray[Any]:
@@ -69,19 +69,16 @@ def _launcher(
 
 @inlined
 def _take(
-    move: int, source: Input, row: int, row_size: int, offsets: Input, pixel: int, result: Buffer, to: int
+    pixel: int, move: int, source: Input, row: int, row_size: int, offsets: Input, result: Buffer, to: int
 ) -> int:
-    """Append the pixels at `offsets` in a row. One move, rounded up to a power of two, carries a pixel."""
+    """Append the pixels at `offsets` in a row, each by one move of `move` bytes where that is safe."""
     done = 0
     # A move that is wider than its pixel must not pass the end of the source, nor of this part of the result.
     if pixel <= move and row + row_size + move - pixel <= len(source):
-        while done + 4 < len(offsets):
-            for step in range(4):
+        while done + 8 < len(offsets):
+            for step in range(8):
                 store(result, to + step * pixel, load(source, row + at(offsets, done + step), move))
-            done, to = done + 4, to + 4 * pixel
-        while done + (pixel < move) < len(offsets):
-            store(result, to, load(source, row + at(offsets, done), move))
-            done, to = done + 1, to + pixel
+            done, to = done + 8, to + 8 * pixel
     while done < len(offsets):
         copy(result, to, source, row + at(offsets, done), pixel)
         done, to = done + 1, to + pixel
@@ -89,11 +86,15 @@ def _take(
 
 
 @functools.cache
-def _kernel(move: int) -> Kernel:
+def _kernel(fixed_pixel: int) -> Kernel:
+    """A small pixel's size is compiled in; 0 stands for any size."""
+    move = 1 << max(fixed_pixel - 1, 0).bit_length()
+
     def gather_rows(
         source: Input, result: Buffer, start: int, stop: int, rows: Input, batch_stride: int, row_size: int,
-        pixel: int, head: Input, run_start: int, run_size: int, tail: Input,
+        any_pixel: int, head: Input, run_start: int, run_size: int, tail: Input,
     ) -> None:  # fmt: skip
+        pixel = fixed_pixel or any_pixel
         result_row = (len(head) + len(tail)) * pixel + run_size
         base, position, previous = start // len(rows) * batch_stride, start % len(rows), -1
         for unit in range(start, stop):
@@ -101,11 +102,12 @@ def _kernel(move: int) -> Kernel:
             if row == previous:
                 copy(result, to, result, to - result_row, result_row)
             else:
-                to = _take(move, source, row, row_size, head, pixel, result, to)
-                copy(result, to, source, row + run_start, run_size)
-                _take(move, source, row, row_size, tail, pixel, result, to + run_size)
+                to = _take(pixel, move, source, row, row_size, head, result, to)
+                if run_size:
+                    copy(result, to, source, row + run_start, run_size)
+                _take(pixel, move, source, row, row_size, tail, result, to + run_size)
             position, previous = position + 1, row
             if position == len(rows):
                 base, position = base + batch_stride, 0
 
-    return Kernel(gather_rows, move)
+    return Kernel(gather_rows, fixed_pixel)

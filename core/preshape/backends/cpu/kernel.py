@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import pickle
 import threading
 import zlib
 from collections.abc import Callable, Hashable
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Input = Annotated[NDArray[Any], "read-only"]
@@ -60,14 +62,26 @@ class Kernel:
         function.__qualname__ = f"{original.__name__}_{zlib.crc32(identity.encode()):08x}"
         dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
         with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process instead
-            dispatcher.enable_caching()
-        try:
-            dispatcher.compile(signature)
-        except OSError:  # a full disk stops the cache from being saved, not the kernel from running
-            if not dispatcher.signatures:
-                raise
+            dispatcher._cache = _Cache(function)
+        dispatcher.compile(signature)
         dispatcher.disable_compile()
         return cast(Callable[..., Any], dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, quicker to load, and never the reason that a kernel does not run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba first imports its whole library of NumPy functions, and SciPy. That doubles its start-up, and
+        # compiled kernels call none of it.
+        try:
+            return self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
 
 
 @functools.cache

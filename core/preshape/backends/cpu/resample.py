@@ -26,7 +26,8 @@ from preshape.backends.cpu.memory import (
     store_first,
 )
 from preshape.backends.cpu.spread import spread
-from preshape.backends.cpu.vector import cast_like, splat
+from preshape.backends.cpu.vector import cast_like, leading_lanes, splat
+from preshape.backends.cpu.whole_ratio import whole_ratio_launcher
 from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, box_taps
 
 _SUM, _LERP, _FIXED, _FIXED_SHIFTING_TERMS = range(4)
@@ -48,7 +49,7 @@ def resample(images: NDArray[Any], plan: Resampling) -> NDArray[Any]:
 def _launchers(plan: Resampling, shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[Launcher]:
     x, y = plan.x, plan.y
     if plan.first is x:
-        return [_launcher(x, y, shape, dtype)]
+        return [whole_ratio_launcher(plan, shape, dtype) or _launcher(x, y, shape, dtype)]
     _, width, channels = shape
     return [
         _launcher(_identity(y, X_AXIS, width, dtype), y, shape, dtype),
@@ -87,26 +88,24 @@ def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
         *((x_columns * BAND).ravel(), *_filter(x)),
         *(y_rows.ravel(), (y_rows % ring_rows * pitch).ravel(), *_filter(y)),
     )
+    buffers = (
+        ((widest + BLOCK_BYTES) * BAND + _CACHE_LINE, dtype),
+        ((tile * channels + BLOCK_BYTES) * BAND + _CACHE_LINE, x.result),
+        (ring_rows * pitch + _CACHE_LINE, x.result),
+        *[(BAND, np.dtype(np.int64))] * 2,
+    )
 
     def launch(images: NDArray[Any]) -> NDArray[Any]:
         result = np.empty((len(images), y.size, x.size, channels), y.result)
 
         def run(start: int, stop: int) -> None:
-            columns = _aligned((widest + BLOCK_BYTES) * BAND, dtype)
-            filtered = _aligned((tile * channels + BLOCK_BYTES) * BAND, x.result)
-            scratch = columns, filtered, _aligned(ring_rows * pitch, x.result), *np.empty((2, BAND), np.int64)
+            scratch = [np.empty(*each) for each in buffers]
             kernel(images.ravel(), result.ravel(), start, stop, *scratch, *tables)
 
         spread(run, len(images) * y.size, images.nbytes * len(rows) // height + result.nbytes)
         return result
 
     return launch
-
-
-def _aligned(size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A buffer that starts on a cache line, so that no vector straddles two."""
-    room = np.empty(size + _CACHE_LINE, dtype)
-    return room[-room.ctypes.data % _CACHE_LINE // dtype.itemsize :]
 
 
 def _scheme(step: Pass) -> int:
@@ -125,6 +124,12 @@ def _filter(step: Pass) -> tuple[Any, ...]:
         weights.shape[1],
         (step.scale, weights.dtype.type(step.bias), step.shift, step.term_shift),
     )
+
+
+@inlined
+def _aligned(buffer: Buffer) -> Buffer:
+    """Start on a cache line, so that no vector straddles two."""
+    return buffer[-np.int64(buffer.ctypes.data) % _CACHE_LINE // buffer.itemsize :]
 
 
 @inlined
@@ -165,7 +170,9 @@ def _combine(
 def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) -> Kernel:
     """`group` channels are filtered together along x."""
     source_type, weight_type, ring_type = dtypes[:3]
-    x_lanes, y_lanes = group * BAND, 256 // weight_type.itemsize
+    # LLVM splits a vector of 48 into scalars when it crosses a loop, but drops the unused part of one of 64.
+    used_lanes, x_lanes = group * BAND, (4 if group == 3 else group) * BAND
+    y_lanes = 256 // weight_type.itemsize
     source_block, ring_block = BLOCK_BYTES // source_type.itemsize, BLOCK_BYTES // ring_type.itemsize
 
     def resample_rows(
@@ -175,6 +182,7 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
         x_starts: Input, x_weights: Input, x_count: Input, x_taps: int, x_rounding: Any,
         y_rows: Input, y_starts: Input, y_weights: Input, y_count: Input, y_taps: int, y_rounding: Any,
     ) -> None:  # fmt: skip
+        columns, filtered, ring = _aligned(columns), _aligned(filtered), _aligned(ring)
         height, width = len(y_count), len(x_count)
         row_size = width * channels
         image, y = start // height, start % height
@@ -212,7 +220,7 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
                                 at(x_count, x),
                                 x_rounding,
                             )
-                            store(filtered, to, cast_like(across, filtered))
+                            store(filtered, to, leading_lanes(cast_like(across, filtered), used_lanes, x_lanes))
                             to += channels * BAND
                         channel += group
 

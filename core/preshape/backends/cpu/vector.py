@@ -161,11 +161,10 @@ least_lane, greatest_lane = _across("<"), _across(">")
 
 
 @intrinsic
-def every_nth(_: Any, vector: Vector, first: Any, ratio: Any, width: Any) -> Typed:
-    """Of each `ratio` pixels of `width` lanes, the one at position `first`."""
-    size, period = width.literal_value, width.literal_value * ratio.literal_value
-    picks = [lane for lane in range(vector.lanes) if lane % period // size == first.literal_value]
-    signature = Vector(vector.dtype, len(picks))(vector, first, ratio, width)
+def leading_lanes(_: Any, vector: Vector, count: Any, period: Any) -> Typed:
+    """The first `count` of every `period` lanes."""
+    picks = [lane for lane in range(vector.lanes) if lane % period.literal_value < count.literal_value]
+    signature = Vector(vector.dtype, len(picks))(vector, count, period)
     return signature, lambda context, builder, _, args: shuffled(builder, args[0], args[0], picks)
 
 
