@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import sys
@@ -59,6 +60,11 @@ def print_json(record: Mapping[str, object]) -> None:
     print_result(json.dumps(record))
 
 
+def finite(number: float) -> float | None:
+    """JSON has no infinity."""
+    return number if number < math.inf else None
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -109,25 +115,27 @@ class Reporter:
             say(level, message, path)
 
     def summarise(self, passed_over: Counter[str], unfinished: int = 0) -> None:
-        for (level, message), count in self._messages.items():
-            repeats = f" ({counted(count, 'file')})" if count > 1 else ""
-            say(level, message + repeats, self._first_paths[level, message])
         last, alone = self._last, self.statuses.total() == 1 and not (passed_over or unfinished)
         if self._quiet or (alone and last and last.status == "failed"):
-            return
-        if alone and last and last.status == "ok" and not self._dry_run:
+            summary = ""
+        elif alone and last and last.status == "ok" and not self._dry_run:
             summary = _describe_result(last)
         else:
             parts = [f"{counted(self.statuses['ok'], 'file')} {'to write' if self._dry_run else 'written'}"]
-            others = {each: self.statuses[each] for each in ("skipped", "failed")} | {
-                "unfinished": unfinished
-            }
+            others = {each: self.statuses[each] for each in ("skipped", "failed")}
             parts += [f"{count:,} {what}" for what, count in others.items() if count]
             summary = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
             if passed_over:
                 summary += f"; passed over {describe_passed_over(passed_over)}"
             if unfinished:
-                summary += "; --skip-existing resumes the run"
+                summary += f"; {unfinished:,} unfinished, which --skip-existing resumes"
+        self.conclude(summary)
+
+    def conclude(self, summary: str) -> None:
+        """The messages that were held back, then the last line."""
+        for (level, message), count in self._messages.items():
+            repeats = f" ({counted(count, 'file')})" if count > 1 else ""
+            say(level, message + repeats, self._first_paths[level, message])
         if summary:
             _print_message(printable(summary))
 

@@ -1,40 +1,56 @@
-"""Run jobs on this machine's threads. Codecs and kernels release the GIL, so threads fill the cores."""
+"""Work on this machine's threads. Codecs and kernels release the GIL, so threads fill the cores."""
 
 import contextlib
+import functools
 import queue
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from preshape.batch.jobs import Job, Outcome, Task, attempt
 
-_WAITING_OUTCOMES = 1024
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WAITING_RESULTS = 1024
+
+
+def run_on_threads(
+    task: Task, jobs: Sequence[Job], workers: int
+) -> contextlib.AbstractContextManager[Iterator[Outcome]]:
+    """Give an outcome per job, as each finishes."""
+    return map_on_threads(functools.partial(attempt, task), jobs, workers)
 
 
 @contextlib.contextmanager
-def run_on_threads(task: Task, jobs: Sequence[Job], workers: int) -> Iterator[Iterator[Outcome]]:
-    """Give an outcome per job, as each finishes."""
-    remaining = iter(jobs)
-    finished: queue.Queue[Outcome | BaseException] = queue.Queue(_WAITING_OUTCOMES)
+def map_on_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int, *, ordered: bool = False
+) -> Iterator[Iterator[Result]]:
+    """Give a result per item. Leaving the block starts no further item, and waits for none."""
+    positions = iter(range(len(items)))
+    finished: queue.Queue[tuple[int, Result] | BaseException] = queue.Queue(_WAITING_RESULTS)
     stopped = threading.Event()
 
     def work() -> None:
         try:
-            while not stopped.is_set() and (job := next(remaining, None)):
-                finished.put(attempt(task, job))
+            while not stopped.is_set() and (position := next(positions, None)) is not None:
+                finished.put((position, function(items[position])))
         except BaseException as error:
             finished.put(error)
 
-    def collect() -> Iterator[Outcome]:
-        for _ in jobs:
-            result = finished.get()
-            if isinstance(result, BaseException):
-                raise result
-            yield result
+    def collect() -> Iterator[Result]:
+        early: dict[int, Result] = {}
+        for turn in range(len(items)):
+            while turn not in early:
+                if isinstance(arrival := finished.get(), BaseException):
+                    raise arrival
+                early[arrival[0] if ordered else turn] = arrival[1]
+            yield early.pop(turn)
 
-    # Daemons, and never the main thread: Ctrl-C must not wait for a long call into a codec.
-    for _ in range(min(workers, len(jobs))):
-        threading.Thread(target=work, daemon=True).start()
     try:
+        # Daemons, and never the main thread: Ctrl-C must not wait for a long call into a codec.
+        for _ in range(min(workers, len(items))):
+            threading.Thread(target=work, daemon=True).start()
         yield collect()
     finally:
         stopped.set()

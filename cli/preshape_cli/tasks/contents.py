@@ -1,0 +1,26 @@
+"""What a file holds, for the commands that take any kind."""
+
+from typing import Literal
+
+from preshape.batch.discovery import extension_of
+from preshape.batch.jobs import STANDARD_INPUT
+from preshape.files.array import is_array_file
+from preshape.files.audio import AUDIO_EXTENSIONS, is_audio_file
+from preshape.files.detections import LINE_EXTENSIONS
+from preshape.files.picture import READ_EXTENSIONS, is_picture
+
+Kind = Literal["picture", "array", "audio", "JSON", "other"]
+
+
+def kind_of(path: str) -> Kind:
+    """By content. Failing that by name, so that a damaged file fails as what it claims to be."""
+    extension = extension_of(path)
+    if path == STANDARD_INPUT or extension in ("json", *LINE_EXTENSIONS):
+        return "JSON"
+    if is_array_file(path):
+        return "array"
+    if is_picture(path):
+        return "picture"
+    if extension in AUDIO_EXTENSIONS or is_audio_file(path):
+        return "audio"
+    return "array" if extension == "npy" else "picture" if extension in READ_EXTENSIONS else "other"
