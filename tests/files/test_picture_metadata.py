@@ -176,6 +176,14 @@ def test_text_survives_in_its_own_format():
     assert Image.open("other.png").text == {}
 
 
+def test_iptc_captions_survive_and_photoshops_thumbnail_does_not():
+    resources = b"Photoshop 3.0\0" + b"8BIM\4\x0c\0\0\0\0\0\2xx" + b"8BIM\4\4\0\0\0\0\0\x08\x1c\2\x78\0\3cat"
+    segment = b"\xff\xed" + (len(resources) + 2).to_bytes(2) + resources
+    Image.fromarray(photo()).save("in.jpg", extra=segment)
+    halve("in.jpg", "out.jpg")
+    assert Image.open("out.jpg").info["photoshop"] == {0x0404: b"\x1c\2\x78\0\3cat"}
+
+
 def test_tiff_tags_that_describe_the_old_pixels_are_dropped():
     tifffile.imwrite("in.tif", noise(8, 8), extratags=[(34735, "H", 4, (1, 1, 0, 0)), (42113, "s", 0, "7")])
     assert "georeferencing" in halve("in.tif", "out.tif")

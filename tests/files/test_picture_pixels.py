@@ -112,9 +112,24 @@ def test_an_irregular_jpeg_that_pillow_opens_is_opened(spoil):
     assert np.array_equal(read(spoil(data)).pixels, Image.open("in"))
 
 
-def test_a_jpeg_with_a_hole_gets_a_warning():
+def test_a_jpeg_stored_as_rgb():
+    assert np.array_equal(
+        read(encoded(Image.fromarray(photo()), "JPEG", keep_rgb=True)).pixels, Image.open("in")
+    )
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("least_size", [None, lambda size: (1, 1)])
+def test_a_truncated_progressive_jpeg_is_refused(mode, least_size):
+    data = encoded(Image.fromarray(noise(64, 64, 3)).convert(mode), "JPEG", progressive=True)
+    with pytest.raises(FileError, match="truncated"):
+        read(data[: data.rindex(b"\xff\xda")], least_size=least_size)
+
+
+@pytest.mark.parametrize("ending", [b"\xff\xd9", bytes(9000)], ids=["an end marker", "zeros"])
+def test_a_jpeg_with_a_hole_gets_a_warning(ending):
     data, warnings = encoded(Image.fromarray(noise(64, 64, 3)), "JPEG"), []
-    read(data[: len(data) // 2] + b"\xff\xd9", warn=warnings.append)
+    read(data[: len(data) // 2] + ending, warn=warnings.append)
     assert "damaged" in warnings[0]
 
 
@@ -225,12 +240,14 @@ def test_premultiplied_tiff_is_read_as_straight_alpha():
     assert read_picture("in.tif").frames[0].pixels.tolist() == [[[255, 50, 0, 51]]]
 
 
-def test_a_fourth_band_is_not_alpha():
-    tifffile.imwrite("in.tif", noise(4, 5, 4), photometric="rgb", extrasamples=[0])
+@pytest.mark.parametrize(("photometric", "bands"), [(1, 2), (2, 4), (5, 5)])
+def test_an_extra_band_is_not_alpha(photometric, bands):
+    tifffile.imwrite("in.tif", noise(4, 5, bands), photometric=photometric, extrasamples=[0])
     copy("in.tif", "out.tif")
-    with tifffile.TiffFile("out.tif") as file:
-        assert (file.pages[0].photometric, file.pages[0].extrasamples) == (2, (0,))
-    with pytest.raises(FileError, match="4 channels"):
+    with tifffile.TiffFile("in.tif") as source, tifffile.TiffFile("out.tif") as file:
+        assert file.pages[0].photometric == photometric
+        assert file.pages[0].extrasamples == source.pages[0].extrasamples
+    with pytest.raises(FileError, match=f"{bands} channels"):
         copy("in.tif", "out.png")
 
 

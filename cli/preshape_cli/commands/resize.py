@@ -121,8 +121,8 @@ def resize(
 
     preshape resize samples/astronaut.jpg -o small.png --size 299x299
 
-    preshape resize samples/astronaut.jpg -o yolo.npy --size 640x384 --fit pad --fill 114 --like opencv --method bilinear
-    """  # noqa: E501 (a command must stay on one line)
+    preshape resize samples/astronaut.jpg -o boxed.npy --size 640x384 --fit pad --fill 114 --like opencv
+    """
     target = _read_target(size, fit, rounding, crop, no_enlarge)
     refuse_idle("--fill", fill is not None and fit != "pad", "without --fit pad")
     settings = ResizeSettings(

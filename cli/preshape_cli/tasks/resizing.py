@@ -29,7 +29,7 @@ from preshape_cli.tasks.resize_size import Target, place
 
 _FEW_VALUES = 32
 _SAMPLES_PER_SIDE = 64
-_NUMPY_SECONDS_PER_VALUE = 2.5e-9
+_NUMPY_SECONDS_PER_VALUE = 4e-9
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,8 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
 def _encode_deep(frame: Frame, quality: int | None, warn: Warn) -> bytes:
     import imagecodecs
 
-    bits = frame.metadata.bits or 12
-    if not frame.metadata.bits:
+    bits = 10 if frame.metadata.bits == 10 else 12
+    if frame.metadata.bits != bits:
         warn("16-bit values were scaled to 12 bits; write .png or .tiff to keep them")
     if frame.metadata.exif or frame.metadata.xmp:
         warn("the EXIF and XMP data were dropped, because they cannot be written to an AVIF of over 8 bits")

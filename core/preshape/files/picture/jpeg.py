@@ -1,5 +1,6 @@
 """JPEG, through simplejpeg and imagecodecs, which release the GIL and give Pillow's pixels."""
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -21,6 +22,9 @@ _LOSSLESS = 0xC3
 _NO_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _ICC_PREFIX = b"ICC_PROFILE\0"
+_PHOTOSHOP_PREFIX = b"Photoshop 3.0\0"
+_IPTC = re.compile(rb"8BIM\x04\x04\0\0(....)", re.DOTALL)
+_DAMAGE = re.compile(r"Premature end|Corrupt JPEG data: (?!\d+ extraneous)")
 _LONGEST_BODY = 65_533
 _END = b"\xff\xd9"
 _MODES: dict[int, Mode] = {1: "gray", 3: "rgb", 4: "cmyk"}
@@ -52,7 +56,9 @@ def decode(data: bytes, request: Request) -> Picture:
             pixels = pixels if header.channels == 3 else pixels[..., 0]
         except ValueError as error:
             # It refuses rare sampling factors, and stops at harmless faults such as stray bytes.
-            pixels = _decode_irregular(data, header, request, str(error))
+            pixels = _decode_with_pillow(data, request)
+            if _DAMAGE.search(str(error)):
+                request.warn("the JPEG data is damaged, so part of the picture may be wrong")
     frame = Frame(pixels, _MODES[header.channels], metadata=header.metadata)
     return Picture((frame,), full_size=None if frame.size == header.size else header.size)
 
@@ -114,8 +120,10 @@ def _read_header(data: bytes) -> _Header:
             xmp = body.removeprefix(_XMP_PREFIX)
         elif marker == _PROFILE and body.startswith(_ICC_PREFIX):
             profile.append(body.removeprefix(_ICC_PREFIX))
-        elif marker in (_COMMENT, _PHOTOSHOP):
+        elif marker == _COMMENT:
             extras.append((marker, body))
+        elif marker == _PHOTOSHOP and body.startswith(_PHOTOSHOP_PREFIX) and (captions := _captions(body)):
+            extras.append((marker, captions))
     raise FileError("cannot be read as JPEG: its header is damaged or cut short")
 
 
@@ -131,16 +139,6 @@ def _reduced_size(header: _Header, request: Request) -> Size:
     return 0, 0
 
 
-def _decode_irregular(data: bytes, header: _Header, request: Request, complaint: str) -> NDArray[Any]:
-    # Pillow would paint the rest grey, if an end marker follows.
-    if "premature end" in complaint.lower():
-        _require_end(data, header)
-    pixels = _decode_with_pillow(data, request)
-    if complaint.startswith("Corrupt JPEG data") and "extraneous" not in complaint:
-        request.warn("the JPEG data is damaged, so part of the picture may be wrong")
-    return pixels
-
-
 def _decode_with_pillow(data: bytes, request: Request) -> NDArray[Any]:
     from preshape.files.picture.pillow import frame_of, open_image
 
@@ -148,13 +146,17 @@ def _decode_with_pillow(data: bytes, request: Request) -> NDArray[Any]:
 
 
 def _decode_deep(data: bytes, header: _Header) -> NDArray[Any]:
-    _require_end(data, header)  # imagecodecs accepts a truncated file
+    if data.find(_END, header.end) < 0:  # imagecodecs would accept it
+        raise FileError("cannot be read as JPEG: the file is truncated")
     return widen(imagecodecs.jpeg8_decode(data), header.bits)
 
 
-def _require_end(data: bytes, header: _Header) -> None:
-    if data.find(_END, header.end) < 0:
-        raise FileError("cannot be read as JPEG: the file is truncated")
+def _captions(resources: bytes) -> bytes | None:
+    """Photoshop's IPTC block. Its other resources, such as paths and a thumbnail, fit the old pixels."""
+    if not (match := _IPTC.search(resources)):
+        return None
+    end = match.end() + int.from_bytes(match[1])
+    return _PHOTOSHOP_PREFIX + resources[match.start() : end] if end <= len(resources) else None
 
 
 def _metadata_segments(metadata: Metadata, warn: Warn) -> Iterator[tuple[int, bytes]]:

@@ -15,7 +15,7 @@ from preshape.files.picture.color import narrow, padded_palette, round_to, widen
 from preshape.files.picture.limits import Request
 from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Warn
 from preshape.files.picture.pillow import frame_of, open_image
-from preshape.files.picture.tiff_tags import RGB_BANDS, attach_directories, read_metadata, tags_to_write
+from preshape.files.picture.tiff_tags import attach_directories, read_metadata, tags_to_write
 
 _PHOTOMETRICS: dict[Mode, PHOTOMETRIC] = {
     "rgb": PHOTOMETRIC.RGB,
@@ -23,6 +23,7 @@ _PHOTOMETRICS: dict[Mode, PHOTOMETRIC] = {
     "cmyk": PHOTOMETRIC.SEPARATED,
     "palette": PHOTOMETRIC.PALETTE,
 }
+_COLOR_SAMPLES = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.SEPARATED: 4}
 _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _LARGEST_CLASSIC_FILE = 2**32 - 2**26
 
@@ -92,7 +93,7 @@ def _mode_of(page: tifffile.TiffPage) -> Mode | None:
     if photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG:
         photometric = PHOTOMETRIC.RGB
     alpha = page.extrasamples != (EXTRASAMPLE.UNSPECIFIED,)
-    if page.compression == COMPRESSION.OJPEG:
+    if page.compression == COMPRESSION.OJPEG or samples < _COLOR_SAMPLES.get(PHOTOMETRIC(photometric), 1):
         return None
     if photometric in _GRAYS:
         return "gray" if samples == 1 else "gray+alpha" if samples == 2 and alpha else "bands"
@@ -123,10 +124,8 @@ def _write_page(writer: tifffile.TiffWriter, frame: Frame, big: bool, warn: Warn
     photometric = _PHOTOMETRICS.get(frame.mode, PHOTOMETRIC.MINISBLACK)
     extra_samples = [EXTRASAMPLE.UNASSALPHA] * frame.has_alpha
     if frame.mode == "bands":
-        photometric = PHOTOMETRIC.RGB if RGB_BANDS in metadata.extras else photometric
-        extra_samples = [EXTRASAMPLE.UNSPECIFIED] * (
-            pixels.shape[2] - (3 if RGB_BANDS in metadata.extras else 1)
-        )
+        photometric = next((each for each in _COLOR_SAMPLES if (each,) in metadata.extras), photometric)
+        extra_samples = [EXTRASAMPLE.UNSPECIFIED] * (pixels.shape[2] - _COLOR_SAMPLES.get(photometric, 1))
     elif frame.palette is not None:
         colormap = padded_palette(frame, 256**pixels.itemsize).T.astype(np.uint16) * 257
     elif metadata.bits == 1 and (levels := narrow(frame)) is not None:

@@ -13,7 +13,6 @@ from preshape.files.picture.exif import ORIENTATION, describe, to_dpi
 from preshape.files.picture.model import Metadata, Warn, ignore
 from preshape.files.picture.pillow import exif_of, parse_exif
 
-RGB_BANDS = ("the first three bands are RGB",)
 _GEOREFERENCED = ("georeferenced",)
 _DESCRIPTION, _SOFTWARE, _XMP, _NO_DATA = 270, 305, 700, 42113
 _TEXTS = (269, _DESCRIPTION, 271, 272, 285, _SOFTWARE, 306, 315, 316, 33432)
@@ -25,7 +24,7 @@ def read_metadata(page: tifffile.TiffPage, data: bytes) -> Metadata:
     tags = page.tags
     across, down = (pair[0] / (pair[1] or 1) for pair in (tags.valueof(code, (0, 1)) for code in (282, 283)))
     xmp = tags.valueof(_XMP)
-    extras: list[tuple[Any, ...]] = [RGB_BANDS] * (page.photometric == PHOTOMETRIC.RGB)
+    extras: list[tuple[Any, ...]] = [(page.photometric,)]  # says what the first of several bands are
     if page.is_geotiff:
         extras.append(_GEOREFERENCED)
     if _NO_DATA in tags:
