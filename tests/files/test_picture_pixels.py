@@ -242,11 +242,12 @@ def test_premultiplied_tiff_is_read_as_straight_alpha():
 
 @pytest.mark.parametrize(("photometric", "bands"), [(1, 2), (2, 4), (5, 5)])
 def test_an_extra_band_is_not_alpha(photometric, bands):
-    tifffile.imwrite("in.tif", noise(4, 5, bands), photometric=photometric, extrasamples=[0])
+    tifffile.imwrite(
+        "in.tif", noise(4, 5, bands), photometric=photometric, planarconfig="contig", extrasamples=[0]
+    )
     copy("in.tif", "out.tif")
-    with tifffile.TiffFile("in.tif") as source, tifffile.TiffFile("out.tif") as file:
-        assert file.pages[0].photometric == photometric
-        assert file.pages[0].extrasamples == source.pages[0].extrasamples
+    with tifffile.TiffFile("out.tif") as file:
+        assert (file.pages[0].photometric, file.pages[0].extrasamples) == (photometric, (0,))
     with pytest.raises(FileError, match=f"{bands} channels"):
         copy("in.tif", "out.png")
 

@@ -1,5 +1,6 @@
 """The step of `resize` between reading and writing: on a picture or an array in memory."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -30,6 +31,8 @@ from preshape_cli.tasks.resize_size import Target, place
 _FEW_VALUES = 32
 _SAMPLES_PER_SIDE = 64
 _NUMPY_SECONDS_PER_VALUE = 4e-9
+_COST_OF_AN_AVERAGE = 9
+"""What making one value costs NumPy, in values read."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,9 @@ def resize_picture(
     geometries = [place(settings.target, source) for source in sources]
     require_pixels(sum(each.output[0] * each.output[1] for each in geometries), settings.pixel_limit)
     _describe(outcome, sources[0], geometries[0])
-    outcome.device = _pick(
-        device, settings, sum(frame.pixels.size for frame in picture.frames), sources, geometries
-    )
+    first = picture.frames[0]
+    shape = len(sources), *first.pixels.shape
+    outcome.device = device.pick(_numpy_seconds(settings, shape, first.size, geometries[0].resized))
     frames = (
         _resize_frame(frame, geometry, settings, outcome.device, outcome)
         for frame, geometry in zip(picture.frames, geometries, strict=True)
@@ -106,7 +109,7 @@ def resize_array(
     if settings.max_pixels:
         require_pixels(len(batch) * geometry.output[0] * geometry.output[1], settings.max_pixels)
     _describe(outcome, source, geometry)
-    outcome.device = _pick(device, settings, array.size, [source], [geometry])
+    outcome.device = device.pick(_numpy_seconds(settings, array.shape, source, geometry.resized))
     if batch.shape[3] == 1 and len(batch):
         _warn_of_mask(batch[0, ..., 0], geometry, settings, outcome)
     result = _resize_batch(batch, geometry, settings, outcome.device, weighted=False)
@@ -177,16 +180,10 @@ def _describe(outcome: Outcome, source: Size, geometry: Geometry) -> None:
     outcome.details["offset"] = [geometry.offset[1], geometry.offset[0]]
 
 
-def _pick(
-    device: DeviceChoice,
-    settings: ResizeSettings,
-    values: int,
-    sources: list[Size],
-    geometries: list[Geometry],
-) -> str:
-    (height, width), (rows, columns) = sources[0], geometries[0].resized
-    produced = values * min(rows * columns / (height * width), 1e12)
-    return device.pick(_NUMPY_SECONDS_PER_VALUE * (values + 4 * produced if settings.averages else produced))
+def _numpy_seconds(settings: ResizeSettings, shape: tuple[int, ...], source: Size, result: Size) -> float:
+    taken = math.prod(shape)
+    made = taken * math.prod(result) / math.prod(source)
+    return _NUMPY_SECONDS_PER_VALUE * (taken + _COST_OF_AN_AVERAGE * made if settings.averages else made)
 
 
 def _warn_of_mask(
