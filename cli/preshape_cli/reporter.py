@@ -13,7 +13,6 @@ from typing import TextIO
 
 from preshape.batch.jobs import Outcome
 
-_KEYWORD = re.compile(r'`([a-z_]+)(?:="?([\w.-]+)"?)?`')
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FLAG_NAMES = {
     "frame_length": "length",
@@ -23,6 +22,15 @@ _FLAG_NAMES = {
     "paddings": "pad",
     "sigma": "soft-sigma",
 }
+# Only these words, standing alone: a message may also quote a file name or other text of the user's.
+_SAME_NAMES = (
+    "antialias|axis|box_format|center|class_agnostic|color|coords|crop|device|dtype|fast_decode|fill|fit|"
+    "format|group_by|image|layout|like|max_pixels|method|metric|mode|mono|orient|pad_end|pad_value|precision|"
+    "premultiply|quality|rate|repeat|rounding|score_threshold|size|window"
+)
+_KEYWORD = re.compile(
+    rf"""(?<![^ (])`({_SAME_NAMES}|{"|".join(_FLAG_NAMES)})(?:="?([\w.-]+)"?)?`(?![^ ,;:)])"""
+)
 _COLOURS = {"error": "1;31", "warning": "33", "note": "36"}
 _DISTINCT_MESSAGES = 1000
 

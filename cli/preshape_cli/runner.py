@@ -70,8 +70,9 @@ def run(
         check(batch.jobs)
     pending: list[Job] = []
     skipped: list[Job] = []
+    folder = output_format(options, formats) in formats.folders
     for job in batch.jobs:
-        (skipped if options.skip_existing and is_up_to_date(job) else pending).append(job)
+        (skipped if options.skip_existing and is_up_to_date(job, folder=folder) else pending).append(job)
 
     reporter = Reporter(as_json=options.json, quiet=options.quiet, dry_run=options.dry_run)
     task = make_task(DeviceChoice(options.device, len(pending)))

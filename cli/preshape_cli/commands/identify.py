@@ -105,25 +105,16 @@ def _describe_error(match: Match) -> str:
 
 def _explain(best: Match, explaining: int, path: str) -> None:
     if best.swapped:
-        say(
-            "warning", "has red and blue swapped (BGR, as OpenCV reads, against RGB); no flag does that", path
-        )
-    if best.view.normalisation:
-        say(
-            "warning",
-            f"was normalised after the resize, by {best.view.normalisation}; no flag does that",
-            path,
-        )
+        say("warning", "has red and blue swapped (BGR against RGB); no flag does that", path)
+    if formula := best.view.normalisation:
+        say("warning", f"was normalised after the resize, by {formula}; no flag does that", path)
+    values = best.view.target
     if best.max_error == 0:
         if explaining > 1:
             say("note", f"{explaining} rules give the same values for this picture at this size")
     elif best.same_jpeg:
-        say(
-            "note", "all the error is JPEG's: saved with OUTPUT's settings, the result has exactly its values"
-        )
-    elif (
-        best.view.target.dtype.kind == "f" and best.max_error <= _FLOAT_ROUNDING * abs(best.view.target).max()
-    ):
+        say("note", "all the error is JPEG's: compressed as OUTPUT was, the result has exactly its values")
+    elif values.dtype.kind == "f" and best.max_error <= _FLOAT_ROUNDING * abs(values).max():
         say("note", "no rule is exact, but the first differs only in the last bits of a float")
     else:
         say("note", "no rule is exact; a lossy format, another decoder or a later step leaves such errors")

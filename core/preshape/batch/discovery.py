@@ -39,11 +39,11 @@ def discover(
     if output is None or names_a_file(inputs, output):
         if not is_single_file(inputs):
             raise ArgumentError("several inputs need an output folder: give -o")
+        _require_folder(os.path.dirname(output or ""))
         if _exists(inputs[0], batch):
             batch.jobs.append(Job(inputs[0], output))
         return batch
-    if os.path.lexists(output) and not os.path.isdir(output):
-        raise ArgumentError(f"-o must name a folder here, and {output} is a file")
+    _require_folder(output)
     for source in dict.fromkeys(inputs):
         if source == STANDARD_INPUT:
             raise ArgumentError("standard input must be the only input, with -o naming a file or left out")
@@ -87,6 +87,14 @@ def walk(root: str, batch: Batch, exclude: str | None = None) -> Iterator[str]:
             _record_failure(os.path.join(root, below), error, batch)
         yield from sorted(files)
         pending += sorted(folders, key=lambda folder: folder[0], reverse=True)
+
+
+def _require_folder(path: str) -> None:
+    """It need not exist yet, but nothing else may stand in its place or above it."""
+    while path and not os.path.lexists(path):
+        path = os.path.dirname(path)
+    if path and not os.path.isdir(path):
+        raise ArgumentError(f"-o needs a folder at {path}, which is a file")
 
 
 def _exists(source: str, batch: Batch) -> bool:

@@ -1,6 +1,7 @@
 """One file's job, the task that does it, and its outcome. A failure is a value, never an exception."""
 
 import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -55,20 +56,19 @@ def attempt(task: Task, job: Job) -> Outcome:
 def describe_error(error: Exception, subject: str | None = None) -> str:
     """One line for any exception; `subject` is the path that the caller names already."""
     if isinstance(error, PreshapeError):
-        text = str(error)
-    elif isinstance(error, MemoryError):
-        text = "out of memory; try fewer --jobs or a smaller result"
-    elif isinstance(error, OSError) and error.strerror:
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; try fewer --jobs or a smaller result"
+    if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
-        text = error.strerror if path in (None, subject) else f"{error.strerror}: {path}"
-    else:
-        text = f"{type(error).__name__}: {error}"
-    return " ".join(text.splitlines())
+        return error.strerror if path in (None, subject) else f"{error.strerror}: {path}"
+    return " ".join(f"{type(error).__name__}: {error}".splitlines())
 
 
-def is_up_to_date(job: Job) -> bool:
-    """Whether the output exists and is no older than the input."""
+def is_up_to_date(job: Job, *, folder: bool) -> bool:
+    """Whether the output exists, as a `folder` or else as a file, and is no older than the input."""
     try:
-        return job.output is not None and os.stat(job.output).st_mtime_ns >= os.stat(job.input).st_mtime_ns
+        output = os.stat(job.output or "")
+        return stat.S_ISDIR(output.st_mode) == folder and output.st_mtime_ns >= os.stat(job.input).st_mtime_ns
     except OSError:
         return False

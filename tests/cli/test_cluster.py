@@ -1,0 +1,96 @@
+"""`--scheduler` through the commands. tests/batch has the ways a cluster fails."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.loopback import LoopbackCluster
+from preshape.batch.connection import Connection
+from preshape.errors import UnavailableError
+
+pytest.importorskip("distributed")
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    no_gpu = {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0"}
+    with LoopbackCluster(tmp_path_factory.mktemp("cluster"), no_gpu) as cluster:
+        cluster.start_scheduler()
+        cluster.start_worker("--no-nanny")
+        cluster.wait_for_workers(1)
+        yield cluster.address
+
+
+@pytest.fixture(autouse=True)
+def inputs(cli, monkeypatch):
+    monkeypatch.setenv("PRESHAPE_CLUSTER_WAIT", "120")
+    for folder in ("in", "in/deep"):
+        shutil.copytree(SAMPLES, folder, ignore=shutil.ignore_patterns("array.npy"))
+    for extension in ("jpg", "wav", "json"):
+        Path(f"in/bad-{extension}.{extension}").write_text("bad")
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "command", ["resize --size 32", "pad --pad 2", "frame --length 40 --step 400", "nms"]
+)
+def test_a_cluster_run_is_a_local_run(cli, address, command):
+    def run(*flags):
+        result = cli(*command.split(), "in", "-o", "out", "--json", "--device", "numpy", *flags)
+        errors = sorted(line for line in result.err.splitlines() if line.startswith("error"))
+        return result.code, sorted(result.records, key=json.dumps), errors, contents("out")
+
+    local, local_again = run(), run("--skip-existing")
+    shutil.rmtree("out")
+    assert local[0] == 1
+    assert local[3]
+    assert run("--scheduler", address) == local
+    assert run("--scheduler", address, "--skip-existing") == local_again
+
+
+def test_a_result_on_standard_output(cli, address):
+    local = cli("nms", "in/boxes.json", "--device", "numpy")
+    assert cli("nms", "in/boxes.json", "--device", "numpy", "--scheduler", address) == local
+
+
+def assert_refused(result, message):
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
+    assert os.listdir() == ["in"]
+
+
+def test_cuda_on_workers_without_a_gpu(cli, address):
+    result = cli(
+        "nms", "in", "missing.json", "-o", "out", "--json", "--device", "cuda", "--scheduler", address
+    )
+    assert_refused(result, "error: the worker at tcp://127.0.0.1")
+
+
+def test_a_missing_extra(cli, address, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert_refused(cli("nms", "in", "-o", "out", "--scheduler", address), "dask extra")
+
+
+def test_a_cluster_lost_after_some_files_is_a_failed_run_that_can_be_resumed(cli, address, monkeypatch):
+    submit, calls = Connection.submit, []
+
+    def submit_twice(self, call):
+        calls.append(call)
+        if len(calls) > 2:
+            raise UnavailableError("the scheduler went away")
+        return submit(self, call)
+
+    monkeypatch.setattr(Connection, "submit", submit_twice)
+    result = cli("nms", "in", "-o", "out", "--device", "numpy", "--scheduler", address)
+    assert result.code == 1
+    assert "error: the scheduler went away\n" in result.err
+    assert result.err.endswith("unfinished, which --skip-existing resumes\n")
