@@ -222,6 +222,17 @@ def test_json_lines_standard_input_and_arrays(cli):
     assert verdict(cli, "a.json", "b.npy") == (True, 0, 0)
 
 
+def test_json_from_a_pipe_or_under_another_name(cli):
+    Path("a.json").write_text("[1]")
+    Path("b.txt").write_text("[1.0]")
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        os.write(writer, b"[1]")
+        os.close(writer)
+        assert cli("compare", f"/dev/fd/{reader}", "a.json").code == 0
+    assert verdict(cli, "a.json", "b.txt") == (True, 0, 0)
+
+
 def test_folders_count_missing_extra_damaged_and_other_files(cli):
     for root in ("a", "b"):
         os.makedirs(f"{root}/deep")

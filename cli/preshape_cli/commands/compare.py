@@ -39,7 +39,9 @@ def compare(
 
     Example:
 
-    preshape compare samples/astronaut.jpg samples/astronaut.jpg --atol 1 --diff heat.png
+    preshape resize samples/astronaut.jpg -o copy.jpg --size 100%
+
+    preshape compare copy.jpg samples/astronaut.jpg --atol 40 --diff heat.png
     """
     for flag, value in (("--atol", atol), ("--rtol", rtol)):
         if not 0 <= value < math.inf:

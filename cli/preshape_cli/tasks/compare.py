@@ -94,7 +94,7 @@ class _Comparer:
                 self._pictures()
             case ["audio", "audio"]:
                 self._audio()
-            case ["JSON", "JSON"]:
+            case ["JSON", "JSON" | "other"] | ["other", "JSON"]:
                 a, b = (_read_json_values(path) for path in self._each_path())
                 tally_json(a, b, self.result.tally)
             case ["other", "other"]:

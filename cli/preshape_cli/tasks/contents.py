@@ -1,5 +1,7 @@
 """What a file holds, for the commands that take any kind."""
 
+import os
+import stat
 from typing import Literal
 
 from preshape.batch.discovery import extension_of
@@ -16,6 +18,8 @@ def kind_of(path: str) -> Kind:
     """By content. Failing that by name, so that a damaged file fails as what it claims to be."""
     extension = extension_of(path)
     if path == STANDARD_INPUT or extension in ("json", *LINE_EXTENSIONS):
+        return "JSON"
+    if stat.S_ISFIFO(os.stat(path).st_mode):  # as standard input: a look at it would use it up
         return "JSON"
     if is_array_file(path):
         return "array"
