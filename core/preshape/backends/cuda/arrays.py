@@ -6,9 +6,10 @@ result then never refers to a stream that its owner may destroy.
 """
 
 import contextlib
+import functools
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from preshape.backends.cuda.target import Gpu, find_gpu
+from preshape.backends.cuda.variants import Kernel
 from preshape.errors import ArgumentError, LimitError
 
 DEFAULT_STREAM, THREAD_STREAM = 1, 2
@@ -34,6 +36,8 @@ class Memory:
 
     def __init__(self, gpu: Gpu, start: int, stop: int, owner: object = None) -> None:
         self.start, self.stop, self._owner = start, stop, owner
+        self.other_streams: set[int] = set()
+        """Those on which the caller may still be reading a result when it is dropped."""
         gpu.admit(self, start, stop)
 
 
@@ -51,7 +55,7 @@ class Queue(NamedTuple):
         address = self.gpu.allocate(size, self.stream) if size else 0
         memory = Memory(self.gpu, address, address + size)
         if size:
-            weakref.finalize(memory, self.gpu.free, address, self.stream, bool(self.callers)).atexit = False
+            weakref.finalize(memory, self.gpu.free, address, self.stream, memory.other_streams).atexit = False
         return GpuArray(self, memory, address, shape, dense_strides(shape, dtype.itemsize), dtype)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> "GpuArray":
@@ -69,7 +73,7 @@ class Queue(NamedTuple):
 
     def launch(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         blocks: int,
         *arguments: Any,
         threads: int = THREADS,
@@ -79,7 +83,7 @@ class Queue(NamedTuple):
         self.gpu.launch(kernel, (blocks, threads, shared), self.stream, arguments)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class GpuArray:
     """What an operation returns for an array on the GPU. CuPy, torch and numba take it without a copy."""
 
@@ -100,8 +104,10 @@ class GpuArray:
     @property
     def is_dense(self) -> bool:
         wanted = dense_strides(self.shape, self.dtype.itemsize)
-        return not self.size or all(
-            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True)
+        return (
+            self.strides == wanted
+            or not self.size
+            or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True))
         )
 
     @property
@@ -118,7 +124,8 @@ class GpuArray:
     def reshape(self, shape: tuple[int, ...], /) -> "GpuArray":
         """A view, where the strides allow one."""
         if self.is_dense:
-            return replace(self, shape=shape, strides=dense_strides(shape, self.dtype.itemsize))
+            strides = dense_strides(shape, self.dtype.itemsize)
+            return GpuArray(self.queue, self.memory, self.address, shape, strides, self.dtype)
         stand_in = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
         try:
             return replace(self, shape=shape, strides=np.reshape(stand_in, shape, copy=False).strides)
@@ -148,10 +155,11 @@ Operand = GpuArray | NDArray[Any]
 def queued(*operands: Operand | None) -> Iterator[Queue]:
     """The queue for work on these arrays."""
     queues = [each.queue for each in operands if isinstance(each, GpuArray)]
-    gpu, stream, _ = queues[0] if queues else Queue(find_gpu(), THREAD_STREAM)
-    if any(each.gpu is not gpu for each in queues):
-        raise ArgumentError("the arrays are on different GPUs")
-    callers = frozenset[int]().union(*(each.callers for each in queues))
+    gpu, stream, callers = queues[0] if queues else Queue(find_gpu(), THREAD_STREAM)
+    for other in queues[1:]:
+        if other.gpu is not gpu:
+            raise ArgumentError("the arrays are on different GPUs")
+        callers |= other.callers
     with gpu.active():
         for caller in callers:
             gpu.order(caller, stream)
@@ -170,6 +178,7 @@ def upload_table(gpu: Gpu, table: NDArray[Any]) -> GpuArray:
     return Queue(gpu, DEFAULT_STREAM).resident(table)
 
 
+@functools.lru_cache(256)
 def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
 from preshape.backends import host
 from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, ceiling, queued, upload_table
 from preshape.backends.cuda.axes import Axis, locate, merged, tabulate
-from preshape.backends.cuda.target import Gpu
+from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
+from preshape.backends.cuda.variants import variants
 from preshape.errors import ArgumentError
 
 _STORED_AS: dict[type, type] = {np.float16: np.uint16, np.bool_: np.uint8}
@@ -23,15 +23,19 @@ def convert(array: Operand, dtype: np.dtype[Any]) -> Operand:
         return host.convert(array, dtype)
     if array.dtype == dtype:
         return array
-    native = dtype.newbyteorder("=")
-    result = array if array.dtype == native else cast(array, native)
-    # Only a host array can have asked for the other byte order.
-    return result if dtype.isnative else result.copy_to_host().astype(dtype)
+    if _is_for_gpus(array.dtype) and _is_for_gpus(dtype):
+        return cast(array, dtype)
+    return host.convert(array.copy_to_host(), dtype)
+
+
+def _is_for_gpus(dtype: np.dtype[Any]) -> bool:
+    """The other byte order and long doubles come only from host arrays, and are on their way back there."""
+    return dtype.isnative and dtype.kind in "biuf" and dtype.itemsize <= 8
 
 
 def cast(array: GpuArray, dtype: np.dtype[Any], window: GpuArray | None = None, axis: int = 0) -> GpuArray:
     """A dense copy as `dtype`, multiplied by `window` along `axis`."""
-    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+    if not _is_for_gpus(array.dtype):
         raise ArgumentError(f"the GPU cannot compute with {array.dtype.name}")
     with queued(array) as queue:
         result = queue.empty(array.shape, dtype)
@@ -48,6 +52,7 @@ def cast(array: GpuArray, dtype: np.dtype[Any], window: GpuArray | None = None, 
         return result
 
 
+@functools.cache
 def kind_of(dtype: np.dtype[Any]) -> Any:
     """One scalar type per size and kind: `long` and `long long` would each get a kernel."""
     return np.dtype(dtype.name).type
@@ -59,7 +64,7 @@ def _prepare(gpu: Gpu, shape: tuple[int, ...], strides: tuple[int, ...]) -> tupl
     return upload_table(gpu, tabulate(axes)), len(axes)
 
 
-@functools.cache
+@variants
 def _kernel(source_kind: type, result_kind: type, windowed: bool) -> Callable[..., None]:
     read_as, written_as = (_STORED_AS.get(each, each) for each in (source_kind, result_kind))
     size = np.dtype(result_kind).itemsize

@@ -1,19 +1,28 @@
 """From a kernel and its arguments to machine code and packed parameters. None of it needs a GPU."""
 
+import contextlib
+import functools
+import hashlib
 import struct
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import numba
+import numba_cuda  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import numpy as np
-from cuda.bindings import nvjitlink
+from cuda.bindings import nvjitlink  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from numba import cuda
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.typing.typeof import typeof
+from numba.misc import appdirs
 
-from preshape.errors import UnavailableError
+from preshape.atomic import atomic_file
+from preshape.backends.cuda.variants import Kernel
+from preshape.errors import FileError, UnavailableError
 
 Capability = tuple[int, int]
-PARAMETER_SIZE = 8
 _FORMATS: dict[type, str] = {int: "q", np.float32: "f4x", np.float64: "d"}
 
 
@@ -27,22 +36,36 @@ def require_toolkit(capability: Capability, driver_major: int) -> None:
         ) from error
     if toolkit > driver_major:
         raise UnavailableError(
-            f"the NVIDIA driver supports CUDA {driver_major}, and the installed libraries are CUDA {toolkit}: "
+            f"the NVIDIA driver supports CUDA {driver_major}, and the libraries are CUDA {toolkit}: "
             "update the driver, or install the extra that matches it"
         )
     try:
         nvjitlink.destroy(_linker(capability))
     except nvjitlink.nvJitLinkError as error:
         raise UnavailableError(
-            f"CUDA {toolkit} cannot compile for this GPU's compute capability, {capability[0]}.{capability[1]}"
+            f"CUDA {toolkit} cannot compile for this GPU's capability, {capability[0]}.{capability[1]}"
         ) from error
 
 
-def compile_ptx(kernel: Callable[..., None], arguments: tuple[Any, ...], capability: Capability) -> str:
-    ptx: str = cuda.compile_ptx(kernel, tuple(map(typeof, arguments)), cc=capability, debug=False, opt=True)[
-        0
-    ]
+def compile_ptx(kernel: Kernel, arguments: tuple[Any, ...], capability: Capability) -> str:
+    """Takes seconds, so the result is kept beside numba's own cache, if that can be written."""
+    signature = tuple(map(typeof, arguments))
+    identity = repr((kernel.variant, str(signature), capability, _toolchain()))
+    folder = numba.config.CACHE_DIR or appdirs.user_cache_dir("numba", appauthor=False)
+    path = Path(folder, "preshape-cuda", f"{hashlib.sha256(identity.encode()).hexdigest()}.ptx")
+    with contextlib.suppress(OSError):
+        if (saved := path.read_text()).rstrip().endswith("}"):
+            return saved
+    ptx: str = cuda.compile_ptx(kernel.function, signature, cc=capability, debug=False, opt=True)[0]
+    with contextlib.suppress(OSError, FileError), atomic_file(str(path)) as file:
+        file.write(ptx.encode())
     return ptx
+
+
+@functools.cache
+def _toolchain() -> tuple[object, ...]:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return zlib.crc32(sources), numba.__version__, numba_cuda.__version__, nvjitlink.version()
 
 
 def assemble(ptx: str, capability: Capability) -> bytes:
@@ -59,7 +82,7 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 
 
 def parameter_layout(arguments: tuple[Any, ...]) -> struct.Struct:
-    """A slot of `PARAMETER_SIZE` bytes for each of `parameters`."""
+    """A slot of 8 bytes for each of `parameters`."""
     return struct.Struct("=" + "".join(_FORMATS[type(each)] for each in parameters(arguments)))
 
 

@@ -4,18 +4,19 @@ numba compiles the kernels but does not run them: its allocator waits for the wh
 and its launches warn about small grids. Either takes longer than a kernel does.
 """
 
+import array
 import contextlib
-import ctypes
 import re
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from cuda.bindings import driver
+from cuda.bindings import driver  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from numpy.typing import NDArray
 
 from preshape.backends.cuda import compiler
+from preshape.backends.cuda.variants import Kernel
 from preshape.errors import ArgumentError, LimitError, UnavailableError
 from preshape.machine import describe_size
 
@@ -37,7 +38,7 @@ def _checked(returned: tuple[Any, ...]) -> Any:
 
 
 class Gpu:
-    """Methods other than `free` are called inside `active`. A stream is the driver's handle, as an integer."""
+    """Methods other than `free` are called inside `active`. A stream is the driver's handle."""
 
     def __init__(self, ordinal: int) -> None:
         device = _checked(driver.cuDeviceGet(ordinal))
@@ -58,7 +59,7 @@ class Gpu:
         compiler.require_toolkit(self._capability, _checked(driver.cuDriverGetVersion()) // 1000)
         # The primary context is the one that CuPy, torch and numba share.
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(device))
-        self._loaded: dict[Callable[..., None], tuple[Any, struct.Struct]] = {}
+        self._loaded: dict[Kernel, tuple[Any, struct.Struct]] = {}
         with self.active():
             self._pool = _create_pool(ordinal, memory // _SHARE_KEPT_FOR_REUSE)
 
@@ -85,20 +86,20 @@ class Gpu:
             raise LimitError(f"the GPU is out of memory: {describe_size(size)} is needed and {free} is free")
         return int(_checked(returned))
 
-    def free(self, address: int, stream: int, after_all_streams: bool) -> None:
-        """Called by finalisers, on any thread. They cannot raise, and the next call reports a lasting fault."""
+    def free(self, address: int, stream: int, other_streams: set[int]) -> None:
+        """For finalisers, on any thread. They cannot raise; the next call reports a lasting fault."""
         if driver.cuCtxPushCurrent(self._context)[0] == _SUCCESS:
-            if after_all_streams:
+            if other_streams:  # which may be destroyed by now, so they cannot be asked
                 driver.cuCtxSynchronize()
             driver.cuMemFreeAsync(address, stream)
             driver.cuCtxPopCurrent()
 
-    def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
-        _checked(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, stream))
+    def upload(self, address: int, host: NDArray[Any], stream: int) -> None:
+        _checked(driver.cuMemcpyHtoDAsync(address, host.ctypes.data, host.nbytes, stream))
         self.finish(stream)
 
-    def download(self, array: NDArray[Any], address: int, stream: int) -> None:
-        _checked(driver.cuMemcpyDtoHAsync(array.ctypes.data, address, array.nbytes, stream))
+    def download(self, host: NDArray[Any], address: int, stream: int) -> None:
+        _checked(driver.cuMemcpyDtoHAsync(host.ctypes.data, address, host.nbytes, stream))
         self.finish(stream)
 
     def clear(self, address: int, size: int, stream: int) -> None:
@@ -118,22 +119,21 @@ class Gpu:
 
     def launch(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         shape: tuple[int, int, int],
         stream: int,
         arguments: tuple[Any, ...],
     ) -> None:
         """`shape` is (blocks, threads, bytes of shared memory). A kernel always gets the same types."""
         function, layout = self._loaded.get(kernel) or self._load(kernel, arguments)
-        values = ctypes.create_string_buffer(layout.pack(*compiler.parameters(arguments)))
-        first, count = ctypes.addressof(values), layout.size // compiler.PARAMETER_SIZE
-        slots = struct.pack(f"{count}P", *range(first, first + layout.size, compiler.PARAMETER_SIZE))
-        pointers = ctypes.create_string_buffer(slots)
+        values = array.array("Q", layout.pack(*compiler.parameters(arguments)))
+        first = values.buffer_info()[0]
+        pointers = array.array("Q", range(first, first + layout.size, values.itemsize))
         blocks, threads, shared = shape
         sizes = (min(blocks, _MOST_BLOCKS), 1, 1, threads, 1, 1, shared)
-        _checked(driver.cuLaunchKernel(function, *sizes, stream, ctypes.addressof(pointers), 0))
+        _checked(driver.cuLaunchKernel(function, *sizes, stream, pointers.buffer_info()[0], 0))
 
-    def _load(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
+    def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
         with _lock:
             if kernel not in self._loaded:
                 ptx = compiler.compile_ptx(kernel, arguments, self._capability)
@@ -162,8 +162,10 @@ def find_gpu(address: int = 0) -> Gpu:
         _initialise()
     if address:
         attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        with find_gpu().active():
-            status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+        status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+        if status != _SUCCESS:  # perhaps only because this thread has no context
+            with find_gpu().active():
+                status, ordinal = driver.cuPointerGetAttribute(attribute, address)
         if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
             raise ArgumentError("the array's __cuda_array_interface__ does not point to a GPU's memory")
         ordinal = int(_checked((status, ordinal)))

@@ -33,14 +33,15 @@ def adopt(array: Any) -> Operand:
         raise ArgumentError("an array on the GPU cannot have a mask")
     if not dtype.isnative:
         raise ArgumentError(f"an array on the GPU must have the native byte order, not {dtype.str}")
-    reach = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True) if n > 1]
-    steps = [stride for n, stride in zip(shape, strides, strict=True) if n > 1]
-    if any(each % dtype.alignment for each in (address, *steps)):
+    start, stop, offsets = address, address + dtype.itemsize, address
+    for n, stride in zip(shape, strides, strict=True):
+        if n > 1:
+            offsets |= stride
+            start, stop = (start, stop + (n - 1) * stride) if stride > 0 else (start + (n - 1) * stride, stop)
+    if offsets % dtype.alignment:
         raise ArgumentError(f"an array of {dtype} on the GPU must be aligned to {dtype.alignment} bytes")
 
     gpu = find_gpu(address)
-    start = address + sum(each for each in reach if each < 0)
-    stop = address + sum(each for each in reach if each > 0) + dtype.itemsize
     streams = {interface.get("stream")}
     # torch neither names its stream in the interface nor waits for ours.
     if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
@@ -50,9 +51,10 @@ def adopt(array: Any) -> Operand:
 
 
 def deliver(result: Operand, original: object) -> Operand:
-    if not hasattr(original, "__cuda_array_interface__") or isinstance(original, np.ndarray):
+    if isinstance(original, np.ndarray) or not hasattr(original, "__cuda_array_interface__"):
         return result.copy_to_host() if isinstance(result, GpuArray) else result
     if isinstance(result, GpuArray):
+        result.memory.other_streams.update(result.queue.callers)
         return result
     with queued(adopt(original)) as queue:
         return queue.resident(result)

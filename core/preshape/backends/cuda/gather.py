@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda
 
 from preshape.backends.cuda.arrays import (
     THREADS,
@@ -23,8 +22,9 @@ from preshape.backends.cuda.arrays import (
     upload_table,
 )
 from preshape.backends.cuda.axes import Axis, locate, merged, skip_axes, tabulate
-from preshape.backends.cuda.target import Gpu
+from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
+from preshape.backends.cuda.variants import variants
 from preshape.plans.tables import Selection
 
 _KINDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, WIDE_SIZE: WIDE}
@@ -52,7 +52,7 @@ def gather(array: Operand, selections: Sequence[Selection | None], fill: np.gene
         result = queue.empty(shape, array.dtype)
         if result.size:
             source = queue.resident(array)
-            axes = (*map(Axis, shape, source.strides, selections), Axis(array.dtype.itemsize, 1))
+            axes = (*zip(shape, source.strides, selections, strict=True), (array.dtype.itemsize, 1, None))
             pattern = b"" if fill is None else np.array(fill, array.dtype).tobytes()
             unit, layout, _ = _prepare(queue.gpu, axes, source.address % WIDE_SIZE, pattern)
             kernel = _kernel(unit, fill is not None)
@@ -61,9 +61,11 @@ def gather(array: Operand, selections: Sequence[Selection | None], fill: np.gene
 
 
 @functools.lru_cache(64)
-def _prepare(gpu: Gpu, byte_axes: tuple[Axis, ...], phase: int, fill: bytes) -> tuple[int, _Layout, GpuArray]:
+def _prepare(
+    gpu: Gpu, byte_axes: tuple[tuple[int, int, Selection | None], ...], phase: int, fill: bytes
+) -> tuple[int, _Layout, GpuArray]:
     """The unit, the layout, and the table that it points to."""
-    axes, unit = merged(byte_axes), 1
+    axes, unit = merged([Axis(*each) for each in byte_axes]), 1
     if axes[-1][1:] == (1, None):
         unit = math.gcd(WIDE_SIZE, phase, axes[-1].size, *(axis.stride for axis in axes[:-1]))
         axes = merged([*axes[:-1], Axis(axes[-1].size // unit, unit)])
@@ -78,7 +80,7 @@ def _prepare(gpu: Gpu, byte_axes: tuple[Axis, ...], phase: int, fill: bytes) -> 
     return unit, _Layout(table.address + _FILL_SIZE, *counts, table.address), table
 
 
-@functools.cache
+@variants
 def _kernel(unit: int, fills: bool) -> Callable[..., None]:
     kind, per_word = _KINDS[unit], ceiling(_WORD, unit)
     word_kind = _KINDS[unit * per_word]
@@ -95,11 +97,11 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
 
     read = op.inlined(read_either if fills else read_source)
 
-    def read_one(line: int, addresses: tuple[int, ...], column: int, fill: int) -> Any:
-        return read(op.load_shared(8 * line, np.int64), addresses[0], column, fill)
+    def read_one(row_at: int, addresses: tuple[int, ...], column: int, fill: int) -> Any:
+        return read(op.load_shared(row_at, np.int64), addresses[0], column, fill)
 
-    def read_packed(line: int, addresses: tuple[int, ...], column: int, fill: int) -> Any:
-        row, word = op.load_shared(8 * line, np.int64), 0
+    def read_packed(row_at: int, addresses: tuple[int, ...], column: int, fill: int) -> Any:
+        row, word = op.load_shared(row_at, np.int64), 0
         for n in range(per_word):
             word |= op.cast(read(row, addresses[n], column + n, fill), np.int64) << 8 * unit * n
         return word
@@ -108,7 +110,7 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
 
     def gather_kernel(source: int, result: int, layout: _Layout) -> None:
         row_axes, step = skip_axes(layout.axes, layout.column_rank), per_word * layout.columns * unit
-        tile = op.cast(cuda.blockIdx.x, np.int64)
+        offsets, tile = op.shared_start(), op.cast(cuda.blockIdx.x, np.int64)
         while tile < layout.tiles:
             # A tile takes rows `per_word` apart, because those have their words at the same columns.
             band = op.divide(tile, layout.tiles_across)
@@ -116,7 +118,9 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
             lines = min(op.divide(max(layout.rows - top, 0) + per_word - 1, per_word), _TILE_ROWS)
             line = op.cast(cuda.threadIdx.x, np.int64)
             while line < lines:
-                op.store_shared(8 * line, locate(top + line * per_word, row_axes, layout.row_rank), np.int64)
+                op.store_shared(
+                    offsets + 8 * line, locate(top + line * per_word, row_axes, layout.row_rank), np.int64
+                )
                 line += cuda.blockDim.x
             cuda.syncthreads()
 
@@ -130,27 +134,27 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
                     b = source + find(column + 1, layout)
                 if per_word > 2:
                     c, d = source + find(column + 2, layout), source + find(column + 3, layout)
-                sources, done = (a, b, c, d), op.narrow(0)
+                sources, row_at, stop = (a, b, c, d), offsets, op.narrow(offsets + 8 * lines)
                 # Four words are read before the first is written.
-                while done + 4 <= lines and 0 <= column <= layout.columns - per_word:
-                    w0 = read_word(done, sources, column, layout.fill)
-                    w1 = read_word(done + 1, sources, column, layout.fill)
-                    w2 = read_word(done + 2, sources, column, layout.fill)
-                    w3 = read_word(done + 3, sources, column, layout.fill)
+                while row_at + 32 <= stop and 0 <= column <= layout.columns - per_word:
+                    w0 = read_word(row_at, sources, column, layout.fill)
+                    w1 = read_word(row_at + 8, sources, column, layout.fill)
+                    w2 = read_word(row_at + 16, sources, column, layout.fill)
+                    w3 = read_word(row_at + 24, sources, column, layout.fill)
                     op.store(target, w0, word_kind)
                     op.store(target + step, w1, word_kind)
                     op.store(target + 2 * step, w2, word_kind)
                     op.store(target + 3 * step, w3, word_kind)
-                    target, done = target + 4 * step, op.narrow(done + 4)
+                    target, row_at = target + 4 * step, op.narrow(row_at + 32)
                 # The last rows, and words shared with the row before or after, go a unit at a time.
-                while done < lines:
+                while row_at < stop:
                     for n in range(per_word):
                         if 0 <= column + n < layout.columns:
                             value = read(
-                                op.load_shared(8 * done, np.int64), sources[n], column + n, layout.fill
+                                op.load_shared(row_at, np.int64), sources[n], column + n, layout.fill
                             )
                             op.store(target + n * unit, value, kind)
-                    target, done = target + step, op.narrow(done + 1)
+                    target, row_at = target + step, op.narrow(row_at + 8)
                 column += cuda.blockDim.x * per_word
             cuda.syncthreads()
             tile += cuda.gridDim.x

@@ -32,14 +32,9 @@ def _assembly(builder: Any, text: str, result: Any, *operands: Any) -> Any:
 
 
 def _pointer(builder: Any, address: Any, element: Any, space: int) -> Any:
-    if space == _GLOBAL:
-        return builder.inttoptr(address, element.as_pointer(space))
-    if (memory := builder.module.globals.get("shared_memory")) is None:
-        # An external array without a size is the memory that the launch asks for.
-        memory = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 0), "shared_memory", space)
-        memory.linkage, memory.align = "external", 16
-    offset = builder.trunc(address, ir.IntType(32))
-    return builder.bitcast(builder.gep(memory, [offset.type(0), offset]), element.as_pointer(space))
+    if space == _SHARED:
+        address = builder.trunc(address, ir.IntType(32))
+    return builder.inttoptr(address, element.as_pointer(space))
 
 
 def _loader(space: int) -> Callable[..., Any]:
@@ -67,6 +62,18 @@ def _storer(space: int) -> Callable[..., Any]:
 
 load, load_shared = _loader(_GLOBAL), _loader(_SHARED)
 store, store_shared = _storer(_GLOBAL), _storer(_SHARED)
+
+
+@_intrinsic
+def shared_start(_: Any) -> Any:
+    """The address of the shared memory that the launch asked for: a multiple of 16."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        memory = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 0), "shared_memory", _SHARED)
+        memory.linkage, memory.align = "external", 16
+        return builder.ptrtoint(memory, ir.IntType(32))
+
+    return types.int32(), emit
 
 
 @_intrinsic
@@ -108,6 +115,20 @@ def divide(_: Any, left: Any, right: Any) -> Any:
 def narrow(_: Any, value: Any) -> Any:
     """An integer that fits 32 bits, on which a GPU computes at twice the speed."""
     return types.int32(types.int32), lambda context, builder, signature, arguments: arguments[0]
+
+
+@_intrinsic
+def advance(_: Any, base: Any, index: Any, stride: Any) -> Any:
+    """`base + index * stride` for a narrow index and stride, as wide as `base`.
+
+    One instruction, which the compiler would otherwise take apart and repeat inside loops.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        text = f"mad.{'lo' if base == types.int32 else 'wide'}.s32 $0, $2, $3, $1;"
+        return _assembly(builder, text, arguments[0].type, *arguments)
+
+    return base(base, types.int32, types.int32), emit
 
 
 @_intrinsic

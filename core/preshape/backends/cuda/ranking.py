@@ -1,15 +1,15 @@
 """A stable merge sort of scores, best first. Each score finds its own place, so threads never wait."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
 from preshape.backends.cuda.arrays import THREADS, GpuArray, Queue, ceiling
 from preshape.backends.cuda.cast import kind_of
+from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
+from preshape.backends.cuda.variants import variants
 
 _WAYS = 16
 """The runs merged by one launch."""
@@ -29,7 +29,7 @@ def rank(queue: Queue, scores: GpuArray) -> GpuArray:
         buffers.reverse()
 
 
-@functools.cache
+@variants
 def _kernel(real: Any) -> Callable[..., None]:
     size, worst = np.dtype(real).itemsize, real(-np.inf)
 

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda
 from numpy.typing import NDArray
 
 from preshape.backends.cuda.arrays import WIDE, WIDE_SIZE, GpuArray, Operand, ceiling, queued, upload_table
 from preshape.backends.cuda.cast import kind_of
-from preshape.backends.cuda.target import Gpu
+from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.tiles import choose_tile, patch
+from preshape.backends.cuda.variants import variants
 from preshape.errors import LimitError
 from preshape.plans.tables import Y_AXIS, Pass, Resampling
 
@@ -150,28 +150,37 @@ def _scheme(arithmetic: _Arithmetic) -> tuple[Callable[..., Any], Callable[..., 
 
 
 @op.inlined
+def _advance(base: int, index: int, stride: int) -> int:
+    return base + index * stride
+
+
+@op.inlined
 def _ahead(output: int, by: int, room: int) -> Any:
     return op.narrow(output + min(op.narrow(by), room))
 
 
 @op.inlined
-def _piece(number: int, pieces: int, start: int, length: int, stride: int, pitch: int) -> tuple[int, int]:
+def _piece(
+    number: int, pieces: int, start: int, to: int, length: int, stride: int, pitch: int
+) -> tuple[int, int]:
     """The address of an aligned piece of the staged rows, and its place in shared memory."""
     row = op.divide(op.narrow(number), op.narrow(pieces))
     begin = start + row * stride
     address = begin + min(op.narrow((number - row * pieces) * WIDE_SIZE), op.narrow(length - 1)) & -WIDE_SIZE
-    return address, (start & WIDE_SIZE - 1) + row * pitch + address - begin
+    return address, to + row * pitch + address - begin
 
 
 @op.inlined
-def _stage(start: int, rows: int, length: int, stride: int, pitch: int, thread: int, threads: int) -> None:
+def _stage(
+    start: int, to: int, rows: int, length: int, stride: int, pitch: int, thread: int, threads: int
+) -> None:
     pieces = (length + 2 * WIDE_SIZE - 2) >> 4
     number, last = op.narrow(thread), op.narrow(rows * pieces - 1)
     while number <= last:  # four reads are in flight before the first write
-        a, a_to = _piece(number, pieces, start, length, stride, pitch)
-        b, b_to = _piece(min(op.narrow(number + threads), last), pieces, start, length, stride, pitch)
-        c, c_to = _piece(min(op.narrow(number + 2 * threads), last), pieces, start, length, stride, pitch)
-        d, d_to = _piece(min(op.narrow(number + 3 * threads), last), pieces, start, length, stride, pitch)
+        a, a_to = _piece(number, pieces, start, to, length, stride, pitch)
+        b, b_to = _piece(min(op.narrow(number + threads), last), pieces, start, to, length, stride, pitch)
+        c, c_to = _piece(min(op.narrow(number + 2 * threads), last), pieces, start, to, length, stride, pitch)
+        d, d_to = _piece(min(op.narrow(number + 3 * threads), last), pieces, start, to, length, stride, pitch)
         values = op.load(a, WIDE), op.load(b, WIDE), op.load(c, WIDE), op.load(d, WIDE)
         op.store_shared(a_to, values[0], WIDE)
         op.store_shared(b_to, values[1], WIDE)
@@ -180,7 +189,7 @@ def _stage(start: int, rows: int, length: int, stride: int, pitch: int, thread: 
         number = op.narrow(number + 4 * threads)
 
 
-@functools.cache
+@variants
 def _kernel(
     kind: Any, inner: _Arithmetic, outer: _Arithmetic, y_first: bool, staged: bool
 ) -> Callable[..., None]:
@@ -188,7 +197,9 @@ def _kernel(
     real, result_kind = inner.total, outer.result
     real_size, result_size = np.dtype(real).itemsize, np.dtype(result_kind).itemsize
     # Shared memory has 32-bit addresses. One that wraps on the way is right again in the end.
-    read, place = (op.load_shared, op.narrow) if staged else (op.load, op.unchanged)
+    read, place, advance = (
+        (op.load_shared, op.narrow, op.advance) if staged else (op.load, op.unchanged, _advance)
+    )
     tall, wide = patch(y_first)
 
     record, may_be_infinite = 2 * real_size, issubclass(kind, np.floating)
@@ -200,8 +211,8 @@ def _kernel(
         return start, op.load(step.taps + record * ((last + 1) * step.width - 1), np.int32) - start + 1
 
     @op.inlined
-    def taps_of(step: _Filter, output: int) -> int:
-        return step.taps + output * op.narrow(record * step.width)
+    def taps_of(step: _Filter, output: int) -> Any:
+        return op.advance(step.taps, output, record * step.width)
 
     @op.inlined
     def add_line(total: Any, value: Any, step: _Filter, output: int, line: int, tap: int) -> Any:
@@ -220,18 +231,18 @@ def _kernel(
         zero, count = op.cast(op.narrow(first.bias), real), op.load(first.counts + 4 * at, np.int32)
         line, first_tap = op.narrow(0), taps_of(first, at)
         while line < op.narrow(second.width):
-            a0 = place(base + op.load(p0, np.int32) * strides[1])
-            a1 = place(base + op.load(p1, np.int32) * strides[1])
-            a2 = place(base + op.load(p2, np.int32) * strides[1])
-            a3 = place(base + op.load(p3, np.int32) * strides[1])
+            a0 = advance(base, op.load(p0, np.int32), strides[1])
+            a1 = advance(base, op.load(p1, np.int32), strides[1])
+            a2 = advance(base, op.load(p2, np.int32), strides[1])
+            a3 = advance(base, op.load(p3, np.int32), strides[1])
             s0 = s1 = s2 = s3 = zero
             tap, p = op.narrow(0), first_tap
             while tap < count:
-                offset, weight = place(op.load(p, np.int32) * strides[0]), op.load(p + real_size, real)
-                s0 = add_inner(s0, read(a0 + offset, kind), weight, tap, first)
-                s1 = add_inner(s1, read(a1 + offset, kind), weight, tap, first)
-                s2 = add_inner(s2, read(a2 + offset, kind), weight, tap, first)
-                s3 = add_inner(s3, read(a3 + offset, kind), weight, tap, first)
+                index, weight = op.load(p, np.int32), op.load(p + real_size, real)
+                s0 = add_inner(s0, read(advance(a0, index, strides[0]), kind), weight, tap, first)
+                s1 = add_inner(s1, read(advance(a1, index, strides[0]), kind), weight, tap, first)
+                s2 = add_inner(s2, read(advance(a2, index, strides[0]), kind), weight, tap, first)
+                s3 = add_inner(s3, read(advance(a3, index, strides[0]), kind), weight, tap, first)
                 tap, p = op.narrow(tap + 1), p + record
             t0 = add_line(t0, finish_inner(s0, first, scale), second, n0, line, p0)
             t1 = add_line(t1, finish_inner(s1, first, scale), second, n1, line, p1)
@@ -261,8 +272,10 @@ def _kernel(
             if staged:
                 (row, rows), (column, columns) = span(y, top, bottom), span(x, left, right)
                 start = origin + row * source.y_stride + column * x_stride
+                to = op.shared_start() + (start & WIDE_SIZE - 1)
                 _stage(
                     start,
+                    to,
                     rows,
                     columns * x_stride,
                     source.y_stride,
@@ -270,7 +283,7 @@ def _kernel(
                     cuda.threadIdx.x,
                     cuda.blockDim.x,
                 )
-                origin = (start & WIDE_SIZE - 1) - row * y_stride - column * x_stride
+                origin = to - row * y_stride - column * x_stride
                 cuda.syncthreads()
 
             per_row = op.narrow((op.divide(right - left, wide) + 1) * channels)

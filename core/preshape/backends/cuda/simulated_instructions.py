@@ -40,6 +40,7 @@ class Space:
         ctypes.memmove(address, kind(value).tobytes(), size)
 
 
+SHARED_START = 1024
 GLOBAL, SHARED = Space(), Space()
 load, load_shared, store, store_shared = GLOBAL.load, SHARED.load, GLOBAL.store, SHARED.store
 _atomic = threading.Lock()
@@ -47,6 +48,10 @@ _atomic = threading.Lock()
 
 def inlined(function: _Function) -> _Function:
     return function
+
+
+def shared_start() -> int:
+    return SHARED_START
 
 
 def raise_to(address: int, value: int) -> None:
@@ -70,6 +75,10 @@ def divide(left: int, right: int) -> int:
 
 def narrow(value: int) -> int:
     return int(np.int32(value))
+
+
+def advance(base: int, index: int, stride: int) -> int:
+    return base + narrow(index) * narrow(stride)
 
 
 def unchanged(value: Any) -> Any:

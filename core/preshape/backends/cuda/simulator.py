@@ -4,14 +4,15 @@ import contextlib
 import ctypes
 import threading
 import weakref
-from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numba import cuda
 from numpy.typing import NDArray
 
-from preshape.backends.cuda.simulated_instructions import GLOBAL, SHARED
+from preshape.backends.cuda.simulated_instructions import GLOBAL, SHARED, SHARED_START
+from preshape.backends.cuda.variants import Kernel
 
 # The simulator starts a few hundred threads a second, and every kernel loops over whatever its launch leaves.
 _MOST_BLOCKS, _MOST_THREADS = 2, 3
@@ -40,7 +41,7 @@ class Gpu:
         self._buffers[buffer.ctypes.data] = buffer
         return buffer.ctypes.data
 
-    def free(self, address: int, stream: int, after_all_streams: bool) -> None:
+    def free(self, address: int, stream: int, other_streams: set[int]) -> None:
         del self._buffers[address]
 
     def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
@@ -60,7 +61,7 @@ class Gpu:
 
     def launch(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         shape: tuple[int, int, int],
         stream: int,
         arguments: tuple[Any, ...],
@@ -68,14 +69,17 @@ class Gpu:
         blocks, threads, shared_size = shape
         shared = _unwritten(shared_size)
         GLOBAL.allow(list(self._ranges.values()))
-        SHARED.allow([(shared.ctypes.data, shared.ctypes.data + shared_size)], shared.ctypes.data)
-        body = cuda.jit(device=True)(kernel)
+        SHARED.allow(
+            [(shared.ctypes.data, shared.ctypes.data + shared_size)], shared.ctypes.data - SHARED_START
+        )
+        quiet = np.errstate(all="ignore")(kernel.function)
 
-        def without_warnings() -> None:
-            with np.errstate(all="ignore"):
-                body(*arguments)
+        def body() -> None:
+            quiet(*arguments)
 
-        cuda.jit(without_warnings)[min(blocks, _MOST_BLOCKS), min(threads, _MOST_THREADS)]()
+        # The simulator replaces the name `cuda` in the globals of the function that it is given.
+        entry = FunctionType(body.__code__, kernel.function.__globals__, closure=body.__closure__)
+        cuda.jit(entry)[min(blocks, _MOST_BLOCKS), min(threads, _MOST_THREADS)]()
 
 
 def _unwritten(size: int) -> NDArray[np.uint8]:

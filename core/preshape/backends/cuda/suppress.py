@@ -5,17 +5,17 @@ sweeps through it and appends the survivors. The counts stay on the GPU, so the 
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda
 
 from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, ceiling, queued
 from preshape.backends.cuda.cast import convert, kind_of
 from preshape.backends.cuda.ranking import rank
+from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
+from preshape.backends.cuda.variants import variants
 from preshape.errors import ArgumentError
 from preshape.plans.suppression import Suppression, unusable_box, unusable_score
 
@@ -137,7 +137,7 @@ def _accessors(real: Any, label: Any) -> tuple[Callable[..., Any], ...]:
     return tuple(op.inlined(each) for each in (read_box, write_box, read_group, write_group))
 
 
-@functools.cache
+@variants
 def _arrange_kernel(real: Any, label: Any) -> Callable[..., None]:
     """Check the boxes and scores, put them in score order, and count those that score enough."""
     read_box, write_box, read_group, write_group = _accessors(real, label)
@@ -172,7 +172,7 @@ def _progress(work: _Work, start: int, tile: int) -> tuple[int, int]:
     return kept, max(remaining, 0) if kept < work.limit else 0
 
 
-@functools.cache
+@variants
 def _compare_kernel(real: Any, label: Any) -> Callable[..., None]:
     """A thread takes one box of the tile and one word of rivals: kept boxes, or better ones of the tile."""
     read_box, _, read_group, _ = _accessors(real, label)
@@ -222,25 +222,27 @@ def _compare_kernel(real: Any, label: Any) -> Callable[..., None]:
     return compare_kernel
 
 
-@functools.cache
+@variants
 def _sweep_kernel(real: Any, label: Any) -> Callable[..., None]:
     """One block settles the tile a word at a time.
 
-    Shared memory holds, for each box, the better boxes of its own word that would suppress it, and its own bit
-    once it is dropped. The survivors' positions follow.
+    Shared memory holds, for each box, the better boxes of its own word that would suppress it, and its own
+    bit once it is dropped. The survivors' positions follow.
     """
     read_box, write_box, read_group, write_group = _accessors(real, label)
     box_size = 4 * np.dtype(real).itemsize
 
     def sweep_kernel(work: _Work, start: int, tile: int) -> None:
         before, remaining = _progress(work, start, tile)
+        judged = op.shared_start()
+        found_at = judged + 4 * tile
         thread, threads = op.cast(cuda.threadIdx.x, np.int64), cuda.blockDim.x
         words, own = op.divide(remaining + _WORD - 1, _WORD), thread
         while own < words * _WORD:
             rivals = 1 << (own & _WORD - 1)
             if own < remaining and not op.load(work.is_dropped + start + own, np.uint8):
                 rivals = op.load(work.mask + 4 * (op.divide(own, _WORD) * tile + own), np.uint32)
-            op.store_shared(4 * own, rivals, np.uint32)
+            op.store_shared(judged + 4 * own, rivals, np.uint32)
             own += threads
         cuda.syncthreads()
 
@@ -249,23 +251,25 @@ def _sweep_kernel(real: Any, label: Any) -> Callable[..., None]:
             first, survivors = word * _WORD, op.cast(0, np.uint32)
             for bit in range(_WORD):  # every thread works this out, which saves a barrier
                 wanted = op.cast(survivors | 1 << bit, np.uint32)
-                if not op.load_shared(4 * (first + bit), np.uint32) & wanted:
+                if not op.load_shared(judged + 4 * (first + bit), np.uint32) & wanted:
                     survivors = wanted
             own = first + thread
             while own < remaining:
                 mine = 1 << (own & _WORD - 1)
                 if own >= first + _WORD:
                     if op.load(work.mask + 4 * (word * tile + own), np.uint32) & survivors:
-                        op.store_shared(4 * own, mine, np.uint32)
+                        op.store_shared(judged + 4 * own, mine, np.uint32)
                 elif survivors & mine:
-                    op.store_shared(4 * (tile + found + op.count_bits(survivors & mine - 1)), own, np.int32)
+                    op.store_shared(
+                        found_at + 4 * (found + op.count_bits(survivors & mine - 1)), own, np.int32
+                    )
                 own += threads
             found += op.count_bits(survivors)
             cuda.syncthreads()
 
         found, own = min(found, work.limit - before), thread
         while own < found:
-            position = start + op.load_shared(4 * (tile + own), np.int32)
+            position = start + op.load_shared(found_at + 4 * own, np.int32)
             op.store(
                 work.kept_order + 4 * (before + own), op.load(work.order + 4 * position, np.int32), np.int32
             )

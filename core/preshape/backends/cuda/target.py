@@ -25,4 +25,7 @@ else:
         raise UnavailableError(f"cuda lacks {error.name or 'a part of numba-cuda'}: {_INSTALL}") from error
     find_gpu()
 
-__all__ = ["Gpu", "find_gpu", "instructions"]
+# Last, so that a broken installation has had its one-line error.
+from numba import cuda
+
+__all__ = ["Gpu", "cuda", "find_gpu", "instructions"]

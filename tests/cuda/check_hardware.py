@@ -1,0 +1,85 @@
+"""What only a GPU can show: other libraries, real streams, and real sizes."""
+
+import numpy as np
+import pytest
+
+from preshape import frame, mirror_pad, nms, resize
+from preshape.errors import LimitError
+from preshape.plans.rules import RULES
+from tests.cuda.devices import Foreign, assert_same, check, crowd, noise
+
+PICTURES = noise((3, 270, 481, 3), np.uint8)
+STALL_CYCLES = 200_000_000
+
+
+@pytest.mark.parametrize(
+    "rule", RULES, ids=lambda rule: f"{rule.like} {rule.method} {rule.coords} {rule.antialias}"
+)
+def test_photographs(rule):
+    options = {name: getattr(rule, name) for name in ("like", "method", "coords", "antialias")}
+    for dtype in filter(rule.takes, map(np.dtype, ["uint8", "float32"])):
+        for size in [(224, 224), (135, 480), (9, 13), (411, 740)]:
+            check(resize, noise((2, 540, 960, 3), dtype), size, **options)
+
+
+@pytest.mark.parametrize("count", [2047, 2049, 100_000])
+def test_many_boxes(count):
+    boxes, scores = crowd(count)
+    for options in ({}, {"classes": np.arange(count) % 80, "metric": "ios"}, {"max_output_size": 1500}):
+        expected = nms(boxes, scores, **options, device="cpu")
+        for _ in range(5):  # a race would not show every time
+            assert_same(nms(boxes, scores, **options, device="cuda"), expected)
+
+
+def test_cupy_arrays_on_a_busy_stream():
+    cupy = pytest.importorskip("cupy")
+    body = f"long long start = clock64(); while (clock64() - start < {STALL_CYCLES});"
+    stall = cupy.RawKernel(f'extern "C" __global__ void stall() {{ {body} }}', "stall")
+    source, expected = cupy.asarray(PICTURES), resize(PICTURES[:, ::-1, ::2], (50, 60), device="numpy")
+    resize(source[:, ::-1, ::2], (50, 60), device="cuda").copy_to_host()  # compiling would outlast the stall
+    with cupy.cuda.Stream(non_blocking=True):
+        late = cupy.zeros_like(source)
+        stall((1,), (1,), ())
+        late += source
+        result = resize(late[:, ::-1, ::2], (50, 60), device="cuda")
+        late.fill(0)
+        assert_same(cupy.asarray(result).get(), expected)
+
+
+def test_torch_tensors_on_a_busy_stream():
+    torch = pytest.importorskip("torch")
+    source = torch.from_numpy(PICTURES).cuda().permute(0, 3, 1, 2)
+    expected = resize(PICTURES.transpose(0, 3, 1, 2), (50, 60), layout="chw", device="numpy")
+    resize(source, (50, 60), layout="chw", device="cuda").copy_to_host()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = torch.zeros_like(source)
+        torch.cuda._sleep(STALL_CYCLES)
+        late += source
+        result = torch.as_tensor(resize(late, (50, 60), layout="chw", device="cuda"), device="cuda")
+        late.zero_()
+        assert_same(result.cpu().numpy(), expected)
+
+
+def test_numba_arrays():
+    from numba import cuda
+
+    result = mirror_pad(cuda.to_device(PICTURES), [(0, 0), (3, 4), (5, 6), (0, 0)], device="cuda")
+    expected = np.pad(PICTURES, [(0, 0), (3, 4), (5, 6), (0, 0)], "reflect")
+    assert_same(cuda.as_cuda_array(result).copy_to_host(), expected)
+
+
+def test_more_than_2_31_elements_in_and_out():
+    picture = noise((1080, 1920, 3), np.uint8)
+    repeated = Foreign(picture, shape=(350, *picture.shape), strides=(0, *picture.strides))
+    large = mirror_pad(repeated, [(0, 0), (1, 0), (0, 1), (0, 0)], device="cuda")
+    assert large.size > 2**31
+    padded = np.pad(picture, [(1, 0), (0, 1), (0, 0)], "reflect")
+    for method in ("area", "nearest"):
+        expected = resize(padded, (224, 224), method=method, device="numpy")
+        assert (resize(large, (224, 224), method=method, device="cuda").copy_to_host() == expected).all()
+
+
+def test_running_out_of_memory():
+    with pytest.raises(LimitError, match="GPU is out of memory"):
+        frame(Foreign(np.zeros(2_000_000, np.float32)), 1_000_000, 1, device="cuda")
+    check(resize, PICTURES, (5, 5))

@@ -1,0 +1,77 @@
+"""Runs the `check_*` files, each target in a process of its own."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+needs_compiler = pytest.mark.skipif(
+    importlib.util.find_spec("numba_cuda") is None, reason="needs the cuda12 or cuda13 extra"
+)
+
+
+def run_checks(target, *names, only=""):
+    files = [f"tests/cuda/check_{name}.py" for name in names]
+    command = [sys.executable, "-m", "tests.cuda.launch", target, "--tb=short", "-k", only, *files]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_on_the_simulator():
+    run_checks("simulator", "kernels", "breadth")
+
+
+def test_on_the_simulator_without_the_extra():
+    run_checks("bare-simulator", "breadth", only="commands or conformance")
+
+
+@needs_compiler
+def test_compiled_on_a_mock_driver():
+    run_checks("mock", "kernels", "driver")
+
+
+def test_on_a_gpu(request):
+    if request.config.getoption("--device") != "cuda":
+        pytest.skip("needs a GPU and --device cuda")
+    run_checks("gpu", "kernels", "breadth", "hardware")
+
+
+@pytest.mark.parametrize(
+    ("setup", "cause"),
+    [
+        ("from tests.cuda.launch import hide_numba_cuda; hide_numba_cuda()", "numba-cuda package"),
+        pytest.param("pass", "driver", marks=needs_compiler),
+        pytest.param(
+            "import numba, numpy; numpy.__version__ = '2.5.1'", "NumPy below 2.5", marks=needs_compiler
+        ),
+        pytest.param(
+            "sys.modules['cuda.bindings.nvjitlink'] = None", "preshape[cuda12]", marks=needs_compiler
+        ),
+    ],
+    ids=["no extra", "no GPU", "new NumPy", "half an extra"],
+)
+def test_without_a_usable_gpu_nothing_is_written(tmp_path, setup, cause):
+    np.save(tmp_path / "in.npy", np.arange(4))
+    script = f"import sys; {setup}; from preshape_cli.main import main; main()"
+    arguments = [
+        "pad",
+        tmp_path / "in.npy",
+        "-o",
+        tmp_path / "out" / "x.npy",
+        "--pad",
+        "1",
+        "--device",
+        "cuda",
+    ]
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "0", "CUDA_VISIBLE_DEVICES": ""}
+    result = subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1), result.stderr
+    assert cause in result.stderr
+    assert os.listdir(tmp_path) == ["in.npy"]
