@@ -19,7 +19,7 @@ def mirror_indices(positions: NDArray[Any], n: int, mode: str) -> NDArray[np.int
     """The element seen at each position, to any depth: reflect is `cb[abc]ba`, symmetric `ba[abc]cb`."""
     period = max(2 * n - 2, 1) if mode == "reflect" else 2 * n
     phase = positions % period
-    return np.where(phase < n, phase, period - phase - (mode == "symmetric"))
+    return np.asarray(np.where(phase < n, phase, period - phase - (mode == "symmetric")))
 
 
 def extended(n: int, start: int, stop: int, edge: str) -> Selection:

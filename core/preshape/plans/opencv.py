@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.plans.tables import (
+    QUARTER_ROUNDING_UP,
     X_AXIS,
     Y_AXIS,
     Pass,
@@ -24,8 +25,6 @@ from preshape.plans.tables import (
 
 _Positions = Callable[[int, int], tuple[NDArray[Any], NDArray[Any]]]
 _LEAST_OVERLAP = 1e-3
-# A quarter and a little: sums of four bytes then round half up, as (sum + 2) >> 2 does.
-_QUARTER_ROUNDING_UP = np.float32(0.25 + 2**-14)
 
 
 def nearest(request: Request) -> Picks:
@@ -43,7 +42,7 @@ def area(request: Request) -> Resampling:
     one = np.float32(1) if down * across * 255 <= 2**24 else np.float64(1)
     scale = np.float32(1) / np.float32(down * across)
     if down == across == 2 and request.channels in (1, 3, 4):
-        scale = _QUARTER_ROUNDING_UP
+        scale = QUARTER_ROUNDING_UP
     height, width = request.size
     return float_resampling("sum", box_taps(width, across, one), box_taps(height, down, one), np.uint8, scale)
 

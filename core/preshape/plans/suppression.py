@@ -8,6 +8,9 @@ import numpy as np
 
 from preshape.errors import ArgumentError
 
+SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
+"""TensorFlow flushes anything smaller to zero. Soft NMS decays scores that far in a pile, and ties them."""
+
 
 class Suppression(NamedTuple):
     """Best score first and the lower index first among equals, keep each box that no kept box suppresses.

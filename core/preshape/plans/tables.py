@@ -13,6 +13,9 @@ FILL = -1
 Y_AXIS, X_AXIS = 1, 2
 """Of an NHWC batch."""
 
+QUARTER_ROUNDING_UP = np.float32(0.25 + 2**-14)
+"""As a scale, it rounds sums of four bytes half up, as `(sum + 2) >> 2` does."""
+
 Real = Any
 """np.float32 or np.float64: the type that a rule computes in."""
 

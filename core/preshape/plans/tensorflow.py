@@ -49,7 +49,7 @@ def axis_scale(n: int, m: int, coords: str, real: Real) -> Any:
 def nearest_axis(n: int, m: int, coords: str) -> NDArray[Any]:
     outputs = np.arange(m).astype(np.float32)
     position = (outputs + 0.5 if coords == "half-pixel" else outputs) * axis_scale(n, m, coords, np.float32)
-    return np.floor(position.astype(np.float64) + (0.5 if coords == "align-corners" else 0))
+    return np.asarray(np.floor(position.astype(np.float64) + (0.5 if coords == "align-corners" else 0)))
 
 
 def _real_for(dtype: np.dtype[Any]) -> Real:

@@ -33,7 +33,7 @@ def nearest(request: Request) -> Picks:
         if sum(request.size) <= _SMALL_OUTPUT:
             return nearest_axis(n, m, request.coords)
         position = _positions(n, m, request.coords, real) + (0.5 if request.coords == "half-pixel" else 0)
-        return np.floor(position.astype(np.float32))
+        return np.asarray(np.floor(position.astype(np.float32)))
 
     return along(*request.y), along(*request.x)
 
@@ -75,7 +75,7 @@ def _positions(n: int, m: int, coords: str, real: Real) -> NDArray[Any]:
     if coords != "half-pixel":
         return np.asarray(np.arange(m).astype(real) * scale)
     # In float64 and rounded once, this is float32's fused multiply-add, which torch is compiled to.
-    return np.maximum(((np.arange(m) + 0.5) * float(scale) - 0.5).astype(real), 0)
+    return np.asarray(np.maximum(((np.arange(m) + 0.5) * float(scale) - 0.5).astype(real), 0))
 
 
 def _resampling(x: Taps, y: Taps, request: Request) -> Resampling:

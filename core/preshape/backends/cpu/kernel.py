@@ -7,6 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Hashable
 from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
@@ -58,7 +59,7 @@ class Kernel:
         # variants at once from mixing them up. It also covers what numba's own key misses: edits to helpers
         # in other files, and bounds checking.
         identity = repr((self._variant, str(signature), _source_checksum(), numba.config.BOUNDSCHECK))
-        function = type(original)(original.__code__, original.__globals__, closure=original.__closure__)
+        function = FunctionType(original.__code__, original.__globals__, closure=original.__closure__)
         function.__qualname__ = f"{original.__name__}_{zlib.crc32(identity.encode()):08x}"
         dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
         with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process instead

@@ -1,4 +1,4 @@
-"""Loads, stores, copies and transposes on flat arrays. Indices never wrap, and obey numba's bounds checking."""
+"""Loads, stores, copies and transposes on flat arrays. Indices never wrap; bounds checking covers them."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def _store(context: Any, builder: Any, array_type: Any, array: Any, index: Any, 
 def at(_: Any, array: Any, index: Any) -> Typed:
     """`array[index]`, without the test for a negative index."""
     return array.dtype(array, types.intp), lambda context, builder, _, args: builder.load(
-        _address(context, builder, array, *args, 1)
+        _address(context, builder, array, args[0], args[1], 1)
     )
 
 

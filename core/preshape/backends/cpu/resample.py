@@ -155,9 +155,8 @@ def _combine(
     while True:
         term = cast_like(load(lines, at(starts, tap) + x, lanes), weights) * at(weights, tap)
         if scheme == _FIXED_SHIFTING_TERMS:
-            total = total + (term >> term_shift)
-        else:
-            total = total + term
+            term = term >> term_shift
+        total = total + term
         tap += 1
         if tap >= first + count:
             break
@@ -220,7 +219,9 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
                                 at(x_count, x),
                                 x_rounding,
                             )
-                            store(filtered, to, leading_lanes(cast_like(across, filtered), used_lanes, x_lanes))
+                            store(
+                                filtered, to, leading_lanes(cast_like(across, filtered), used_lanes, x_lanes)
+                            )
                             to += channels * BAND
                         channel += group
 

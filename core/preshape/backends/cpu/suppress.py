@@ -20,7 +20,7 @@ from preshape.backends.cpu.tree import (
     leaves_in_reach,
 )
 from preshape.backends.cpu.vector import above, cleared, lowest_bit
-from preshape.plans.suppression import Suppression
+from preshape.plans.suppression import SMALLEST_NORMAL, Suppression
 
 _ONE_GROUP = np.empty(0, np.int32)
 
@@ -142,6 +142,8 @@ def _soft_sweep(
         while found and score >= least_score:
             overlap = at(overlaps, at(rivals, 0) & INDEX_MASK)
             score *= np.float32(math.exp(np.float64((decay * overlap) * overlap)))
+            if abs(score) < SMALLEST_NORMAL:
+                score *= np.float32(0)
             found -= 1
             _sink(rivals, found, 0, at(rivals, found))
 

@@ -86,11 +86,11 @@ def _fill_nodes(
             at(boxes, 4 * index + 2),
             at(boxes, 4 * index + 3),
         )
-        to = np.uint32(slot >> FAN_BITS) * _LEAF + (slot & FAN - 1)
+        to: Any = np.uint32(slot >> FAN_BITS) * _LEAF + (slot & FAN - 1)
         nodes[to + _LEFT], nodes[to + _TOP], nodes[to + _RIGHT], nodes[to + _BOTTOM] = x1, y1, x2, y2
         if slot < len(placed):
             slots[np.uint32(index)] = slot
-            group = np.uint32(at(groups, index) if len(groups) else 0)
+            group: Any = np.uint32(at(groups, index) if len(groups) else 0)
             if group != previous:
                 spans[2 * group], previous = slot, group
             spans[2 * group + 1] = slot

@@ -1,6 +1,6 @@
-"""Area by a small whole ratio on unsigned integers. The sums are exact, so any order gives the same bits.
+"""Area by a small whole ratio: fixed shuffles pick the pixels of a cell, so nothing need be transposed.
 
-Rows are added first, in 16 bits where they fit, which leaves little for the sideways step to shuffle.
+Unsigned integers are added as integers. Their sums are exact in float32 too, so the bits are the same.
 """
 
 import functools
@@ -11,15 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.kernel import Buffer, Input, Kernel
-from preshape.backends.cpu.memory import at, load, store, store_first
+from preshape.backends.cpu.memory import copy, load, store_first
 from preshape.backends.cpu.spread import spread
-from preshape.backends.cpu.vector import cast_like, leading_lanes
-from preshape.plans.tables import Pass, Resampling
+from preshape.backends.cpu.vector import cast_like, leading_lanes, splat
+from preshape.plans.tables import QUARTER_ROUNDING_UP, Pass, Resampling
 
-_MOST_ACROSS = _MOST_CHANNELS = 4
-_MOST_SUMMED = 256  # so many bytes fit uint16, and so many uint16 are exact in float32
-_LANES = 64
-_OUTPUT_LANES = 32
+_MOST_RATIO = _MOST_CHANNELS = 4
+# For each source dtype: what it is added in, and how many outputs make a vector.
+_SUMS: dict[str, tuple[Any, int]] = {
+    "uint8": (np.uint16, 32),
+    "uint16": (np.int32, 32),
+    "float32": (np.float32, 16),
+}
 
 
 def whole_ratio_launcher(
@@ -29,21 +32,21 @@ def whole_ratio_launcher(
     x, y = plan.x, plan.y
     height, width, channels = shape
     across, down = x.taps.index.shape[1], y.taps.index.shape[1]
-    fits = across <= _MOST_ACROSS and across * down <= _MOST_SUMMED and channels <= _MOST_CHANNELS
-    if not (fits and dtype.kind == "u" and x.scale == 1 and _adds_runs(x) and _adds_runs(y)):
+    small = max(across, down) <= _MOST_RATIO and channels <= _MOST_CHANNELS
+    if not (small and dtype.name in _SUMS and x.scale == 1 and _adds_runs(x) and _adds_runs(y)):
         return None
-    row_size, span = width * channels, x.size * across * channels
+    row_size = width * channels
     corner = int(y.taps.index[0, 0]) * row_size + int(x.taps.index[0, 0]) * channels
-    sizes = corner, height * row_size, row_size, y.size, span, down
-    sum_type = np.uint16 if dtype.itemsize == 1 else np.int32
-    kernel = _kernel(across, channels, dtype, y.result)
+    sizes = corner, height * row_size, row_size, y.size, x.size * channels
+    quarters = across * down == 4 and y.result.kind == "u" and y.scale in (0.25, QUARTER_ROUNDING_UP)
+    kernel = _kernel(across, down, channels, quarters, dtype, y.result)
+    spill_size = (_SUMS[dtype.name][1] + channels) * across * down
 
     def launch(images: NDArray[Any]) -> NDArray[Any]:
         result = np.empty((len(images), y.size, x.size, channels), y.result)
 
         def run(start: int, stop: int) -> None:
-            sums = np.empty(span + (_OUTPUT_LANES + channels) * across, sum_type)
-            kernel(images.ravel(), result.ravel(), start, stop, sums, *sizes, y.scale)
+            kernel(images.ravel(), result.ravel(), start, stop, np.zeros(spill_size, dtype), *sizes, y.scale)
 
         spread(run, len(images) * y.size, images.nbytes // 2 + result.nbytes)
         return result
@@ -58,40 +61,42 @@ def _adds_runs(step: Pass) -> bool:
 
 
 @functools.cache
-def _kernel(across: int, channels: int, *dtypes: np.dtype[Any]) -> Kernel:
-    cell = across * channels
-    # LLVM packs only vectors of a power of two well, so one may end in part of a pixel, which the next redoes.
-    pixels, spare = divmod(_OUTPUT_LANES, channels)
+def _kernel(across: int, down: int, channels: int, quarters: bool, *dtypes: np.dtype[Any]) -> Kernel:
+    """With `quarters`, a shift stands in for the multiplication and the rounding."""
+    sum_type, outputs = _SUMS[dtypes[0].name]
+    zero, cell = sum_type(0), across * channels
+    # LLVM packs only vectors of a power of two well. One may end inside a pixel, which the next redoes.
+    pixels, spare = divmod(outputs, channels)
     lanes = pixels * cell + spare
+    reach = lanes + cell - channels
 
     def sum_cells(
-        source: Input, result: Buffer, start: int, stop: int, sums: Buffer,
-        corner: int, image_size: int, row_size: int, height: int, span: int, down: int, scale: Any,
+        source: Input, result: Buffer, start: int, stop: int, spill: Buffer,
+        corner: int, image_size: int, row_size: int, height: int, result_row: int, scale: Any,
     ) -> None:  # fmt: skip
+        to_even = int(scale == 0.25)
         for unit in range(start, stop):
-            top = unit // height * image_size + corner + unit % height * down * row_size
-            x = 0
-            while x < span and top + (down - 1) * row_size + x + _LANES <= len(source):
-                total = cast_like(load(source, top + x, _LANES), sums)
-                if down == 2:
-                    total = total + cast_like(load(source, top + row_size + x, _LANES), sums)
-                else:
-                    for row in range(1, down):
-                        total = total + cast_like(load(source, top + row * row_size + x, _LANES), sums)
-                store_first(sums, x, total, len(sums) - x)
-                x += _LANES
-            for rest in range(x, span):  # the array's last bytes
-                sums[rest] = 0
-                for row in range(down):
-                    sums[rest] += at(source, top + row * row_size + rest)
-
-            x, to, end = 0, unit * (span // across), (unit + 1) * (span // across)
+            x = unit // height * image_size + corner + unit % height * down * row_size
+            to, end = unit * result_row, (unit + 1) * result_row
             while to < end:
-                cells = load(sums, x, lanes)
-                for column in range(1, across):
-                    cells = cells + load(sums, x + column * channels, lanes)
-                means = cast_like(leading_lanes(cells, channels, cell), scale) * scale
-                store_first(result, to, cast_like(means, result), end - to)
+                block, top, stride = source, x, row_size
+                if x + (down - 1) * row_size + reach > len(source):  # the array's last bytes
+                    for row in range(down):
+                        first = x + row * row_size
+                        copy(spill, row * reach, source, first, min(reach, len(source) - first))
+                    block, top, stride = spill, 0, reach
+                total = splat(zero, outputs)
+                for row in range(down):
+                    line = splat(zero, outputs)
+                    for column in range(across):
+                        values = load(block, top + row * stride + column * channels, lanes)
+                        line = line + cast_like(leading_lanes(values, channels, cell), zero)
+                    total = total + line
+                if quarters:
+                    means = cast_like((total + (2 - to_even) + (total >> 2 & to_even)) >> 2, result)
+                else:
+                    means = cast_like(cast_like(total, scale) * scale, result)
+                store_first(result, to, means, end - to)
                 x, to = x + pixels * cell, to + pixels * channels
 
-    return Kernel(sum_cells, across, channels)
+    return Kernel(sum_cells, across, down, channels, quarters)

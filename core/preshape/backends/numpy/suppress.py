@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.host import refuse_unusable
-from preshape.plans.suppression import Suppression
+from preshape.plans.suppression import SMALLEST_NORMAL, Suppression
 
 
 def suppress(
@@ -23,7 +23,7 @@ def suppress(
             best, rest = rest[0], rest[1:]
             is_kept[best] = True
             rest = rest[~(_overlaps(corners[:, best], corners.take(rest, 1), plan) > plan.threshold)]
-    return ranked[is_kept[ranked]][: plan.limit].astype(np.int32)
+    return np.asarray(ranked[is_kept[ranked]][: plan.limit].astype(np.int32))
 
 
 def soft_suppress(
@@ -49,6 +49,8 @@ def soft_suppress(
             # NumPy's float32 exp is less exact than TensorFlow's, enough to change the order.
             for factor in np.exp(((decay * overlaps) * overlaps).astype(np.float64)).astype(np.float32):
                 score *= factor
+                if abs(score) < SMALLEST_NORMAL:
+                    score *= 0
                 if score < plan.least_score:
                     break
         if score == scores[index]:
