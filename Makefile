@@ -1,0 +1,67 @@
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+# The GPU targets use the packages that are already installed, and the source in this checkout.
+IN_PLACE = PYTHONPATH=$(CURDIR)/core:$(CURDIR)/cli $(PYTHON)
+
+.PHONY: install demo test lint docs parity bench test-lowest test-gpu bench-gpu clean
+
+install: $(VENV)/installed
+
+demo: install
+	$(VENV)/bin/preshape resize samples/astronaut.jpg -o build/demo/small.png --size 299x299
+	$(VENV)/bin/preshape pad samples/array.npy -o build/demo/padded.npy --pad 1:1,2:2 --mode symmetric
+	$(VENV)/bin/preshape frame samples/speech.wav -o build/demo/frames.npy --length 25ms --step 10ms --pad-end
+	$(VENV)/bin/preshape nms samples/boxes.json --iou 0.5 --max-output 100
+
+test: $(VENV)/developing
+	$(VENV)/bin/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+lint: $(VENV)/developing
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
+
+docs: install
+	$(VENV)/bin/python -m tests.docs.command_reference
+
+parity: $(PEERS)/peers
+	$(PEERS)/bin/pytest -q tests/parity
+	$(PEERS)/bin/python -m tests.parity.write_golden
+
+bench: $(PEERS)/peers
+	$(PEERS)/bin/python -m compileall -q core cli
+	$(PEERS)/bin/python -m benchmarks $(SECTIONS)
+
+# The suite with the lowest versions that pyproject.toml admits.
+test-lowest: install
+	$(VENV)/bin/pip install -q uv
+	$(VENV)/bin/uv venv -q --clear --python $(PYTHON) build/lowest
+	$(VENV)/bin/uv pip install -q --python build/lowest --resolution lowest-direct -e '.[dask]' --group test --group ptx
+	build/lowest/bin/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+test-gpu:
+	$(IN_PLACE) -m pytest -q --device cuda
+
+bench-gpu:
+	$(IN_PLACE) -m benchmarks.gpu
+
+clean:
+	rm -rf build $(VENV) $(PEERS)
+
+$(VENV)/bin/pip $(PEERS)/bin/pip:
+	$(PYTHON) -m venv $(@:/bin/pip=)
+	$(@D)/python -m pip install -q 'pip>=25.1'
+
+$(VENV)/installed: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/developing: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/python -m pip install -q -e '.[dask]' --group test --group ptx --group lint
+	touch $@ $(VENV)/installed
+
+$(PEERS)/peers: pyproject.toml | $(PEERS)/bin/pip
+	$(PEERS)/bin/python -m pip install -q -e '.[dask]' --group test --group peers
+	touch $@

@@ -1,0 +1,128 @@
+"""What only the compiled backend can get wrong: memory, threads and its cache."""
+
+import ctypes
+import mmap
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import preshape
+from preshape.backends.cpu import spread
+from preshape.backends.cpu.kernel import Input, Kernel
+from preshape.backends.cpu.memory import load
+from preshape.backends.cpu.vector import least_lane
+from tests.oracle.cases import values
+
+RESIZES = [
+    {},
+    {"method": "nearest"},
+    {"method": "bilinear"},
+    {"method": "lanczos", "like": "pillow"},
+    {"method": "bilinear", "like": "opencv"},
+]
+SMALL_RUN = "import preshape; print(preshape.resize([[0., 90, 180]], (1, 2), method='nearest').tolist())"
+
+
+def between_protected_pages(array, at_end):
+    """A copy that touches a page on which any access is a segmentation fault."""
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+    for offset in (0, size + mmap.PAGESIZE):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), mmap.PAGESIZE, 0) == 0
+    start = mmap.PAGESIZE + (size - array.nbytes if at_end else 0)
+    guarded = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    guarded[...] = array
+    return guarded
+
+
+@pytest.mark.parametrize("at_end", [True, False])
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint8", 1), ("float32", 3)])
+def test_kernels_stay_inside_their_input(dtype, channels, at_end):
+    for shape in ((1, 1), (2, 2), (6, 6), (18, 42), (36, 132)):
+        image = between_protected_pages(values(1, (*shape, channels), dtype), at_end)
+        for size in ((1, 1), (20, 50), *((-(-shape[0] // k), -(-shape[1] // k)) for k in (2, 3))):
+            for options in RESIZES[: 3 if dtype == "float32" else None]:
+                expected = preshape.resize(image, size, **options, device="numpy")
+                np.testing.assert_array_equal(preshape.resize(image, size, **options), expected)
+        paddings = [(9, 9), (19, 19), (0, 0)]
+        np.testing.assert_array_equal(
+            preshape.mirror_pad(image, paddings, repeat=True), np.pad(image, paddings, "reflect")
+        )
+    boxes, scores = (
+        between_protected_pages(values(2, shape, "float32"), at_end) for shape in ((37, 4), (37,))
+    )
+    np.testing.assert_array_equal(preshape.nms(boxes, scores), preshape.nms(boxes, scores, device="numpy"))
+
+
+def test_vector_loads_are_bounds_checked_in_this_suite():
+    def smallest(array: Input, start: int):
+        return least_lane(load(array, start, 8))
+
+    kernel = Kernel(smallest)
+    assert kernel(np.arange(10.0), 2) == 2
+    for start in (3, -1):
+        with pytest.raises(IndexError):
+            kernel(np.arange(10.0), start)
+
+
+@pytest.fixture
+def many_threads(monkeypatch):
+    monkeypatch.setattr(spread, "_LEAST_BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(spread, "usable_cores", lambda: 7)
+
+
+@pytest.mark.parametrize("options", RESIZES)
+def test_threads_change_no_bit(many_threads, options):
+    images = values(3, (3, 120, 90, 3), "uint8")
+    sizes = [(60, 45), (17, 33), (250, 91), (1, 1)] * 3
+    with ThreadPoolExecutor(4) as callers:
+        for size, result in zip(
+            sizes, callers.map(lambda size: preshape.resize(images, size, **options), sizes), strict=True
+        ):
+            np.testing.assert_array_equal(result, preshape.resize(images, size, **options, device="numpy"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_worker_can_spread_a_call(many_threads):
+    image = values(4, (90, 90, 3), "uint8")
+    expected = preshape.resize(image, (31, 31))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(preshape.resize, (image, (31, 31))).get(60), expected)
+
+
+def start(code, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-c", code], env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+def test_processes_share_a_cache_and_survive_its_damage(tmp_path):
+    def run_together(count):
+        for process in [start(SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(count)]:
+            assert process.communicate()[0] == "[[0.0, 180.0]]\n"
+
+    run_together(3)
+    [compiled] = tmp_path.rglob("*.nbc")
+    written = compiled.stat().st_mtime_ns
+    run_together(1)
+    assert compiled.stat().st_mtime_ns == written
+    compiled.write_bytes(b"")
+    run_together(1)
+
+
+def test_kernels_run_with_nowhere_to_cache_them():
+    # Permissions do not stop root, so the refusal is made at the call with which numba tries a folder.
+    refuse = "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
+    assert start(refuse + SMALL_RUN).communicate()[0] == "[[0.0, 180.0]]\n"
+
+
+def test_the_numpy_device_never_imports_numba():
+    code = (
+        "import preshape, sys; preshape.resize([[1]], (2, 2), device='numpy'); print('numba' in sys.modules)"
+    )
+    assert start(code).communicate()[0] == "False\n"
