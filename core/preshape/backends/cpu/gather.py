@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends.cpu.byte_shuffle import shuffle_tables
 from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
 from preshape.backends.cpu.memory import at, copy, load, store
 from preshape.backends.cpu.spread import spread
@@ -45,18 +46,17 @@ def _launcher(
         rows = np.add.outer(rows, indices * strides[axis]).ravel()
     pixel = strides[last]
     head, tail = (np.maximum(indices, 0) * pixel for indices in (across.head, across.tail))
-    tables = (
-        rows,
+    batch_stride, row_size, units = (
         shape[first] * strides[first],
         shape[last] * pixel,
-        pixel,
-        head,
-        across.start * pixel,
-        across.length * pixel,
-        tail,
+        math.prod(result_shape[:last]),
     )
-    kernel = _kernel(pixel if pixel <= _WIDEST_MOVE else 0)
-    units = math.prod(result_shape[:last])
+    only_head = across.size == len(head)
+    kernel, tables = (only_head and shuffle_tables(head, pixel, row_size, units)) or (
+        _kernel(pixel if pixel <= _WIDEST_MOVE else 0),
+        (row_size, pixel, head, across.start * pixel, across.length * pixel, tail),
+    )
+    tables = (rows, batch_stride, *tables)
 
     def launch(array: NDArray[Any]) -> NDArray[Any]:
         result = np.empty(result_shape, array.dtype)

@@ -169,6 +169,22 @@ def leading_lanes(_: Any, vector: Vector, count: Any, period: Any) -> Typed:
 
 
 @intrinsic
+def look_up(_: Any, table: Vector, picks: Vector, least_pick: Any, others: Vector) -> Typed:
+    """`table[pick % lanes]` in the lanes whose pick is at least `least_pick`, and `others` in the rest."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        places = builder.and_(args[1], ir.Constant(args[1].type, [table.lanes - 1] * table.lanes))
+        found = ir.Constant(args[0].type, ir.Undefined)
+        for lane in map(ir.IntType(32), range(table.lanes)):  # LLVM folds this into one byte shuffle
+            place = builder.zext(builder.extract_element(places, lane), ir.IntType(64))
+            found = builder.insert_element(found, builder.extract_element(args[0], place), lane)
+        bound = _spread(context, builder, args[2], types.intp, picks)
+        return builder.select(builder.icmp_signed(">=", args[1], bound), found, args[3])
+
+    return table(table, picks, types.intp, others), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Typed:
     """The position of the lowest bit that is set."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
