@@ -25,6 +25,7 @@ lint: $(VENV)/developing
 
 docs: install
 	$(VENV)/bin/python -m tests.docs.command_reference
+	$(VENV)/bin/python -m tests.docs.rules_picture
 
 parity: $(PEERS)/peers
 	$(PEERS)/bin/pytest -q tests/parity

@@ -1,0 +1,79 @@
+"""The docs' examples run, and their links lead somewhere."""
+
+import doctest
+import importlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from preshape_cli.main import COMMANDS, build_app
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a script in a folder that holds only the samples."""
+    shutil.copytree(ROOT / "samples", tmp_path / "samples")
+
+    def run(script):
+        script = f'preshape() {{ "$PYTHON" -m preshape_cli "$@"; }}\n{script}'
+        options = {"cwd": tmp_path, "env": os.environ | {"PYTHON": sys.executable}, "text": True}
+        done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, **options)
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+def test_the_readme_commands(shell):
+    blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)
+    scripts = [block for block in blocks if re.search(r"^preshape ", block, re.MULTILINE)]
+    assert len(scripts) >= 3
+    for script in scripts:
+        shell(script)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_examples_in_help(shell, name):
+    command = getattr(importlib.import_module(f"preshape_cli.commands.{name}"), name)
+    examples = re.findall(r"^\s*((?:echo .*\| )?preshape .*)", command.__doc__, re.MULTILINE)
+    assert examples
+    shell("\n".join(examples))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples(page):
+    failed, tried = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
+    assert tried and not failed
+
+
+@pytest.mark.parametrize("module", ["resize", "pad", "frame", "nms"])
+def test_the_docstring_examples(module):
+    failed, tried = doctest.testmod(importlib.import_module(f"preshape.ops.{module}"))
+    assert tried and not failed
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_command_reference_is_current(name):
+    """By our flags and words, since the layout around them is Typer's and changes with its version."""
+    command = typer.main.get_command(build_app()).commands[name]
+    section = (ROOT / "docs/commands.md").read_text("utf-8").split(f"## {name}\n")[1].split("\n## ")[0]
+    flags = {each.opts[0] for each in command.params if each.opts[0].startswith("--")}
+    assert set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", section.split("Options:")[1], re.M)) == flags | {
+        "--help"
+    }
+    for text in (command.help, *(each.help for each in command.params)):
+        assert re.sub(r"[\s\b]", "", text) in re.sub(r"\s", "", section), "run `make docs`"
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
