@@ -75,6 +75,12 @@ def test_geometry_colour_and_layout_are_found(cli, flags):
     assert line.startswith("--like pillow --method lanczos")
 
 
+def test_a_letterbox_that_is_mostly_border(cli):
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (325, 108, 3), dtype=np.uint8)).save("in.png")
+    make(cli, "in.png", "out.png", "--method bilinear --coords align-corners --size 52 --fit pad --fill 114")
+    assert "--fit pad --fill 114" in assert_round_trip(cli, "in.png", "out.png")[0]
+
+
 def test_torchvisions_recipe_as_pillow_computes_it(cli):
     RGB.resize((int(32 * 61 / 45), 32), Image.BILINEAR).crop((8, 2, 36, 30)).save("out.png")
     assert "--like pillow --method bilinear --size 32x32 --fit outside --crop 28x28" in assert_round_trip(

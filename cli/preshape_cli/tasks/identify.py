@@ -95,7 +95,7 @@ def _least_rms_error(matches: list[Match]) -> float:
 
 
 def _leads(source: Content, target: Content) -> list[_Lead]:
-    """The geometries worth every rule's time. A plain stretch always is, and comes first if it is close."""
+    """The geometries worth every rule's time. A stretch always is, as is a letterbox whose border fits."""
     stretches, others = [], []
     for view in possible_views(source, target):
         alignment = Alignment(view.converted, view.target[0])
@@ -109,7 +109,10 @@ def _leads(source: Content, target: Content) -> list[_Lead]:
     others.sort(key=lambda lead: lead.error)
     bound = min(lead.error for lead in stretches + others[:1]) * _NEARLY_AS_ALIGNED
     close = [lead for lead in stretches + others if lead.error <= bound][:_MOST_GEOMETRIES]
-    return close if stretches[0] in close else [*close, stretches[0]]
+    bordered = [
+        each for each in others if find_fill(each.view.target, each.geometry, each.view.target.dtype)[1]
+    ]
+    return list(dict.fromkeys([*close, *bordered, stretches[0]]))
 
 
 def _trials(lead: _Lead, into_picture: bool, max_pixels: int) -> Iterator[tuple[Rule, ResizeSettings]]:
@@ -144,7 +147,7 @@ def _trials(lead: _Lead, into_picture: bool, max_pixels: int) -> Iterator[tuple[
 
 @functools.lru_cache(2)
 def _fill(view: View, geometry: Geometry, dtype: np.dtype[Any]) -> Fill:
-    return find_fill(view.target, geometry, dtype)
+    return find_fill(view.target, geometry, dtype)[0]
 
 
 def _may_weight_alpha(view: View) -> bool:

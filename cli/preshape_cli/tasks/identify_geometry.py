@@ -83,10 +83,10 @@ class _Axis:
         self.edges = np.array([low, np.maximum(low + 1, np.rint((index + 1) * scale).astype(np.intp))])
 
 
-def find_fill(target: NDArray[Any], geometry: Geometry, dtype: np.dtype[Any]) -> Fill:
-    """The fill that best explains the border of an NHWC target, in the values of `dtype`."""
+def find_fill(target: NDArray[Any], geometry: Geometry, dtype: np.dtype[Any]) -> tuple[Fill, bool]:
+    """The fill that best explains the border of an NHWC target, and whether there is one that it matches."""
     if geometry.resized[0] >= geometry.output[0] and geometry.resized[1] >= geometry.output[1]:
-        return (0,)
+        return (0,), False
     (top, left), (height, width) = geometry.offset, geometry.resized
     inside = np.s_[top : top + height, left : left + width]
     border = np.ones(geometry.output, bool)
@@ -102,5 +102,6 @@ def find_fill(target: NDArray[Any], geometry: Geometry, dtype: np.dtype[Any]) ->
         tally.add_arrays(add_border(target[:1, *inside], geometry, fill, "numpy"), target[:1])
         return tally.rms_error
 
-    fills: list[Fill] = [constant, *MODES]
-    return min(fills, key=error)
+    errors: dict[Fill, float] = {fill: error(fill) for fill in (constant, *MODES)}
+    best = min(errors, key=errors.__getitem__)
+    return best, errors[best] == 0
