@@ -1,5 +1,6 @@
 """`frame`, `frame_shape` and `overlap_add`."""
 
+import functools
 import math
 import reprlib
 import sys
@@ -17,6 +18,8 @@ from preshape.plans.mirror import extended
 from preshape.plans.windows import WINDOWS, window_values
 
 _TABLE_BYTES_PER_SAMPLE = 40
+# Backends know a selection by its identity, and so prepare or upload a repeated one only once.
+_extended = functools.lru_cache(8)(extended)
 
 
 def frame(
@@ -71,7 +74,7 @@ def frame(
         across = math.prod(shape[:axis] + shape[axis + 1 :]) * dtype.itemsize
         needed = (shape[axis] + padding) * across + padding * _TABLE_BYTES_PER_SAMPLE
         require_memory(needed, f"padding to frames of {length:,}")
-        selection = extended(shape[axis], -max(before, 0), shape[axis] + after, edge)
+        selection = _extended(shape[axis], -max(before, 0), shape[axis] + after, edge)
         selections = [selection if each == axis else None for each in range(len(shape))]
         source = backend.gather(source, selections, fill if edge == "constant" else None)
     weights = None if window is None else window_values(window, length, like).astype(dtype)
