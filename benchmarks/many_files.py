@@ -1,24 +1,20 @@
 """Peak memory of a directory run, against the number of files."""
 
 import io
-import subprocess
-import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image
 
+from benchmarks.measure import Table, check
+from benchmarks.process import PRESHAPE, run_measured
+
 _FILES_PER_FOLDER = 1000
-# A child starts with its parent's peak as its own, so the command is started from a small process.
-_PEAK_OF_CHILD = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
 
 
-def measure_memory(few: int = 10_000, many: int = 100_000) -> dict[str, float]:
-    """Peak bytes of `preshape resize` on tiny pictures.
+def many_files(few: int = 10_000, many: int = 100_000) -> Iterator[Table]:
+    """Peak memory of `preshape resize` on tiny pictures.
 
     The worse of a real run and a dry one after it, whose collision check also meets the old outputs.
     """
@@ -33,24 +29,17 @@ def measure_memory(few: int = 10_000, many: int = 100_000) -> dict[str, float]:
                 path.write_bytes(picture.getvalue())
             made = count
             peaks[count] = max(_peak(root, count), _peak(root, count, "--dry-run"))
-    return {
-        "few_files": few,
-        "few_peak_bytes": peaks[few],
-        "many_files": many,
-        "many_peak_bytes": peaks[many],
-        "bytes_per_file": (peaks[many] - peaks[few]) / (many - few),
-    }
+    note = (
+        f"Resizing tiny pictures peaks at {peaks[few]:.0f} MB for {few:,} files and {peaks[many]:.0f} MB "
+        f"for {many:,}: {(peaks[many] - peaks[few]) * 1e6 / (many - few):.0f} bytes a file "
+        "(target a few hundred)."
+    )
+    yield Table("Memory of a directory run", [], note=note)
 
 
-def _peak(root: str, count: int, *more: str) -> int:
-    flags = ["photos", "-o", f"small-{count}", "--size", "4", "--device", "numpy", "--quiet", *more]
-    command = [sys.executable, "-c", _PEAK_OF_CHILD, sys.executable, "-m", "preshape_cli", "resize", *flags]
-    peak = int(subprocess.run(command, cwd=root, check=True, stdout=subprocess.PIPE).stdout)
-    written = sum(1 for _ in Path(root, f"small-{count}").rglob("*.png"))
-    if written != count:
-        raise RuntimeError(f"{written:,} of {count:,} outputs were written")
+def _peak(root: str, count: int, *more: str) -> float:
+    output = Path(root, f"small-{count}")
+    flags = ["-o", output, "--size", "4", "--device", "numpy", "--quiet", *more]
+    peak = run_measured([*PRESHAPE, "resize", Path(root, "photos"), *flags])
+    check(sum(1 for _ in output.rglob("*.png")) == count, f"{count:,} files")
     return peak
-
-
-if __name__ == "__main__":
-    print(measure_memory())

@@ -1,0 +1,1 @@
+"""Speed beside the peers, with outputs checked. `python -m benchmarks --help` lists the sections."""
