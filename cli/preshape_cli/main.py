@@ -7,9 +7,10 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from preshape import __version__
 from preshape.atomic import abandon_writes
@@ -41,11 +42,29 @@ def _overview(
     """
 
 
+class _FlagsWithoutValues:
+    def format_help(self: Any, ctx: Any, formatter: Any) -> None:
+        for parameter in self.get_params(ctx):
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""  # Typer would show <bool>, as if the flag took a value
+        super().format_help(ctx, formatter)  # type: ignore[misc]
+
+
+class _Command(_FlagsWithoutValues, TyperCommand):
+    pass
+
+
+class _Group(_FlagsWithoutValues, TyperGroup):
+    pass
+
+
 def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(name="preshape", context_settings={"help_option_names": ["-h", "--help"]})
+    app = typer.Typer(name="preshape", cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_overview)
     for name in commands:
-        app.command(name)(getattr(importlib.import_module(f"preshape_cli.commands.{name}"), name))
+        app.command(name, cls=_Command)(
+            getattr(importlib.import_module(f"preshape_cli.commands.{name}"), name)
+        )
     return app
 
 

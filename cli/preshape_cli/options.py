@@ -16,7 +16,7 @@ _option = functools.partial(typer.Option, rich_help_panel="Running")
 @dataclasses.dataclass(frozen=True)
 class RunOptions:
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files, or folders to walk.", show_default=False)
+        list[str], typer.Argument(metavar="INPUT", help="Files, or folders to walk.", show_default=False)
     ]
     output: Annotated[
         str | None,

@@ -5,8 +5,8 @@ from preshape.ops.frame import frame, frame_shape, overlap_add
 from preshape.ops.nms import nms, soft_nms
 from preshape.ops.pad import mirror_pad
 from preshape.ops.resize import resize
+from preshape.version import __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "PreshapeError",
     "__version__",

@@ -3,6 +3,11 @@
 A message names a keyword argument in backticks, as in `repeat=True`; the command line shows it as a flag.
 """
 
+from collections.abc import Callable
+
+Warn = Callable[[str], None]
+"""Takes a message about something that was lost or is in doubt, but need not stop the work."""
+
 
 class PreshapeError(Exception):
     """The base of every error below."""

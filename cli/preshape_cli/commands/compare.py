@@ -8,12 +8,13 @@ import typer
 
 from preshape.atomic import remove_leftovers
 from preshape.batch.collisions import refuse_collisions
-from preshape.batch.discovery import Batch, extension_of, walk
-from preshape.batch.jobs import STANDARD_INPUT, Job
+from preshape.batch.discovery import Batch, walk
+from preshape.batch.jobs import Job
 from preshape.batch.threads import map_on_threads
 from preshape.errors import ArgumentError
 from preshape.files.picture import DEFAULT_MAX_PIXELS, array_to_picture, write_picture
 from preshape.machine import usable_cores
+from preshape.paths import STANDARD_INPUT, extension_of
 from preshape_cli.options import refuse_idle
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import Reporter, as_flags, counted, finite, print_json, print_result, say

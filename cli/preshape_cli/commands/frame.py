@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 import numpy as np
 import typer
 
-from preshape.batch.discovery import extension_of
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError
 from preshape.files.audio import AUDIO_EXTENSIONS
 from preshape.files.audio.writing import CLIP_EXTENSIONS
 from preshape.ops.arguments import element
+from preshape.paths import extension_of
 from preshape.plans.framing import plan_frames
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch.discovery import extension_of
-from preshape.batch.jobs import STANDARD_INPUT, Job
+from preshape.batch.jobs import Job
 from preshape.errors import ArgumentError
 from preshape.files.picture import DEFAULT_MAX_PIXELS
+from preshape.paths import STANDARD_INPUT, extension_of
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
 from preshape_cli.picture_options import MaxPixels, Orient, Quality, refuse_idle_quality

@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 import numpy as np
 import typer
 
-from preshape.batch.discovery import extension_of
 from preshape.batch.jobs import Job
 from preshape.errors import ArgumentError
 from preshape.files.picture import READ_EXTENSIONS, WRITE_EXTENSIONS
+from preshape.paths import extension_of
 from preshape.plans.mirror import MODES
 from preshape.plans.rules import find_rule, matching_rules
 from preshape_cli import runner

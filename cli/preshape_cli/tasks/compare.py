@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.batch.discovery import extension_of
 from preshape.batch.jobs import describe_error
 from preshape.errors import FileError
 from preshape.files.array import read_array
@@ -20,6 +19,7 @@ from preshape.files.detections import LINE_EXTENSIONS
 from preshape.files.json_array import read_json_array, to_numeric
 from preshape.files.json_text import parse_json_lines, read_json, read_json_text
 from preshape.files.picture import Frame, Picture, expand, picture_to_array, read_picture, turn_upright
+from preshape.paths import extension_of
 from preshape_cli.tasks.compare_heat import draw_heat
 from preshape_cli.tasks.compare_json import tally_json
 from preshape_cli.tasks.compare_values import Locate, Tally, Tolerance, is_numeric

@@ -4,12 +4,11 @@ import os
 import stat
 from typing import Literal
 
-from preshape.batch.discovery import extension_of
-from preshape.batch.jobs import STANDARD_INPUT
 from preshape.files.array import is_array_file
 from preshape.files.audio import AUDIO_EXTENSIONS, is_audio_file
 from preshape.files.detections import LINE_EXTENSIONS
 from preshape.files.picture import READ_EXTENSIONS, is_picture
+from preshape.paths import STANDARD_INPUT, extension_of
 
 Kind = Literal["picture", "array", "audio", "JSON", "other"]
 

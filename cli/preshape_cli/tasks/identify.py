@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.threads import map_on_threads
-from preshape.errors import FileError, PreshapeError
+from preshape.errors import FileError, PreshapeError, Warn
 from preshape.files.array import read_array
 from preshape.files.picture import Picture, expand, is_opaque, read_picture, round_to
-from preshape.files.picture.model import Warn
 from preshape.machine import usable_cores
 from preshape.plans.geometry import Geometry
 from preshape.plans.rules import RULES, Rule

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 import preshape
 from preshape.atomic import atomic_file
-from preshape.batch.discovery import extension_of
-from preshape.batch.jobs import STANDARD_INPUT, Job, Outcome
+from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError
 from preshape.files import audio, picture
 from preshape.files.array import is_array_file, read_array, write_array
@@ -23,6 +22,7 @@ from preshape.files.json_array import (
     to_numeric,
 )
 from preshape.machine import require_memory
+from preshape.paths import STANDARD_INPUT, extension_of
 from preshape_cli.tasks.device import DeviceChoice
 from preshape_cli.tasks.pad_widths import Pairs, Widths
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.batch.discovery import extension_of
 from preshape.batch.jobs import Job, Outcome
 from preshape.files.array import is_array_file, read_array, write_array
 from preshape.files.picture import (
@@ -20,6 +19,7 @@ from preshape.files.picture import (
     read_picture,
     write_picture,
 )
+from preshape.paths import extension_of
 from preshape.plans.geometry import Size
 from preshape_cli.tasks.device import DeviceChoice
 from preshape_cli.tasks.resize_size import place

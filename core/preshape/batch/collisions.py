@@ -8,8 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.batch.jobs import STANDARD_INPUT, Job
+from preshape.batch.jobs import Job
 from preshape.errors import ArgumentError
+from preshape.paths import STANDARD_INPUT
 
 # The default file systems of macOS and Windows take A.png and a.png for one file.
 _FOLDS_CASE = sys.platform in ("darwin", "win32")

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from preshape import __version__
 from preshape.batch.jobs import describe_error
 from preshape.batch.remote import pack
 from preshape.errors import ArgumentError, UnavailableError
+from preshape.version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client

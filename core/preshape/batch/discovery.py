@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from preshape.batch.jobs import STANDARD_INPUT, Job, Outcome, describe_error
+from preshape.batch.jobs import Job, Outcome, describe_error
 from preshape.errors import ArgumentError
+from preshape.paths import STANDARD_INPUT, extension_of
 
 
 @dataclass
@@ -15,11 +16,6 @@ class Batch:
     unreadable: list[Outcome] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
     """Files in the input folders that the command does not read, by extension."""
-
-
-def extension_of(path: str) -> str:
-    """In lower case and without the dot; empty where there is none."""
-    return os.path.splitext(path)[1][1:].lower()
 
 
 def is_single_file(inputs: Sequence[str]) -> bool:

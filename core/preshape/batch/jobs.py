@@ -8,8 +8,6 @@ from typing import Literal, NamedTuple
 
 from preshape.errors import PreshapeError, UnavailableError
 
-STANDARD_INPUT = "-"
-
 
 class Job(NamedTuple):
     input: str

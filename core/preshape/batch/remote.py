@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from preshape import __version__
 from preshape.batch.jobs import Job, Outcome, Task, attempt
 from preshape.errors import UnavailableError
+from preshape.version import __version__
 
 _SHARE_FILES = "workers need the same files under the same paths"
 

@@ -13,6 +13,7 @@ import msgspec
 
 from preshape.errors import FileError, LimitError
 from preshape.machine import require_memory
+from preshape.paths import STANDARD_INPUT
 
 _LEAST_MEMORY_PER_BYTE = 4
 _WHITESPACE = re.compile(r"[ \t\r\n]*")
@@ -30,7 +31,7 @@ def read_json(path: str) -> Any:
 
 def read_json_text(path: str) -> bytes:
     """A file's text as UTF-8 without a byte-order mark; `-` is standard input."""
-    if path == "-":
+    if path == STANDARD_INPUT:
         data = sys.stdin.buffer.read()
     else:
         with open(path, "rb") as file:

@@ -8,9 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.audio.containers import Container, read_at
-from preshape.files.audio.stream import Warn
 
 UNDERSTATED_LENGTH = "its header gives too short a length; the rest of the file was read as samples too"
 

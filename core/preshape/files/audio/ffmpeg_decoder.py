@@ -9,10 +9,10 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.audio import mp3
 from preshape.files.audio.containers import Container
-from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream, Warn
+from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 
 # Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
 _DEMUXERS = {"MP3": "mp3", "MP4": "mp4", "ADTS": "aac", "OGG": "ogg", "WAV": "wav"}

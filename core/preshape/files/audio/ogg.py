@@ -5,8 +5,7 @@ import zlib
 from itertools import pairwise
 from typing import BinaryIO
 
-from preshape.errors import FileError
-from preshape.files.audio.stream import Warn
+from preshape.errors import FileError, Warn
 
 _HEADER = struct.Struct("<4sxBqIIIB")
 _FIRST_PAGE, _LAST_PAGE = 2, 4

@@ -7,11 +7,11 @@ from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.audio.containers import Container, find_container, read_at
 from preshape.files.audio.extents import check_extent, wav_holds_mp3
 from preshape.files.audio.ogg import find_links
-from preshape.files.audio.stream import AudioFormat, AudioStream, Warn
+from preshape.files.audio.stream import AudioFormat, AudioStream
 
 
 @contextlib.contextmanager

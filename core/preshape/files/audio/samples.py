@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import FileError
-from preshape.files.audio.stream import Warn
+from preshape.errors import FileError, Warn
 
 
 def convert_samples(

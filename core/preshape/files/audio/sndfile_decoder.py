@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import soundfile
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.audio.containers import ID3V1_SIZE, read_at
 from preshape.files.audio.encodings import ENCODINGS, dtype_of
 from preshape.files.audio.extents import UNDERSTATED_LENGTH
-from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream, Warn
+from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 
 _FLAC_LENGTH = slice(21, 26)
 _FLAC_LENGTH_MASK = (1 << 36) - 1

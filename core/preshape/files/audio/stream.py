@@ -1,6 +1,6 @@
 """What a decoder hands over."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from preshape.errors import FileError
 from preshape.machine import require_memory
-
-Warn = Callable[[str], None]
 
 BLOCK_VALUES = 1 << 17
 """The size of a block, over all channels: it stays in the processor's cache."""

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file, atomic_folder
-from preshape.errors import FileError, LimitError
+from preshape.errors import FileError, LimitError, Warn
 from preshape.files.audio.containers import CONTAINER_OF_EXTENSION
 from preshape.files.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS, dtype_of
 from preshape.files.audio.samples import convert_samples, same_signal
 from preshape.files.audio.sink import Sink
-from preshape.files.audio.stream import BLOCK_VALUES, AudioFormat, Warn
+from preshape.files.audio.stream import BLOCK_VALUES, AudioFormat
 from preshape.machine import require_disk
+from preshape.paths import extension_of
 
 CLIP_EXTENSIONS = ("flac", "wav")
 
@@ -40,7 +41,7 @@ _LOUDEST_LOSSY = 100.0  # times full scale; the encoders fail obscurely on wilde
 
 def write_audio(path: str, samples: NDArray[Any], source: AudioFormat, warn: Warn) -> None:
     """Write `(time, channels)` in the format that `path` names, as much like `source` as that allows."""
-    target = _choose_format(os.path.splitext(path)[1][1:].lower(), source, samples.size, warn)
+    target = _choose_format(extension_of(path), source, samples.size, warn)
     require_disk(_stored_size(samples.size, target.encoding), path)
     with atomic_file(path) as file:
         _encode(file, samples, target, warn)

@@ -1,6 +1,5 @@
 """Find the tables of boxes in a file, however they are wrapped, and put the file together around new ones."""
 
-import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from preshape.files.detections.verbatim import (
     quoted_keys,
 )
 from preshape.files.json_text import read_json_text
+from preshape.paths import extension_of
 
 LINE_EXTENSIONS = ("jsonl", "ndjson")
 _DEEPEST = 4
@@ -53,7 +53,7 @@ class Document:
 
     def __init__(self, path: str) -> None:
         self._source = Source(read_json_text(path))
-        self._extension = _extension(path)
+        self._extension = extension_of(path)
         self.tables: list[Table] = []
         self.layout: Layout | None = None
         """None while every list is empty."""
@@ -86,9 +86,9 @@ class Document:
         return self._source.encode(value if as_lines and isinstance(value, list) else [value])
 
     def _writes_lines(self, output: str | None) -> bool:
-        if output is None or _extension(output) == self._extension:
+        if output is None or extension_of(output) == self._extension:
             return self.is_lines
-        return _extension(output) in LINE_EXTENSIONS
+        return extension_of(output) in LINE_EXTENSIONS
 
     def _find(self, raw: Raw, place: Place) -> _Node:
         if len(place.steps) > _DEEPEST:
@@ -153,10 +153,6 @@ class Document:
             raise FileError(f"mixes layouts: {place} is {layout.name}, after {self.layout.name}")
         self.layout = layout
         return layout
-
-
-def _extension(path: str) -> str:
-    return os.path.splitext(path)[1][1:].lower()
 
 
 def _record_keys(fields: dict[str, Raw]) -> list[str]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from preshape.errors import Warn
 from preshape.files.picture.color import round_to, to_depth, widen
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture, Warn
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture
 from preshape.files.picture.pillow import exif_of, frames_of, image_of, metadata_of, open_image, save
 
 _CONFIGURATION = re.compile(rb"av1C\x81.(.)", re.DOTALL)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from preshape.errors import Warn
 from preshape.files.picture.color import narrow, padded_palette
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Picture, Warn
+from preshape.files.picture.model import Picture
 from preshape.files.picture.pillow import frame_of, image_of, metadata_of, open_image, save
 
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import FileError
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Mode, Warn, ignore
+from preshape.errors import FileError, Warn
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Mode, ignore
 
 _LUMA = (0.299, 0.587, 0.114)
 _PROFILE_SPACES = {"gray": b"GRAY", "rgb": b"RGB "}

@@ -2,13 +2,14 @@
 
 import functools
 import importlib
-import os
 import re
 from dataclasses import dataclass
 from typing import Protocol, cast
 
+from preshape.errors import Warn
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Mode, Picture, Warn
+from preshape.files.picture.model import Mode, Picture
+from preshape.paths import extension_of
 
 DEFAULT_QUALITY = 95
 SIGNATURE_LENGTH = 64
@@ -104,7 +105,7 @@ def format_of_content(data: bytes) -> Format | None:
 
 def format_of_output(path: str, picture: Picture) -> Format | None:
     """By the extension; where that names no format, the one that the picture came in."""
-    named = _BY_EXTENSION.get(os.path.splitext(path)[1][1:].lower())
+    named = _BY_EXTENSION.get(extension_of(path))
     return named or next((each for each in FORMATS if each.name == picture.format), None)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image
 
+from preshape.errors import Warn
 from preshape.files.picture.color import add_color, expand, padded_palette
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Picture, Warn, ignore
+from preshape.files.picture.model import Frame, Metadata, Picture, ignore
 from preshape.files.picture.pillow import frames_of, image_of, open_image
 from preshape.files.picture.stacking import in_one_mode
 

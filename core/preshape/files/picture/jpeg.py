@@ -10,11 +10,11 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.picture.color import widen
 from preshape.files.picture.exif import EXIF_PREFIX, describe, to_dpi
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Size, Warn
+from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Size
 
 _JFIF, _TAGS, _PROFILE, _PHOTOSHOP, _COMMENT, _SCAN = 0xE0, 0xE1, 0xE2, 0xED, 0xFE, 0xDA
 _FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

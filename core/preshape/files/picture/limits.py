@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from preshape.errors import LimitError
-from preshape.files.picture.model import Size, Warn
+from preshape.errors import LimitError, Warn
+from preshape.files.picture.model import Size
 from preshape.machine import require_memory
 
 DEFAULT_MAX_PIXELS = 500_000_000

@@ -1,6 +1,6 @@
 """A decoded picture, whatever file it came from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -11,7 +11,6 @@ Mode = Literal["gray", "gray+alpha", "rgb", "rgba", "cmyk", "palette", "bands"]
 """What the channels mean. `bands` are any number of measurements that are not a colour."""
 Size = tuple[int, int]
 """Height and width."""
-Warn = Callable[[str], None]
 
 MODE_BY_CHANNELS: dict[int, Mode] = {1: "gray", 2: "gray+alpha", 3: "rgb", 4: "rgba"}
 

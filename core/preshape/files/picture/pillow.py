@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.picture.color import padded_palette
 from preshape.files.picture.exif import describe
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Mode, Warn
+from preshape.files.picture.model import Frame, Metadata, Mode
 
 # `Request.admit` is the limit, and what matters of Pillow's remarks is told as an error or a warning of ours.
 Image.MAX_IMAGE_PIXELS = None

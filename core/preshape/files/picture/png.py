@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.picture.color import narrow, padded_palette
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Mode, Picture, Size, Warn
+from preshape.files.picture.model import Frame, Mode, Picture, Size
 from preshape.files.picture.pillow import frame_of, image_of, open_image, save
 from preshape.files.picture.png_animation import animation_chunks, compose_frames
 from preshape.files.picture.png_metadata import Chunk, metadata_chunks, read_metadata

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from preshape.errors import FileError, PreshapeError
+from preshape.errors import FileError, PreshapeError, Warn
 from preshape.files.picture.formats import FORMATS, format_of_content, is_picture, load_codec
 from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, Request
-from preshape.files.picture.model import Picture, Size, Warn, ignore
+from preshape.files.picture.model import Picture, Size, ignore
 from preshape.files.picture.orientation import turn_upright, turned_size
 from preshape.machine import require_memory
 

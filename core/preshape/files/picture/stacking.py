@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.picture.color import add_color, expand, is_opaque
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, Warn, ignore
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, ignore
 
 
 def picture_to_array(picture: Picture, warn: Warn = ignore) -> NDArray[Any]:

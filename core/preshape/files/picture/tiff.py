@@ -10,10 +10,10 @@ import tifffile
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.picture.color import narrow, padded_palette, round_to, widen
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Warn
+from preshape.files.picture.model import Frame, Metadata, Mode, Picture
 from preshape.files.picture.pillow import frame_of, open_image
 from preshape.files.picture.tiff_tags import attach_directories, read_metadata, tags_to_write
 

@@ -9,8 +9,9 @@ import tifffile
 from PIL import ExifTags, Image, TiffImagePlugin
 from tifffile import DATATYPE, PHOTOMETRIC
 
+from preshape.errors import Warn
 from preshape.files.picture.exif import ORIENTATION, describe, to_dpi
-from preshape.files.picture.model import Metadata, Warn, ignore
+from preshape.files.picture.model import Metadata, ignore
 from preshape.files.picture.pillow import exif_of, parse_exif
 
 _GEOREFERENCED = ("georeferenced",)

@@ -4,8 +4,9 @@ import struct
 from collections.abc import Iterator
 from dataclasses import replace
 
+from preshape.errors import Warn
 from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Picture, Warn
+from preshape.files.picture.model import Frame, Picture
 from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_image, save
 
 _FILE_HEADER, _FRAME_HEADER = 12, 16

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from preshape.atomic import atomic_file
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.picture.color import add_color, convert_color, expand, flatten, is_opaque, to_depth
 from preshape.files.picture.exif import refresh_exif, refresh_xmp
 from preshape.files.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
-from preshape.files.picture.model import Frame, Metadata, Picture, Warn, ignore
+from preshape.files.picture.model import Frame, Metadata, Picture, ignore
 from preshape.files.picture.stacking import in_one_mode
 from preshape.machine import require_disk
 

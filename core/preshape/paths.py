@@ -1,0 +1,10 @@
+"""What a path's spelling means, to readers, writers and batches alike."""
+
+import os
+
+STANDARD_INPUT = "-"
+
+
+def extension_of(path: str) -> str:
+    """In lower case and without the dot; empty where there is none."""
+    return os.path.splitext(path)[1][1:].lower()
