@@ -73,6 +73,14 @@ def test_a_repeated_batch_is_one_launch_with_no_copy_or_wait(operation):
     assert result.__cuda_array_interface__["stream"] == MOCK.launches[-1][1] == DEFAULT
 
 
+def test_repeated_framing_uploads_no_table():
+    signal = Foreign(noise((30,), np.float32))
+    for _ in range(2):
+        MOCK.calls.clear()
+        frame(signal, 8, 5, pad_end=True, window="hann", device="cuda")
+    assert not MOCK.calls["cuMemcpyHtoDAsync"]
+
+
 def test_host_arrays_use_the_threads_stream_and_leave_no_memory():
     def memory_after_a_call():
         assert mirror_pad(ROW, [(1, 1)], device="cuda").tolist() == PADDED

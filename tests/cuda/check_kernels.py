@@ -156,7 +156,7 @@ def test_empty_results_stay_on_the_gpu():
 def test_a_result_is_an_input():
     padded = mirror_pad(Foreign(PICTURES), [(0, 0), (1, 1), (1, 1), (0, 0)], device="cuda")
     expected = resize(np.pad(PICTURES, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect"), (3, 4), device="numpy")
-    assert np.array_equal(resize(padded, (3, 4), device="cuda").copy_to_host(), expected)
+    assert np.array_equal(np.asarray(resize(padded, (3, 4), device="cuda")), expected)
 
 
 def test_threads():

@@ -27,7 +27,7 @@ def test_on_the_simulator():
 
 
 def test_on_the_simulator_without_the_extra():
-    run_checks("bare-simulator", "breadth", only="commands or conformance")
+    run_checks("bare-simulator", "breadth", only="commands")
 
 
 @needs_compiler

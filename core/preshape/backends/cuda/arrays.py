@@ -139,6 +139,11 @@ class GpuArray:
                 self.queue.gpu.download(array, dense.address, self.queue.stream)
         return array
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("an array on the GPU reaches the host only as a copy")
+        return np.asarray(self.copy_to_host(), dtype)
+
     def _dense(self) -> "GpuArray":
         if self.is_dense:
             return self

@@ -26,6 +26,6 @@ else:
     find_gpu()
 
 # Last, so that a broken installation has had its one-line error.
-from numba import cuda
+from numba import cuda  # noqa: E402
 
 __all__ = ["Gpu", "cuda", "find_gpu", "instructions"]
