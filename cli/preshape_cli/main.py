@@ -1,6 +1,7 @@
 """The entry point: builds the application, and turns errors into one line and an exit code."""
 
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -40,6 +41,9 @@ def _overview(
 
     preshape resize samples/astronaut.jpg -o small.png --size 299x299
     """
+    if not gc.isenabled():  # paused for the imports, which end here
+        gc.freeze()
+        gc.enable()
 
 
 class _FlagsWithoutValues:
