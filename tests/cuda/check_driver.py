@@ -44,12 +44,14 @@ def test_work_waits_for_the_input(on_side_stream):
     assert mirror_pad(on_side_stream, [(1, 1)], device="cuda").copy_to_host().tolist() == PADDED
 
 
-def test_the_callers_stream_waits_for_the_work(on_side_stream):
+@pytest.mark.parametrize("dropped", [False, True], ids=["result kept", "result dropped"])
+def test_the_callers_stream_waits_for_the_work(on_side_stream, dropped):
     result, seen = mirror_pad(on_side_stream, [(1, 1)], device="cuda"), np.zeros(6, np.float32)
     write_later(on_side_stream, ROW * 0)
     MOCK.cuMemcpyDtoHAsync(seen.ctypes.data, result.address, seen.nbytes, SIDE_STREAM)
-    del result  # and its memory must outlast the copy
-    MOCK.cuStreamSynchronize(DEFAULT)
+    if dropped:  # its memory must outlast the copy
+        del result
+        MOCK.cuStreamSynchronize(DEFAULT)
     MOCK.cuStreamSynchronize(SIDE_STREAM)
     assert seen.tolist() == PADDED
 
