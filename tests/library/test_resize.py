@@ -199,3 +199,14 @@ def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message) as caught:
         preshape.resize(**{"images": PICTURE, "size": (4, 4), "device": "numpy", **options})
     assert isinstance(caught.value, preshape.PreshapeError)
+
+
+def test_a_long_row_is_summed_in_order(device):
+    row = values(6, (1, 3001, 1), "float32")
+    same(preshape.resize(row, (1, 2), device=device), loops.area(row, 1, 2))
+
+
+@pytest.mark.parametrize("host", ["numpy", "cpu"])
+def test_work_between_the_passes_that_cannot_fit_is_refused(host):
+    with pytest.raises(preshape.PreshapeError, match="of memory"):
+        preshape.resize(np.zeros((10**6, 1), np.uint8), (1, 10**6), device=host)

@@ -28,6 +28,7 @@ from preshape.backends.cpu.memory import (
 from preshape.backends.cpu.spread import spread
 from preshape.backends.cpu.vector import cast_like, leading_lanes, splat
 from preshape.backends.cpu.whole_ratio import whole_ratio_launcher
+from preshape.machine import require_memory
 from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, box_taps
 
 _SUM, _LERP, _FIXED, _FIXED_SHIFTING_TERMS = range(4)
@@ -94,6 +95,7 @@ def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
         (ring_rows * pitch + _CACHE_LINE, x.result),
         *[(BAND, np.dtype(np.int64))] * 2,
     )
+    require_memory(sum(size * each.itemsize for size, each in buffers), "filtering so many rows into one")
 
     def launch(images: NDArray[Any]) -> NDArray[Any]:
         result = np.empty((len(images), y.size, x.size, channels), y.result)

@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.host import convert
+from preshape.machine import require_memory
 from preshape.plans.tables import Pass, Resampling
+
+_TINY = 512
 
 
 def resample(images: NDArray[Any], plan: Resampling) -> NDArray[Any]:
@@ -17,19 +20,27 @@ def resample(images: NDArray[Any], plan: Resampling) -> NDArray[Any]:
 def _apply(images: NDArray[Any], step: Pass) -> NDArray[Any]:
     index, weights, count = step.taps
     lines = np.ascontiguousarray(np.moveaxis(images, step.axis, 0))
-    weights = weights[:, :, None, None, None]
+    weights, size = weights[:, :, None, None, None], step.size * lines[0].size
+    require_memory(3 * size * weights.itemsize, "filtering on the numpy device")
 
-    def values(tap: int) -> NDArray[Any]:
-        return lines[index[:, tap]].astype(weights.dtype, copy=False)
+    def values(taps: int | slice) -> NDArray[Any]:
+        return lines[index[:, taps]].astype(weights.dtype, copy=False)
 
     if step.scheme == "lerp":
         total = values(0) + (values(1) - values(0)) * weights[:, 1]
     else:
         total = np.full((step.size, *lines.shape[1:]), step.bias, weights.dtype)
-        for tap in range(index.shape[1]):
-            term = values(tap) * weights[:, tap]
-            term[count <= tap] = 0  # a zero weight is not enough, as infinity times zero is NaN
-            total += term >> step.term_shift if step.term_shift else term
+        unused = np.arange(index.shape[1]) >= count[:, None]
+        # A tiny result can have millions of taps, too many to take one a turn. cumsum keeps their order.
+        at_once = _TINY if size < _TINY else 1
+        for first in range(0, index.shape[1], at_once):
+            taps = slice(first, first + at_once)
+            terms = values(taps) * weights[:, taps]
+            terms[unused[:, taps]] = 0  # a zero weight is not enough, as infinity times zero is NaN
+            if step.term_shift:
+                terms >>= step.term_shift
+            terms[:, 0] += total
+            total = (terms if at_once == 1 else np.cumsum(terms, 1, terms.dtype))[:, -1]
 
     if step.scheme == "fixed":
         total = np.clip(total >> step.shift, np.iinfo(step.result).min, np.iinfo(step.result).max)

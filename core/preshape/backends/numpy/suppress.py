@@ -1,6 +1,7 @@
 """Greedy and soft NMS by their definitions: each kept box against the rest of its group."""
 
 import heapq
+from array import array
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,11 @@ def soft_suppress(
     # Each entry ends with how many of its group's selections its score has met.
     queue = [(-float(scores[index]), int(index), 0) for index in ranked]
     selected: list[int] = []
-    by_group: dict[int, list[int]] = {}
+    by_group: dict[int, array[int]] = {}
     while queue and len(selected) < plan.limit:
         _, index, met = heapq.heappop(queue)
-        rivals = by_group.setdefault(0 if groups is None else int(groups[index]), [])
-        overlaps = _overlaps(corners[:, index], corners[:, rivals[met:]], plan)[::-1]
+        rivals = by_group.setdefault(0 if groups is None else int(groups[index]), array("q"))
+        overlaps = _overlaps(corners[:, index], corners.take(np.asarray(rivals[met:]), 1), plan)[::-1]
         overlaps = overlaps[overlaps > 0]
         score = scores[index]
         with np.errstate(invalid="ignore"):
