@@ -30,6 +30,10 @@ def keep(found, *indices):
     return found.encode(np.array(indices, np.int32), None, None).decode()
 
 
+def compact(value):
+    return json.dumps(value, separators=(",", ":")) + "\n"
+
+
 def without(record, key):
     return {name: value for name, value in record.items() if name != key}
 
@@ -68,6 +72,30 @@ def test_every_parallel_array_is_filtered_and_no_other(read):
         'filtered with the boxes: "masks", "tracks"',
         'left whole, as not one entry per box: "image_size", "names"',
     ]
+
+
+def test_lists_inside_objects_are_filtered_too(read):
+    def inside(names, ages):
+        data = {"class_name": names, "n": 1, "track": {"age": ages}, "mean": [1, 2, 3]}
+        return {"data": data, "meta": {"size": [480, 640]}}
+
+    found = read(TWO | inside(["a", "b"], [8, 9]))
+    assert keep(found, 1) == compact({"boxes": [BOX], "scores": [0.4]} | inside(["b"], [9]))
+    assert found.notes[1:] == [
+        'filtered with the boxes: "data.class_name", "data.track.age"',
+        'left whole, as not one entry per box: "data.mean", "meta.size"',
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [lambda names: {"name": names, "mean": [1, 2, 3]}, lambda names: [{"name": each} for each in names]],
+    ids=["one object", "an object per image"],
+)
+def test_lists_inside_objects_follow_an_image_axis(read, data):
+    found = read({"boxes": [[BOX] * 3] * 2, "scores": [[1, 2, 3]] * 2, "data": data([[*"abc"], [*"def"]])})
+    expected = {"boxes": [[BOX] * 2, [BOX]], "scores": [[3, 1], [2]], "data": data([["c", "a"], ["e"]])}
+    assert keep(found, 2, 0, 4) == compact(expected)
 
 
 def test_a_list_that_fits_some_images_by_chance_is_left_whole(read):

@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from preshape.errors import FileError
 from preshape.files.detections.layouts import WRAPPER_KEYS, Layout, has_score, recognise
+from preshape.files.detections.nesting import Key, folded, unfolded
 from preshape.files.detections.tables import ParallelArrays, Place, RecordList, Table
 from preshape.files.detections.verbatim import (
     Source,
@@ -40,8 +41,8 @@ class _Wrapper:
 class _Batch:
     """Parallel arrays with an image axis in front."""
 
-    fields: dict[str, Raw]
-    split_keys: Collection[str]
+    fields: dict[Key, Raw]
+    split_keys: Collection[Key]
     images: list[ParallelArrays]
 
 
@@ -99,7 +100,7 @@ class Document:
             raise FileError(f"{place} is {quoted(parse(raw))}, not a list or an object of detections")
         fields = fields_of(raw)
         if layout := recognise(fields, parallel=True):
-            return self._find_in_arrays(fields, self._agree(layout, place), place)
+            return self._find_in_arrays(unfolded(fields), self._agree(layout, place), place)
         match _wrapper_keys(fields):
             case [key]:
                 self.wrapper_keys.update(fields)
@@ -125,7 +126,7 @@ class Document:
         self.tables.append(table := RecordList(place, items))
         return table
 
-    def _find_in_arrays(self, fields: dict[str, Raw], layout: Layout, place: Place) -> _Node:
+    def _find_in_arrays(self, fields: dict[Key, Raw], layout: Layout, place: Place) -> _Node:
         whole = fields[layout.box[0]]
         if not _IMAGE_AXIS.match(whole):
             self.tables.append(table := ParallelArrays(place, fields, layout))
@@ -141,10 +142,8 @@ class Document:
         shared = {key: value for key, value in fields.items() if key not in lists}
         if count > 1 and layout.count in shared:
             raise FileError(f"{place} has boxes for {count:,} images, and one {quoted(layout.count)}")
-        images = [
-            ParallelArrays(place / image, shared | {key: split[key][image] for key in split}, layout)
-            for image in range(count)
-        ]
+        own = (unfolded({key: items[image] for key, items in split.items()}) for image in range(count))
+        images = [ParallelArrays(place / image, shared | each, layout) for image, each in enumerate(own)]
         self.tables += images
         return _Batch(fields, split.keys(), images)
 
@@ -190,18 +189,16 @@ def _unknown_layout(subject: str, keys: Collection[str]) -> FileError:
     return FileError(f"{subject} has no box in {known}; its keys are {quoted_keys(keys)}")
 
 
-def _rebuild(node: _Node, replace: Callable[[Table], object]) -> object:
+def _rebuild(node: _Node, replace: Callable[[Table], Any]) -> object:
     if isinstance(node, list):
         return [_rebuild(each, replace) for each in node]
     if isinstance(node, _Wrapper):
         return node.fields | {node.key: _rebuild(node.inside, replace)}
     if isinstance(node, _Batch):
-        images: list[Any] = [replace(image) for image in node.images]
-        return {
-            key: [image[key] for image in images] if key in node.split_keys else images[0].get(key, value)
-            for key, value in node.fields.items()
-        }
-    return replace(node)
+        images = [folded(replace(image), but=node.fields) for image in node.images]
+        joined = {key: [image[key] for image in images] for key in node.split_keys}
+        return folded({key: images[0].get(key, value) for key, value in node.fields.items()} | joined)
+    return folded(replace(node)) if isinstance(node, ParallelArrays) else replace(node)
 
 
 def _outline(node: _Node, replace: Callable[[Table], object]) -> object:

@@ -1,7 +1,7 @@
 """A detection file's boxes as arrays, with what is needed to write any of them back."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from preshape.files.detections.columns import Columns
 from preshape.files.detections.document import Document
 from preshape.files.detections.layouts import IMAGE_KEY, LIKELY_IMAGE_KEYS, BoxFormat, Layout
+from preshape.files.detections.nesting import Key
 from preshape.files.detections.tables import MISSING, RecordList, Table
 from preshape.files.detections.verbatim import collector_paused, undisguised
 
@@ -33,7 +34,7 @@ class Detections:
     _columns: Columns = field(repr=False)
     _layout: Layout = field(repr=False)
     _score_key: str = field(repr=False)
-    _other_arrays: Sequence[str] = field(repr=False)
+    _other_arrays: Collection[Key] = field(repr=False)
 
     def locate(self, index: int) -> str:
         """A box's place in the file, for a message."""

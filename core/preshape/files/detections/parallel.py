@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from preshape.files.detections.layouts import WHOLE_IMAGE_ENDINGS
+from preshape.files.detections.nesting import Key
 from preshape.files.detections.tables import ParallelArrays, Table
 
 
-def sort_other_lists(tables: Iterable[Table]) -> tuple[list[str], list[str]]:
+def sort_other_lists(tables: Iterable[Table]) -> tuple[list[Key], list[Key]]:
     """The keys of the lists that the layout does not name: (those to filter, those to leave whole).
 
     A list can match one image's count of boxes by chance, so all the file's images are asked.
     """
-    holders: dict[str, list[ParallelArrays]] = defaultdict(list)
+    holders: dict[Key, list[ParallelArrays]] = defaultdict(list)
     for table in tables:
         if isinstance(table, ParallelArrays):
             for key, items in table.lists.items():
@@ -22,7 +23,7 @@ def sort_other_lists(tables: Iterable[Table]) -> tuple[list[str], list[str]]:
     for key, having in holders.items():
         misfits = [table for table in having if len(table.lists[key]) != table.rows]
         varies = len({len(table.lists[key]) for table in having}) > 1
-        if key.lower().endswith(WHOLE_IMAGE_ENDINGS):
+        if str(key).lower().endswith(WHOLE_IMAGE_ENDINGS):
             whole.append(key)
         elif not misfits:
             filtered.append(key)

@@ -1,12 +1,12 @@
 """Read a detection file: settle what its keys mean, and say so."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, Warn
 from preshape.files.detections.columns import Columns
 from preshape.files.detections.document import Document
 from preshape.files.detections.layouts import IMAGE_KEY, LAYOUTS, LIKELY_IMAGE_KEYS, BoxFormat, Layout
@@ -18,7 +18,7 @@ from preshape.files.detections.verbatim import collector_paused, quoted, quoted_
 @collector_paused()
 def read_detections(
     path: str,
-    warn: Callable[[str], None],
+    warn: Warn,
     *,
     box_format: BoxFormat | None = None,
     group_by: str | None = None,
@@ -58,7 +58,7 @@ def read_detections(
     if whole:
         notes.append(f"left whole, as not one entry per box: {quoted_keys(whole)}")
     return Detections(
-        boxes, scores, images, classes, box_format, notes, document, columns, layout, score_key, filtered
+        boxes, scores, images, classes, box_format, notes, document, columns, layout, score_key, set(filtered)
     )
 
 
@@ -113,7 +113,7 @@ def _combined(codes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
 
 
 def _warn_of_mixed_images(
-    columns: Columns, images: NDArray[np.int64], keys: Sequence[str], warn: Callable[[str], None]
+    columns: Columns, images: NDArray[np.int64], keys: Sequence[str], warn: Warn
 ) -> None:
     for key in keys:
         with contextlib.suppress(FileError):  # the key is no id after all

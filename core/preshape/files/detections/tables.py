@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from preshape.errors import FileError
 from preshape.files.detections.layouts import Layout
+from preshape.files.detections.nesting import Key
 from preshape.files.detections.verbatim import (
     Source,
     fields_of,
@@ -96,7 +97,7 @@ class RecordList:
 
 
 class ParallelArrays:
-    def __init__(self, place: Place, fields: dict[str, Raw], layout: Layout) -> None:
+    def __init__(self, place: Place, fields: dict[Key, Raw], layout: Layout) -> None:
         self.place, self.fields, self.layout = place, fields, layout
         self.lists = {key: items_of(value) for key, value in fields.items() if is_list(value)}
         box_key = layout.box[0]
@@ -115,10 +116,10 @@ class ParallelArrays:
             yield self.size, {key: self._column(key) for key in keys if key in self.fields}
 
     def select(
-        self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw], others: Collection[str]
-    ) -> dict[str, object]:
+        self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw], others: Collection[Key]
+    ) -> dict[Key, object]:
         """The same object, with only `rows` of its own arrays and of the `others`."""
-        fields: dict[str, object] = dict(self.fields)
+        fields: dict[Key, object] = dict(self.fields)
         for key, items in self.lists.items():
             if (key in self.own_keys or key in others) and len(items) == self.rows:
                 fields[key] = [items[row] for row in rows]
@@ -129,11 +130,11 @@ class ParallelArrays:
             fields[count_key] = [count] if count_key in self.lists else count
         return fields
 
-    def length_fault(self, key: str) -> FileError:
+    def length_fault(self, key: Key) -> FileError:
         length = len(self.lists[key])
         return FileError(
             f"{self.place.record(min(length, self.rows))} is incomplete, as the arrays differ in length: "
-            f"{quoted(self.layout.box[0])} has {self.rows:,} and {quoted(key)} has {length:,}"
+            f"{quoted(self.layout.box[0])} has {self.rows:,} and {quoted(str(key))} has {length:,}"
         )
 
     def _column(self, key: str) -> list[Any]:

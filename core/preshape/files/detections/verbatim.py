@@ -99,8 +99,8 @@ def quoted(value: object) -> str:
     return text if len(text) <= _QUOTED_LENGTH else f"{text[:_QUOTED_LENGTH]}..."
 
 
-def quoted_keys(keys: Collection[str]) -> str:
-    shown = [quoted(key) for key in list(keys)[:_KEYS_SHOWN]]
+def quoted_keys(keys: Collection[object]) -> str:
+    shown = [quoted(str(key)) for key in list(keys)[:_KEYS_SHOWN]]
     return ", ".join([*shown, "..."] if len(keys) > _KEYS_SHOWN else shown) or "none"
 
 
