@@ -106,6 +106,7 @@ class PadTask:
             return
         assert job.output is not None
         audio.write_audio(job.output, padded, source, outcome.warn)
+        audio.warn_of_dropped_extras(job.input, job.output, outcome.warn)
         outcome.details = {"shape": list(signal.shape), "dtype": signal.dtype.name}
 
     def _pad_picture(self, job: Job, target: Kind, outcome: Outcome) -> None:

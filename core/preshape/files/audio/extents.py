@@ -29,7 +29,7 @@ def check_extent(file: BinaryIO, container: Container, warn: Warn) -> int | None
         case "WAV":
             return _check_wav(file, container.start, size, warn)
         case "AIFF":
-            for name, start, length in _chunks(file, container.start + 12, size, "big"):
+            for name, start, length in chunks_of(file, container.start):
                 if name == b"SSND":
                     _require(start, length, size)
                     break
@@ -44,18 +44,14 @@ def check_extent(file: BinaryIO, container: Container, warn: Warn) -> int | None
 
 
 def wav_holds_mp3(file: BinaryIO, origin: int) -> bool:
-    chunks = _chunks(file, origin + 12, os.fstat(file.fileno()).st_size, "little")
-    return next((read_at(file, start, 2) for name, start, _ in chunks if name == b"fmt "), None) == b"\x55\0"
+    codecs = (read_at(file, start, 2) for name, start, _ in chunks_of(file, origin) if name == b"fmt ")
+    return next(codecs, None) == b"\x55\0"
 
 
 def _check_wav(file: BinaryIO, origin: int, size: int, warn: Warn) -> int | None:
-    order: _ByteOrder = "big" if read_at(file, origin, 4) == b"RIFX" else "little"
-    long_length = None
-    for name, start, length in _chunks(file, origin + 12, size, order):
-        if name == b"ds64":
-            long_length = int.from_bytes(read_at(file, start + 8, 8), order)
-        elif name == b"data":
-            declared = length if long_length is None else long_length
+    order = _byte_order(file, origin)
+    for name, start, declared in chunks_of(file, origin):
+        if name == b"data":
             if _is_placeholder(declared) and start + declared > size:
                 return start
             _require(start, declared, size)
@@ -92,8 +88,14 @@ def _samples_follow(file: BinaryIO, end: int, size: int, order: _ByteOrder, *, p
     )
 
 
-def _chunks(file: BinaryIO, offset: int, size: int, order: _ByteOrder) -> Iterator[tuple[bytes, int, int]]:
-    """The name, offset and length of each chunk's contents."""
+def _byte_order(file: BinaryIO, origin: int) -> _ByteOrder:
+    return "big" if read_at(file, origin, 4) in (b"RIFX", b"FORM") else "little"
+
+
+def chunks_of(file: BinaryIO, origin: int) -> Iterator[tuple[bytes, int, int]]:
+    """The name, offset and length of the contents of each chunk of a WAV or AIFF."""
+    offset, size, order = origin + 12, os.fstat(file.fileno()).st_size, _byte_order(file, origin)
+    long_length = None
     for _ in range(_MOST_CHUNKS):
         if offset + 8 > size:
             return
@@ -101,6 +103,10 @@ def _chunks(file: BinaryIO, offset: int, size: int, order: _ByteOrder) -> Iterat
         if header[0] == 0:  # the padding after an odd length
             offset, header = offset + 1, header[1:]
         length = int.from_bytes(header[4:8], order)
+        if header[:4] == b"ds64":  # RF64 keeps the samples' length here
+            long_length = int.from_bytes(read_at(file, offset + 16, 8), order)
+        elif header[:4] == b"data" and long_length is not None:
+            length = long_length
         yield header[:4], offset + 8, length
         offset += 8 + length
 

@@ -14,20 +14,26 @@ from preshape.files.audio import mp3
 from preshape.files.audio.containers import Container
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 
-# Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
-_DEMUXERS = {"MP3": "mp3", "MP4": "mp4", "ADTS": "aac", "OGG": "ogg", "WAV": "wav"}
+_DEMUXERS = {"ADTS": "aac", "NIST": "nistsphere"}
+"""Where FFmpeg's name is not the container's in small letters."""
 SAMPLE_FORMATS = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 TAG_KEYS = {name: "track" if name == "tracknumber" else name for name in TAG_NAMES}
 _Frames = Iterator[tuple[av.AudioFrame, int]]
 """Each with the number of samples to cut from its end, should it be the last."""
 
 
+def open_container(file: BinaryIO, container: Container) -> av.container.InputContainer:
+    # Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
+    demuxer = _DEMUXERS.get(container.name, container.name.lower())
+    file.seek(0)
+    return av.open(file, "r", format=demuxer, metadata_errors="replace")
+
+
 @contextlib.contextmanager
 def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioStream]:
     declared_frames = mp3.declared_frames(file, container.start) if container.name == "MP3" else 0
-    file.seek(0)
     try:
-        source = av.open(file, "r", format=_DEMUXERS[container.name], metadata_errors="replace")
+        source = open_container(file, container)
     except (av.FFmpegError, OSError) as error:
         raise FileError(f"cannot be read as {container.name} audio: {error.strerror}") from error
     with source:

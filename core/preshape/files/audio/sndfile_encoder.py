@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from preshape.files.audio.sink import Sink
 from preshape.files.audio.stream import AudioFormat
 
-_LOSSY_COMPRESSION = {
-    "VORBIS": 0.2,
-    "OPUS": 0.6,
-}  # from 0 to 1: Vorbis quality 8; Opus at 106 kbit/s a channel
+_LOSSY_COMPRESSION = {"VORBIS": 0.2, "OPUS": 0.6}
+"""From 0 to 1: Vorbis quality 8; Opus at 106 kbit/s a channel."""
 
 
 def encode(sink: Sink, target: AudioFormat, channels: int, blocks: Iterable[NDArray[Any]]) -> None:

@@ -1,6 +1,5 @@
 """Picks the encoding that loses least in the output's container, and says what it does lose."""
 
-import dataclasses
 import itertools
 import os
 import re
@@ -82,10 +81,7 @@ def _choose_format(extension: str, source: AudioFormat, values: int, warn: Warn)
         container = "RF64" if too_large else source.container
     elif too_large and container in ("AIFF", "AU"):
         raise LimitError(f".{extension} holds at most 4 GB; use `format=wav`")
-    if source.tags and container in ("AU", "NIST"):
-        warn(f"its tags were dropped, as .{extension} cannot hold them")
-        return AudioFormat(container, encoding, source.rate, {})
-    return dataclasses.replace(source, container=container, encoding=encoding)
+    return AudioFormat(container, encoding, source.rate, {} if container in ("AU", "NIST") else source.tags)
 
 
 def _choose_encoding(extension: str, source: str) -> str:
