@@ -43,7 +43,10 @@ def camera_exif(orientation=1):
 @pytest.mark.parametrize("output", TAGGED)
 def test_profile_dpi_and_exif_survive(source, output):
     Image.fromarray(photo()).save(f"in.{source}", icc_profile=PROFILE, dpi=(300, 150), exif=camera_exif())
-    assert halve(f"in.{source}", f"out.{output}") == ""
+    warnings = halve(f"in.{source}", f"out.{output}")
+    loses_dpi = source in ("jpg", "png", "tif") and output in ("webp", "avif")
+    assert warnings.startswith("the dpi was dropped") if loses_dpi else warnings == ""
+    assert warnings.count("dropped") == loses_dpi
     image = Image.open(f"out.{output}")
     exif = image.getexif()
     assert image.info["icc_profile"] == PROFILE
@@ -189,3 +192,58 @@ def test_tiff_tags_that_describe_the_old_pixels_are_dropped():
     assert "georeferencing" in halve("in.tif", "out.tif")
     with tifffile.TiffFile("out.tif") as file:
         assert (file.pages[0].description, file.pages[0].nodata) == ("", 7)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "noun"),
+    [
+        ("in.jpg", {"comment": "a dog"}, "comment"),
+        ("in.gif", {"comment": "a dog"}, "comment"),
+        ("in.jpg", {"extra": b"\xff\xed\0\x1ePhotoshop 3.0\0008BIM\4\4\0\0\0\0\0\2xx"}, "IPTC data"),
+        ("in.tif", {"tiffinfo": {42113: "7"}}, "no-data value"),
+        ("in.tif", {"tiffinfo": {34735: (1, 1, 0, 0)}}, "georeferencing"),
+    ],
+)
+def test_what_only_the_source_format_keeps_is_told_in_another(source, options, noun):
+    Image.fromarray(photo()).save(source, **options)
+    assert halve(source, "out.png") == f"the {noun} was dropped, because it is not carried over into PNG"
+
+
+def test_png_text_is_told_in_another_format():
+    Path("in.png").write_bytes(png(noise(4, 4), 8, 0, [(b"tEXt", b"a\0b"), (b"tEXt", b"c\0d")]))
+    assert halve("in.png", "out.tif") == "the text was dropped, because it is not carried over into TIFF"
+
+
+def test_a_tiff_keeps_its_iptc_captions():
+    captions = b"\x1c\2\x78\0\3cat"
+    tifffile.imwrite("in.tif", noise(8, 8), extratags=[(33723, "I", 2, struct.unpack("<2I", captions))])
+    assert halve("in.tif", "out.tif") == ""
+    assert Image.open("out.tif").tag_v2[33723] == captions
+    assert "IPTC" in halve("in.tif", "out.jpg")
+
+
+def test_a_gif_keeps_its_comment():
+    Image.fromarray(photo()).save("in.gif", comment="a dog")
+    assert halve("in.gif", "out.gif") == ""
+    assert Image.open("out.gif").info["comment"] == b"a dog"
+
+
+@pytest.mark.parametrize(
+    ("dpi", "in_exif", "output", "told"),
+    [
+        (300, False, "gif", True),
+        (300, True, "gif", True),
+        (300, False, "webp", True),
+        (300, True, "webp", False),
+        (300, False, "bmp", False),
+        (72, False, "gif", False),
+    ],
+)
+def test_a_chosen_dpi_is_kept_or_its_loss_told(dpi, in_exif, output, told):
+    exif = Image.Exif()
+    exif.update({282: dpi, 283: dpi} if in_exif else {})
+    Image.fromarray(photo()).save("in.png", dpi=(dpi, dpi), exif=exif)
+    assert ("dpi" in halve("in.png", f"out.{output}")) == told
+    if dpi == 300 and not told:
+        image = Image.open(f"out.{output}")
+        assert round(image.getexif()[282] if in_exif else image.info["dpi"][0]) == 300

@@ -1,6 +1,7 @@
 """Values, depths and modes survive reading and writing, or the loss is told."""
 
 import struct
+import sys
 from pathlib import Path
 
 import imagecodecs
@@ -227,6 +228,22 @@ def test_tiff_layouts(options):
 def test_tiff_encodings_look_as_they_do_in_pillow(mode, compression):
     frame = read(encoded(Image.fromarray(photo()).convert(mode), "TIFF", compression=compression))
     assert np.array_equal(convert_color(frame, "rgb").pixels, Image.open("in").convert("RGB"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Pillow may hide libtiff's functions")
+def test_damage_that_only_libtiff_notices_is_told_in_our_words(capfd):
+    def damage(mode):
+        data = encoded(Image.fromarray(noise(64, 64, 3)).convert(mode), "TIFF", compression="tiff_lzw")
+        Path("in.tif").write_bytes(data[:200] + b"\xff" * 200 + data[400:])
+
+    warnings = []
+    damage("YCbCr")
+    read_picture("in.tif", warn=warnings.append)
+    assert warnings == ["the TIFF data is damaged, so part of the picture may be wrong"]
+    damage("LAB")
+    with pytest.raises(FileError, match="cannot be read as TIFF"):
+        read_picture("in.tif", warn=pytest.fail)
+    assert capfd.readouterr().err == ""
 
 
 def test_tiff_where_zero_is_white():

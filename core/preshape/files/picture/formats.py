@@ -34,7 +34,7 @@ class Format:
     depth: int | None = 8
     """The bits of its widest unsigned integer; None where it holds any dtype."""
     holds: tuple[str, ...] = ()
-    """Of `frames`, `timing`, `palette alpha`, `key`, `icc`, `exif`, `xmp` and PNG's colour chunks."""
+    """Of `frames`, `timing`, `palette alpha`, `key`, `icc`, `exif`, `xmp`, `dpi` and PNG's colour chunks."""
     lossy: bool = False
 
 
@@ -48,7 +48,7 @@ FORMATS = (
         rb"\xff\xd8\xff",
         ("gray", "rgb", "cmyk"),
         65_500,
-        holds=_TAGS,
+        holds=(*_TAGS, "dpi"),
         lossy=True,
     ),
     Format(
@@ -58,7 +58,7 @@ FORMATS = (
         (*_COMMON, "palette"),
         2**31 - 1,
         depth=16,
-        holds=(*_TAGS, *_ANIMATION, "palette alpha", "key", "gAMA", "cHRM", "cICP"),
+        holds=(*_TAGS, *_ANIMATION, "dpi", "palette alpha", "key", "gAMA", "cHRM", "cICP"),
     ),
     Format(
         "TIFF",
@@ -67,7 +67,7 @@ FORMATS = (
         (*_COMMON, "palette", "cmyk", "bands"),
         2**32 - 1,
         depth=None,
-        holds=(*_TAGS, "frames"),
+        holds=(*_TAGS, "dpi", "frames"),
     ),
     Format(
         "WebP", ("webp",), rb"RIFF....WEBP", ("rgb", "rgba"), 16_383, holds=_TAGS + _ANIMATION, lossy=True
@@ -81,6 +81,7 @@ FORMATS = (
         rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
         ("gray", "rgb", "palette"),
         2**31 - 1,
+        holds=("dpi",),
     ),
     Format(
         "AVIF",

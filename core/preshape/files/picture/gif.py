@@ -23,7 +23,8 @@ _LEAVE, _CLEAR = 1, 2
 def decode(data: bytes, request: Request) -> Picture:
     image = open_image(data, "GIF", request)
     repeats = image.info.get("loop")
-    stream = frames_of(image, Metadata())
+    comment = image.info.get("comment")
+    stream = frames_of(image, Metadata(extras=(("comment", comment),) if comment else ()))
     frames = [next(stream)]
     # Pillow gives all frames but the first as colours. They go back to indices, where they can.
     frames += (_as_indices(frame, frames[0].palette) or _as_indices(frame) or frame for frame in stream)
@@ -47,7 +48,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     first = image_of(frames[0])
     first.info["version"] = b"89a"
     loop = {"loop": min(max(picture.plays - 1, 0), 0xFFFF)} if len(frames) > 1 and picture.plays != 1 else {}
-    parts, _ = GifImagePlugin.getheader(first, info=loop)
+    parts, _ = GifImagePlugin.getheader(first, info=dict(frames[0].metadata.extras) | loop)
     for frame, clear_index in zip(frames, clear_indices, strict=True):
         duration = min(round((frame.duration or 0) / _TICK), 0xFFFF) * _TICK
         if duration != (frame.duration or 0):

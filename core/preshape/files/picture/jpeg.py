@@ -121,9 +121,9 @@ def _read_header(data: bytes) -> _Header:
         elif marker == _PROFILE and body.startswith(_ICC_PREFIX):
             profile.append(body.removeprefix(_ICC_PREFIX))
         elif marker == _COMMENT:
-            extras.append((marker, body))
+            extras.append(("comment", (marker, body)))
         elif marker == _PHOTOSHOP and body.startswith(_PHOTOSHOP_PREFIX) and (captions := _captions(body)):
-            extras.append((marker, captions))
+            extras.append(("IPTC data", (marker, captions)))
     raise FileError("cannot be read as JPEG: its header is damaged or cut short")
 
 
@@ -173,4 +173,4 @@ def _metadata_segments(metadata: Metadata, warn: Warn) -> Iterator[tuple[int, by
         starts = range(0, len(metadata.icc), length)
         for number, start in enumerate(starts, start=1):
             yield _PROFILE, _ICC_PREFIX + bytes([number, len(starts)]) + metadata.icc[start : start + length]
-    yield from metadata.extras
+    yield from (segment for _, segment in metadata.extras)

@@ -31,8 +31,11 @@ class Metadata:
     xmp: bytes | None = None
     color_chunks: tuple[tuple[bytes, bytes], ...] = ()
     """PNG's ways of naming a colour space without a profile, as (type, body)."""
-    extras: tuple[tuple[Any, ...], ...] = ()
-    """Text and the like in the source format's own terms, which only that format writes back."""
+    extras: tuple[tuple[str, Any], ...] = ()
+    """Text and the like, which only the source's format writes back: a noun, and a value in its own terms.
+
+    The noun is empty where the loss is not worth a warning.
+    """
     bits: int | None = None
     """The stored depth, where it is less than the dtype's. The pixels are scaled to fill the dtype."""
     lossless: bool = False

@@ -35,7 +35,7 @@ def read_metadata(chunks: list[Chunk], bits: int | None) -> Metadata:
         elif kind in _TEXT_CHUNKS and body.startswith(_HEX_EXIF_KEYWORDS):  # as ImageMagick writes it
             exif = exif or bytes.fromhex(b"".join(_text_of(kind, body).split()[2:]).decode())
         elif kind in _TEXT_CHUNKS:
-            texts.append((kind, body))
+            texts.append(("text", (kind, body)))
     color_chunks = tuple(chunk for chunk in chunks if chunk[0] in _COLOR_CHUNKS)
     return describe(exif, xmp, dpi, icc=icc, color_chunks=color_chunks, extras=tuple(texts), bits=bits)
 
@@ -73,4 +73,4 @@ def metadata_chunks(metadata: Metadata) -> Iterator[Chunk]:
         yield b"eXIf", metadata.exif
     if metadata.xmp:
         yield b"iTXt", _XMP_KEYWORD + bytes(4) + metadata.xmp
-    yield from metadata.extras
+    yield from (chunk for _, chunk in metadata.extras)

@@ -43,7 +43,7 @@ def read_picture(
     except (PreshapeError, MemoryError):
         raise
     except Exception as error:  # each library has its own kinds, and damaged data raises any of them
-        raise FileError(f"cannot be read as {found.name}: {error or 'it is damaged'}") from error
+        raise FileError(f"cannot be read as {found.name}: {str(error) or 'it is damaged'}") from error
     picture = replace(picture, format=found.name)
     return turn_upright(picture) if orient else picture
 

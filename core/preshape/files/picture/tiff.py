@@ -105,8 +105,12 @@ def _mode_of(page: tifffile.TiffPage) -> Mode | None:
 
 
 def _read_with_pillow(page: tifffile.TiffPage, metadata: Metadata, data: bytes, request: Request) -> Frame:
+    from preshape.files.picture.libtiff import damage_told
+
     image = open_image(data, "TIFF", request)
     image.seek(page.treeindex[0])
+    with damage_told(request.warn):
+        image.load()
     if page.photometric != PHOTOMETRIC.YCBCR:
         request.warn(f"the {image.mode} colours were converted to RGB")
     # Pillow has turned it already, and a profile of the old colour model would mislead.
@@ -124,7 +128,7 @@ def _write_page(writer: tifffile.TiffWriter, frame: Frame, big: bool, warn: Warn
     photometric = _PHOTOMETRICS.get(frame.mode, PHOTOMETRIC.MINISBLACK)
     extra_samples = [EXTRASAMPLE.UNASSALPHA] * frame.has_alpha
     if frame.mode == "bands":
-        photometric = next((each for each in _COLOR_SAMPLES if (each,) in metadata.extras), photometric)
+        photometric = next((each for each in _COLOR_SAMPLES if ("", each) in metadata.extras), photometric)
         extra_samples = [EXTRASAMPLE.UNSPECIFIED] * (pixels.shape[2] - _COLOR_SAMPLES.get(photometric, 1))
     elif frame.palette is not None:
         colormap = padded_palette(frame, 256**pixels.itemsize).T.astype(np.uint16) * 257

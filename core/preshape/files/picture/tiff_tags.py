@@ -14,8 +14,9 @@ from preshape.files.picture.exif import ORIENTATION, describe, to_dpi
 from preshape.files.picture.model import Metadata, ignore
 from preshape.files.picture.pillow import exif_of, parse_exif
 
-_GEOREFERENCED = ("georeferenced",)
-_DESCRIPTION, _SOFTWARE, _XMP, _NO_DATA = 270, 305, 700, 42113
+_GEOREFERENCED = ("georeferencing", None)
+_DESCRIPTION, _SOFTWARE, _XMP = 270, 305, 700
+_COPIED = {"IPTC data": (33723, DATATYPE.UNDEFINED), "no-data value": (42113, DATATYPE.ASCII)}
 _TEXTS = (269, _DESCRIPTION, 271, 272, 285, _SOFTWARE, 306, 315, 316, 33432)
 """Document and page name, description, make, model, software, date, artist, computer and copyright."""
 _DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo)
@@ -25,11 +26,12 @@ def read_metadata(page: tifffile.TiffPage, data: bytes) -> Metadata:
     tags = page.tags
     across, down = (pair[0] / (pair[1] or 1) for pair in (tags.valueof(code, (0, 1)) for code in (282, 283)))
     xmp = tags.valueof(_XMP)
-    extras: list[tuple[Any, ...]] = [(page.photometric,)]  # says what the first of several bands are
+    extras: list[tuple[str, Any]] = [("", page.photometric)]  # says what the first of several bands are
     if page.is_geotiff:
         extras.append(_GEOREFERENCED)
-    if _NO_DATA in tags:
-        extras.append((_NO_DATA, DATATYPE.ASCII, 0, tags[_NO_DATA].value))
+    for noun, (code, _) in _COPIED.items():
+        if (tag := tags.get(code)) is not None and tag.valuebytecount:
+            extras.append((noun, data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]))
     # 9 to 15 bits are measurements, and stay as they are. Fewer are grey levels, which all readers scale.
     scaled = page.bitspersample in range(1, 8) and page.photometric != PHOTOMETRIC.PALETTE
     metadata = describe(
@@ -55,7 +57,7 @@ def tags_to_write(metadata: Metadata, big: bool, warn: Warn) -> dict[str, Any]:
         "software": texts.pop(_SOFTWARE, False),
     }
     tags = [(code, DATATYPE.ASCII, 0, text) for code, text in texts.items()]
-    tags += [extra for extra in metadata.extras if extra[0] == _NO_DATA]
+    tags += [(*_COPIED[noun], len(body), body) for noun, body in metadata.extras if noun in _COPIED]
     pointer = DATATYPE.LONG8 if big else DATATYPE.LONG
     numbers = [(_stand_in(code), pointer, 1, 0) for code in _DIRECTORIES if exif.get(code)]
     if metadata.orientation != 1:

@@ -7,7 +7,7 @@ import numpy as np
 from preshape.atomic import atomic_file
 from preshape.errors import FileError, Warn
 from preshape.files.picture.color import add_color, convert_color, expand, flatten, is_opaque, to_depth
-from preshape.files.picture.exif import refresh_exif, refresh_xmp
+from preshape.files.picture.exif import describe, refresh_exif, refresh_xmp
 from preshape.files.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
 from preshape.files.picture.model import Frame, Metadata, Picture, ignore
 from preshape.files.picture.stacking import in_one_mode
@@ -17,6 +17,8 @@ _TAGS = {"icc": "ICC profile", "exif": "EXIF data", "xmp": "XMP data"}
 _SRGB_CODE_POINTS = bytes([1, 13])
 _SRGB_NUMBERS = {"gAMA": [45455], "cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000]}
 _DEFAULT_DURATION = 100.0
+_PLACEHOLDER_DPIS = ((72, 72), (96, 96))
+"""What programs write when nobody chose a resolution."""
 
 
 def write_picture(path: str, picture: Picture, *, quality: int | None = None, warn: Warn = ignore) -> Picture:
@@ -115,13 +117,24 @@ def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -
             xmp=metadata.xmp and refresh_xmp(metadata.xmp, metadata.orientation, frame.size),
         )
     if metadata.extras and not same_format:
+        for noun in filter(None, dict(metadata.extras)):
+            warn(f"the {noun} was dropped, because it is not carried over into {target.name}")
         metadata = replace(metadata, extras=())
+    if _loses_dpi(metadata, target):
+        warn(f"the dpi was dropped, because {target.name} has no field for it")
     for field, noun in _TAGS.items():
         if getattr(metadata, field) and field not in target.holds:
             warn(f"the {noun} was dropped, because {target.name} cannot hold it")
     if (chunk := _color_chunk_that_matters(metadata)) and chunk not in target.holds:
         warn(f"the colour space was dropped, because {target.name} cannot hold its {chunk}; write .png")
     return frame if metadata is frame.metadata else replace(frame, metadata=metadata)
+
+
+def _loses_dpi(metadata: Metadata, target: Format) -> bool:
+    if not metadata.dpi or "dpi" in target.holds or tuple(map(round, metadata.dpi)) in _PLACEHOLDER_DPIS:
+        return False
+    in_exif = describe(metadata.exif, None, None).dpi if "exif" in target.holds else None
+    return not (in_exif and np.allclose(in_exif, metadata.dpi, atol=1))
 
 
 def _color_chunk_that_matters(metadata: Metadata) -> str | None:
