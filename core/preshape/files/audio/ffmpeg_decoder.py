@@ -18,6 +18,10 @@ _DEMUXERS = {"ADTS": "aac", "NIST": "nistsphere"}
 """Where FFmpeg's name is not the container's in small letters."""
 SAMPLE_FORMATS = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 TAG_KEYS = {name: "track" if name == "tracknumber" else name for name in TAG_NAMES}
+# Before version 19, which dropped the argument, PyAV refuses a file whose tags are not UTF-8.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 _Frames = Iterator[tuple[av.AudioFrame, int]]
 """Each with the number of samples to cut from its end, should it be the last."""
 
@@ -26,7 +30,7 @@ def open_container(file: BinaryIO, container: Container) -> av.container.InputCo
     # Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
     demuxer = _DEMUXERS.get(container.name, container.name.lower())
     file.seek(0)
-    return av.open(file, "r", format=demuxer, metadata_errors="replace")
+    return av.open(file, "r", format=demuxer, **_LENIENT_TAGS)
 
 
 @contextlib.contextmanager
