@@ -6,6 +6,8 @@ import av
 import numpy as np
 import soundfile
 
+from preshape.files.audio.ffmpeg_encoder import encoded
+
 
 def noise(length, channels=1, seed=0):
     """16-bit, `(time, channels)`."""
@@ -29,13 +31,13 @@ def ffmpeg_bytes(samples, muxer, codec, rate=16000, options=None, codec_options=
     with av.open(file, "w", format=muxer, container_options=options or {}) as output:
         track = output.add_stream(codec, rate, layout=layout, options=codec_options)
         if codec == "alac":
-            track.format = "s16p"
+            track.codec_context.format = "s16p"
         frame = av.AudioFrame.from_ndarray(
             samples.reshape(1, -1), "flt" if samples.dtype.kind == "f" else "s16", layout
         )
         frame.sample_rate, frame.pts = rate, 0
-        output.mux(track.encode(frame))
-        output.mux(track.encode(None))
+        output.mux(encoded(track, frame))
+        output.mux(encoded(track, None))
     return file.getvalue()
 
 

@@ -124,3 +124,11 @@ def test_decoded_lossy_audio_is_stored_exactly(write, encoding, dtype, subtype):
     path, _ = write("a.wav", samples, encoding)
     assert soundfile.info(path).subtype == subtype
     assert np.array_equal(soundfile.read(path, dtype=dtype, always_2d=True)[0], samples)
+
+
+def test_a_tag_that_is_not_utf8_stops_nothing(write):
+    path, _ = write("a.m4a", noise(5000), "ALAC_16", 16_000, {"title": "cafeXX"})
+    with open(path, "r+b") as file:
+        file.seek(file.read().index(b"eXX"))
+        file.write(b"\xe9")
+    assert read_audio(path, pytest.fail)[1].tags == {"title": "caf\ufffdXX"}

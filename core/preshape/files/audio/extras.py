@@ -57,7 +57,7 @@ def _extras_of(path: str) -> set[_Extra]:
 def _seen_by_ffmpeg(file: BinaryIO, container: Container) -> Iterator[_Extra]:
     import av
 
-    from preshape.files.audio.ffmpeg_decoder import open_container
+    from preshape.files.audio.ffmpeg_decoder import open_container, tags_of
 
     # libsndfile reads a few files that FFmpeg refuses.
     with contextlib.suppress(av.FFmpegError, OSError), open_container(file, container) as source:
@@ -67,10 +67,10 @@ def _seen_by_ffmpeg(file: BinaryIO, container: Container) -> Iterator[_Extra]:
         if chapters := source.chapters():
             yield "cue points" if container.name in ("WAV", "AIFF", "FLAC") else "chapters", (len(chapters),)
         for track in source.streams.audio[:1]:
-            for key, value in (source.metadata | track.metadata).items():
+            for key, value in tags_of(source, track).items():
                 if value and not _TECHNICAL_TAG.fullmatch(key):
-                    yield f"{key.lower()} tag" if re.fullmatch(r"[\w -]{1,30}", key) else "other tags", value
-            layout = track.layout
-            if not re.fullmatch(r"mono|stereo|\d+ channels", layout.name):
+                    yield f"{key} tag" if re.fullmatch(r"[\w -]{1,30}", key) else "other tags", value
+            layout = track.codec_context and track.codec_context.layout
+            if layout and not re.fullmatch(r"mono|stereo|\d+ channels", layout.name):
                 reordered = track.name in ("vorbis", "opus") and layout.nb_channels in _REORDERED_IN_OGG
                 yield "speaker positions", (layout.name, reordered)

@@ -33,6 +33,14 @@ def open_container(file: BinaryIO, container: Container) -> av.container.InputCo
     return av.open(file, "r", format=demuxer, **_LENIENT_TAGS)
 
 
+def tags_of(source: av.container.InputContainer, track: av.AudioStream) -> dict[str, str]:
+    """Keys in lower case. Bytes that are not UTF-8, which no writer takes, become U+FFFD."""
+    return {
+        key.lower(): value.encode(errors="surrogateescape").decode(errors="replace")
+        for key, value in (source.metadata | track.metadata).items()
+    }
+
+
 @contextlib.contextmanager
 def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioStream]:
     declared_frames = mp3.declared_frames(file, container.start) if container.name == "MP3" else 0
@@ -52,7 +60,7 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
         dtype = np.dtype(SAMPLE_FORMATS[codec.format.packed.name])
         channels = codec.layout.nb_channels
         length = round((track.duration or 0) * (track.time_base or 0) * codec.sample_rate)
-        metadata = {key.lower(): value for key, value in (source.metadata | track.metadata).items()}
+        metadata = tags_of(source, track)
         tags = {name: metadata[key] for name, key in TAG_KEYS.items() if metadata.get(key)}
         encoding = codec.codec.canonical_name.upper()
         if encoding in ("ALAC", "FLAC"):

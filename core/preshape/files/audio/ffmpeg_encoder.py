@@ -14,6 +14,7 @@ from preshape.files.audio.stream import AudioFormat
 
 _MUXERS = {"MP3": "mp3", "MP4": "ipod", "OGG": "ogg"}
 _LAYOUTS = {3: "3.0"}  # the default, 2.1, is not one that the encoders know
+_MP3_DELAY = 1105  # samples: 576 in LAME, and 529 in the decoder
 _LOSSY_BITS_PER_CHANNEL = 128_000  # a second; the encoders take the nearest rate that they allow
 
 
@@ -26,15 +27,32 @@ def encode(sink: Sink, target: AudioFormat, channels: int, blocks: Iterable[NDAr
     with av.open(sink, "w", format=_MUXERS[target.container], container_options=options) as output:
         try:
             track: Any = output.add_stream(codec, target.rate, layout=_LAYOUTS.get(channels, f"{channels}c"))
-            track.format = packed if codec == "flac" else f"{packed}p"
-            track.bit_rate = _LOSSY_BITS_PER_CHANNEL * channels
-            track.codec_context.open()
+            encoder = track.codec_context
+            encoder.format = packed if codec == "flac" else f"{packed}p"
+            encoder.bit_rate = _LOSSY_BITS_PER_CHANNEL * channels
+            encoder.open()
         except (av.FFmpegError, ValueError) as error:
             raise target.cannot_hold(channels) from error
         output.metadata.update({TAG_KEYS[name]: value for name, value in target.tags.items()})
         for block in blocks:
-            frame = av.AudioFrame.from_ndarray(np.ravel(block)[None], packed, track.layout.name)
+            frame = av.AudioFrame.from_ndarray(np.ravel(block)[None], packed, encoder.layout.name)
             frame.sample_rate, frame.pts = target.rate, count
-            output.mux(track.encode(frame))
+            output.mux(encoded(track, frame))
             count += len(block)
-        output.mux(track.encode(None))
+        output.mux(encoded(track, None))
+
+
+def encoded(track: Any, frame: av.AudioFrame | None) -> list[Any]:
+    """The packets for a frame, or for None the last ones.
+
+    At 24 kHz and below, FFmpeg 9.1 spreads MP3's start delay over two packets and then records only the
+    first part, which shifts the audio. So the first packet is given the whole of it.
+    """
+    packets: list[Any] = track.encode(frame)
+    for packet in packets if track.codec_context.codec.canonical_name == "mp3" else ():
+        if packet.pts < 0 and packet.has_sidedata("skip_samples"):
+            skip = packet.get_sidedata("skip_samples")
+            delay = _MP3_DELAY if packet.pts == -_MP3_DELAY else 0
+            skip.update(delay.to_bytes(4, "little") + bytes(skip)[4:])
+            packet.set_sidedata(skip)
+    return packets
