@@ -42,14 +42,16 @@ def atomic_file(path: str) -> Iterator[BinaryIO]:
 def atomic_folder(path: str, own_names: re.Pattern[str]) -> Iterator[str]:
     """An empty folder that replaces `path` if the block ends well.
 
-    An old folder is replaced only if every name in it matches `own_names`; anything else is the user's.
+    An old folder is replaced only if it is one run of files with `own_names`; anything else is the user's.
     """
     if os.path.lexists(path):
         if os.path.islink(path) or not os.path.isdir(path):
             raise FileError(f"the output {path} exists and is not a folder")
-        for name in os.listdir(path):
-            if not own_names.fullmatch(name):
-                raise FileError(f"the output folder {path} holds {name}, which preshape did not write")
+        if name := _stranger_in(path, own_names):
+            raise FileError(
+                f"the output folder {path} holds {name}, which is not part of an unbroken run of numbered "
+                "outputs; move it, or choose another -o"
+            )
     with _partial_beside(path) as partial, _partial_beside(path) as old:
         with _creating:
             os.mkdir(partial)
@@ -115,6 +117,19 @@ def _partial_beside(path: str) -> Iterator[str]:
         raise
     finally:
         _unfinished.discard(partial)
+
+
+def _stranger_in(folder: str, own_names: re.Pattern[str]) -> str | None:
+    """An entry that breaks the run: plain files of one extension, numbered from 0, with no spare zeros."""
+    with os.scandir(folder) as entries:
+        is_plain = {entry.name: entry.is_file(follow_symlinks=False) for entry in entries}
+    if not (names := sorted(is_plain)):
+        return None
+    first, extension = os.path.splitext(names[0])
+    for number, name in enumerate(names):
+        if not (is_plain[name] and own_names.fullmatch(name)) or name != f"{number:0{len(first)}}{extension}":
+            return name
+    return names[-1] if names[-1].startswith("0") and own_names.fullmatch(names[-1][1:]) else None
 
 
 def _partials_in(folder: str) -> dict[str, list[str]]:

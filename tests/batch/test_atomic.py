@@ -22,10 +22,10 @@ def write_clips(*names):
 
 
 def test_a_folder_is_replaced_whole_or_not_at_all():
-    write_clips("1.wav", "2.wav")
+    write_clips("0.wav", "1.wav")
     with pytest.raises(FileNotFoundError):
         write_clips("3.wav", "no/such.wav")
-    assert (os.listdir(), sorted(os.listdir("clips"))) == (["clips"], ["1.wav", "2.wav"])
+    assert (os.listdir(), sorted(os.listdir("clips"))) == (["clips"], ["0.wav", "1.wav"])
     write_clips("3.wav")
     assert (os.listdir(), os.listdir("clips")) == (["clips"], ["3.wav"])
 

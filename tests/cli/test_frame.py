@@ -139,12 +139,36 @@ def test_computed_clips_are_not_rounded_unless_asked(frame):
     assert (soundfile.read("out/a/000000.wav")[0] * 32768).tolist() == [2, 4]
 
 
-def test_clips_never_replace_other_files(frame):
+@pytest.mark.parametrize(
+    "names",
+    [
+        "notes.txt",
+        "20240101.wav",
+        "000001.flac",
+        "00000000.wav",
+        "000000.wav 000002.wav",
+        "000000.wav 000001.flac",
+        "000000.wav/mine.wav",
+    ],
+)
+def test_clips_never_replace_other_files(frame, names):
     soundfile.write("a.wav", noise(10), 8000)
-    os.makedirs("out/a")
-    Path("out/a/notes.txt").write_text("mine")
+    paths = [Path("out/a", name) for name in names.split()]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
     assert frame("a.wav -o out --format wav --length 2 --step 2").code == 1
-    assert os.listdir("out/a") == ["notes.txt"]
+    assert {path: path.read_text() for path in Path("out").rglob("*") if path.is_file()} == dict.fromkeys(
+        paths, "mine"
+    )
+
+
+def test_mixed_channel_counts_warn(frame):
+    soundfile.write("a.wav", noise(10), 8000)
+    soundfile.write("b.wav", noise(10, 2), 8000)
+    line = "a.wav b.wav -o out --length 2 --step 2 --jobs 1"
+    assert "2 channels beside mono; --mono" in frame(line).err
+    assert "warning" not in frame(f"{line} --mono").err
 
 
 def test_an_array_keeps_its_type_and_is_framed_on_any_axis(frame, device):

@@ -103,7 +103,7 @@ def frame(
         _FORMATS,
         lambda device: dataclasses.replace(task, device=device),
         check=check,
-        observe=_watch_rates(),
+        observe=_watch_mixtures(),
     )
 
 
@@ -133,16 +133,18 @@ def _parse_number(text: str) -> float:
         raise ArgumentError(f"--pad-value takes a number, not {text!r}") from None
 
 
-def _watch_rates() -> Callable[[Outcome], None]:
-    first = None
+def _watch_mixtures() -> Callable[[Outcome], None]:
+    first: dict[str, str] = {}
 
     def observe(outcome: Outcome) -> None:
-        nonlocal first
-        if outcome.status == "ok" and (rate := outcome.details.get("sample_rate")):
-            first = first or rate
-            if rate != first:
-                outcome.warn(
-                    f"this run mixes sample rates, {rate} Hz beside {first} Hz; --rate makes them one"
-                )
+        match outcome.status, outcome.details:
+            case "ok", {"sample_rate": int(rate), "shape": [*channels, _, _]}:
+                for what, value, cure in (
+                    ("sample rates", f"{rate} Hz", "--rate"),
+                    ("channel counts", f"{channels[0]} channels" if channels else "mono", "--mono"),
+                ):
+                    if first.setdefault(what, value) != value:
+                        mixture = f"{what}, {value} beside {first[what]}"
+                        outcome.warn(f"this run mixes {mixture}; {cure} makes them one")
 
     return observe
