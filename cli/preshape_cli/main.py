@@ -79,7 +79,8 @@ def execute(arguments: Sequence[str]) -> int:
     try:
         code: int | None = app(list(arguments) or ["--help"], prog_name="preshape", standalone_mode=False)
     except typer.TyperException as error:
-        say("error", " ".join(error.format_message().split()))
+        message = error.format_message().replace(": Value error, ", ": ", 1)  # pydantic's preamble
+        say("error", " ".join(message.split()))
         return _USAGE_ERROR
     except (PreshapeError, OSError, MemoryError) as error:
         say("error", describe_error(error))

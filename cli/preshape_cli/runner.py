@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import typer
 
@@ -21,6 +21,8 @@ from preshape.paths import STANDARD_INPUT, extension_of
 from preshape_cli.options import RunOptions, refuse_idle
 from preshape_cli.reporter import Reporter, describe_passed_over, say
 from preshape_cli.tasks.device import DeviceChoice
+
+_STANDARD_OUTPUT = "-"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def output_format(options: RunOptions, formats: Formats) -> str | None:
     """The extension that all outputs will have, or None where each keeps its input's."""
     chosen = None if options.format is None else options.format.lower().removeprefix(".")
     if options.output is None:
-        refuse_idle("--format", chosen is not None, "without -o")
+        refuse_idle("--format", chosen is not None, "without -o naming a file or folder")
     elif names_a_file(options.inputs, options.output):
         named = extension_of(options.output)
         if chosen not in (None, named):
@@ -65,6 +67,10 @@ def run(
     observe: Callable[[Outcome], None] | None = None,
 ) -> None:
     """Run a command to its exit code. `check` may refuse the jobs; `observe` sees each outcome first."""
+    if options.output == _STANDARD_OUTPUT:
+        if not formats.prints:
+            raise ArgumentError("this command cannot write to standard output; give -o a file or folder")
+        options = replace(options, output=None)
     _check_options(options, formats)
     batch = _find_jobs(options, formats)
     if check:
@@ -107,8 +113,10 @@ def _check_options(options: RunOptions, formats: Formats) -> None:
         if not formats.prints:
             raise ArgumentError("give -o: an output file or folder")
         if options.json:
-            raise ArgumentError("--json needs -o, because the result goes to standard output without it")
-        refuse_idle("--skip-existing", options.skip_existing, "without -o")
+            raise ArgumentError(
+                "--json needs -o to name a file or folder, as the result takes standard output"
+            )
+        refuse_idle("--skip-existing", options.skip_existing, "without -o naming a file or folder")
     if STANDARD_INPUT in options.inputs:
         if not formats.prints:
             raise ArgumentError("this command cannot read standard input; name a file")

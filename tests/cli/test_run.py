@@ -222,3 +222,27 @@ def test_auto_stays_on_numpy_until_the_run_repays_numba(monkeypatch):
     assert DeviceChoice("auto", files=10_000).pick(0.001) == "cpu"
     assert DeviceChoice("numpy").pick(1000) == "numpy"
     assert DeviceChoice("cuda").pick(0) == "cuda"
+
+
+def test_a_dash_is_a_standard_stream_even_beside_a_folder_of_that_name(cli):
+    os.mkdir("-")
+    Path("a.json").write_text("[2, 1, 2, 1]")
+    for output in ([], ["-o", "-"]):
+        padded = cli("pad", "-", "--pad", "1", *output, stdin=b"[1, 2]")
+        assert (padded.code, padded.records) == (0, [[2, 1, 2, 1]])
+    assert cli("compare", "-", "a.json", stdin=padded.out.encode()).code == 0
+    assert "standard input" in cli("identify", "-", "a.json").err
+    assert os.listdir("-") == []
+
+
+@pytest.mark.parametrize(
+    "line", ["resize a.png --size 2", "pad a.png --pad 1", "frame a.png --length 1 --step 1"]
+)
+def test_only_json_goes_to_standard_output(cli, line):
+    save("a.png")
+    result = cli(*line.split(), "-o", "-")
+    assert (result.code, os.listdir()) == (2, ["a.png"]) and "standard output" in result.err
+
+
+def test_a_wrong_choice_is_told_plainly(cli):
+    assert "'--metric': 'x' is not one of" in cli("nms", "a.json", "--metric", "x").err

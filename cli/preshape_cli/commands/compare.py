@@ -8,7 +8,7 @@ import typer
 
 from preshape.atomic import remove_leftovers
 from preshape.batch.collisions import refuse_collisions
-from preshape.batch.discovery import Batch, walk
+from preshape.batch.discovery import Batch, is_folder, walk
 from preshape.batch.jobs import Job
 from preshape.batch.threads import map_on_threads
 from preshape.errors import ArgumentError
@@ -49,7 +49,7 @@ def compare(
             raise ArgumentError(f"{flag} must be a finite number, 0 or more, not {value}")
     tolerance, limit = Tolerance(atol, rtol), max_pixels or DEFAULT_MAX_PIXELS
     _check_paths(a, b)
-    if os.path.isdir(a):
+    if is_folder(a):
         refuse_idle("--diff", diff is not None, "on folders; compare one pair of files to draw it")
         equal = _compare_folders(a, b, tolerance, limit, json)
     else:
@@ -64,7 +64,7 @@ def _check_paths(a: str, b: str) -> None:
     for path in (a, b):
         if path != STANDARD_INPUT:
             os.stat(path)
-    if os.path.isdir(a) != os.path.isdir(b):
+    if is_folder(a) != is_folder(b):
         raise ArgumentError("compare takes two files or two folders, not one of each")
 
 

@@ -10,6 +10,7 @@ import typer
 from preshape.batch.jobs import describe_error
 from preshape.errors import ArgumentError, PreshapeError
 from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, picture_to_array
+from preshape.paths import STANDARD_INPUT
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import finite, print_json, print_result, say
 from preshape_cli.tasks.identify import Match, find_matches, read_content
@@ -41,6 +42,8 @@ def identify(
     preshape identify samples/astronaut.jpg mystery.png
     """
     for path in (source, result):
+        if path == STANDARD_INPUT:
+            raise ArgumentError("identify cannot read standard input; name a file")
         os.stat(path)
         if os.path.isdir(path):
             raise ArgumentError(f"{path} is a folder; identify takes one picture or .npy file on each side")

@@ -46,7 +46,8 @@ _NUMPY_SECONDS_PER_BYTE = 1e-9
 def refusal(source: Kind, output: str | None) -> str | None:
     """Why such an input cannot become this output, if it cannot."""
     if output is None:
-        return None if source == "json" else f"{_NAMES[source]} needs -o; only JSON goes to standard output"
+        reason = f"{_NAMES[source]} needs -o to name a file; only JSON goes to standard output"
+        return None if source == "json" else reason
     if KIND_OF_EXTENSION.get(extension := extension_of(output), source) not in _CONVERSIONS[source]:
         return f"{_NAMES[source]} cannot be written as .{extension}; .npy holds any result"
     return None

@@ -18,8 +18,13 @@ class Batch:
     """Files in the input folders that the command does not read, by extension."""
 
 
+def is_folder(source: str) -> bool:
+    """`-` is standard input, even beside a folder of that name."""
+    return source != STANDARD_INPUT and os.path.isdir(source)
+
+
 def is_single_file(inputs: Sequence[str]) -> bool:
-    return len(inputs) == 1 and not os.path.isdir(inputs[0])
+    return len(inputs) == 1 and not is_folder(inputs[0])
 
 
 def names_a_file(inputs: Sequence[str], output: str) -> bool:
