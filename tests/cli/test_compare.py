@@ -105,7 +105,12 @@ def test_orientation(cli):
     Image.fromarray(PIXELS).save("untagged.png")
     Image.fromarray(np.rot90(PIXELS, -1)).save("upright.png")
     np.save("stored.npy", PIXELS)
-    assert cli("compare", "tagged.png", "upright.png")[::2] == (0, "")
+    np.save("upright.npy", np.rot90(PIXELS, -1))
+    assert cli("compare", "tagged.png", "tagged.png")[::2] == (0, "")
+    for other in ("upright.png", "upright.npy"):
+        result = cli("compare", other, "tagged.png")
+        assert result.code == 0
+        assert "warning: tagged.png: the values agree once turned upright" in result.err
     for other in ("untagged.png", "stored.npy"):
         result = cli("compare", "tagged.png", other)
         assert result.code == 0

@@ -26,6 +26,7 @@ from preshape_cli.tasks.compare_values import Locate, Tally, Tolerance, is_numer
 from preshape_cli.tasks.contents import Kind, kind_of
 
 _ONLY_AS_STORED = "the values agree as stored, but not once turned upright by the EXIF orientation"
+_ONLY_UPRIGHT = "the values agree once turned upright by the EXIF orientation, but not as stored"
 
 
 @dataclass
@@ -86,6 +87,8 @@ class _Comparer:
         self._paths = result.a, result.b
         self.reading = result.a
         """The file to blame for an exception."""
+        self._turned: str | None = None
+        """A picture that had to be turned differently from the other side."""
 
     def compare(self) -> None:
         kinds = [kind_of(path) for path in self._each_path()]
@@ -104,6 +107,8 @@ class _Comparer:
                 self._arrays(kinds)
             case _:
                 _require_same("contents:", *kinds)
+        if self._turned and self.result.equal:
+            self.result.warnings.append((self._turned, _ONLY_UPRIGHT))
 
     def _each_path(self) -> Iterator[str]:
         for path in self._paths:
@@ -120,12 +125,14 @@ class _Comparer:
     def _pictures(self) -> None:
         a, b = map(self._read_picture, self._each_path())
         _require_same("frames:", len(a.frames), len(b.frames))
-        if a.frames[0].metadata.orientation != b.frames[0].metadata.orientation:
+        left, right = ([frame.metadata.orientation for frame in each.frames] for each in (a, b))
+        if left != right:
             with contextlib.suppress(_Mismatch):
                 self._frames(a, b)
                 if self.result.equal:
                     self._warn(_ONLY_AS_STORED)
                     return
+            self._turned = self.result.b if set(left) == {1} else self.result.a
         self._frames(turn_upright(a), turn_upright(b))
 
     def _frames(self, a: Picture, b: Picture) -> None:
@@ -182,9 +189,11 @@ class _Comparer:
         picture = self._read_picture(path)
         self.result.full_scale = picture.frames[0].full_scale
         upright = turn_upright(picture)
-        if upright is not picture and np.array_equal(picture_to_array(picture), model):
-            self._warn(_ONLY_AS_STORED)
-            return model
+        if upright is not picture:
+            if np.array_equal(picture_to_array(picture), model):
+                self._warn(_ONLY_AS_STORED)
+                return model
+            self._turned = path
         if (array := picture_to_array(upright)).ndim == model.ndim:
             return array
         return picture_to_array(Picture(tuple(map(expand, upright.frames))))
