@@ -79,7 +79,7 @@ def test_lists_inside_objects_are_filtered_too(read):
         data = {"class_name": names, "n": 1, "track": {"age": ages}, "mean": [1, 2, 3]}
         return {"data": data, "meta": {"size": [480, 640]}}
 
-    found = read(TWO | inside(["a", "b"], [8, 9]))
+    found = read(TWO | inside(["a", "b"], [8, 9]), by_class=False)
     assert keep(found, 1) == compact({"boxes": [BOX], "scores": [0.4]} | inside(["b"], [9]))
     assert found.notes[1:] == [
         'filtered with the boxes: "data.class_name", "data.track.age"',
@@ -212,3 +212,40 @@ def test_options_that_the_file_contradicts(read):
 def test_absurd_nesting_is_refused(read):
     with pytest.raises(LimitError, match="nested too deeply"):
         read('{"boxes":' + "[" * 10**6)
+
+
+@pytest.mark.parametrize(
+    ("key", "labels", "filtered", "warns"),
+    [
+        ("image_sizes", [0, 1], False, False),
+        ("box_sizes", [7, 8], True, False),
+        ("sizes", [0, 1], False, True),
+        ("names", [1, 1], False, False),
+        ("classes", [0, 0], False, False),
+        ("names", [1, 0], False, True),
+        ("names", [17, 3], True, False),
+        ("class_name", [1, 0], True, True),
+        ("texts", [0, 0], True, True),
+        ("track_ids", [0, 0], True, False),
+    ],
+)
+def test_lists_that_may_be_as_long_as_the_boxes_by_chance(read, key, labels, filtered, warns):
+    warnings = []
+    found = read(TWO | {"labels": labels, key: ["a", "b"]}, warnings.append)
+    assert json.loads(keep(found, 1))[key] == (["b"] if filtered else ["a", "b"])
+    assert len(warnings) == warns
+
+
+def test_classes_beside_labels_may_be_a_table_of_any_length(read):
+    found = read(TWO | {"labels": [0, 2], "classes": [*"abc"]})
+    assert json.loads(keep(found, 1))["classes"] == [*"abc"]
+
+
+def test_a_class_like_key_is_used_or_warned_of(read):
+    for content in (TWO | {"pred_classes": [4, 5]}, [RECORD | {"category": each} for each in "ab"]):
+        assert read(content).classes.tolist() == [0, 1]
+    for content in (TWO | {"objectClass": [4, 5]}, [RECORD | {"objectClass": 4}]):
+        warnings = []
+        read(content, warnings.append)
+        assert [each.startswith('"objectClass" is not read') for each in warnings] == [True]
+        read(content, by_class=False)

@@ -134,7 +134,7 @@ class Document:
         count = len(items_of(whole))
         lists = {key: items_of(value) for key, value in fields.items() if is_list(value)}
         split = {key: items for key, items in lists.items() if len(items) == count}
-        for key in (*layout.score, *layout.classes, layout.count):
+        for key in (*layout.score, layout.class_key(fields), layout.count):
             if key in lists and key not in split:
                 raise FileError(
                     f"{place} has boxes for {count:,} images, and {quoted(key)} for {len(lists[key]):,}"

@@ -14,12 +14,21 @@ IMAGE_KEY = "image_id"
 LIKELY_IMAGE_KEYS = ("frame", "frame_id", "frame_index", "image", "image_path", "file_name", "filename")
 """Too loose to group by unasked, but worth a warning when they vary within an image."""
 
-WHOLE_IMAGE_ENDINGS = ("size", "shape", "scale_factor")
-"""A list with such a name, as in "image_size": [480, 640], is as long as the boxes only by chance."""
+CLASS_WORDS = ("class", "label", "categor", "cls")
+"""A key that contains one is probably about classes."""
 
 _ANY_SCORE = ("score", "confidence", "conf")
-_ANY_CLASS = ("class", "label", "category_id", "class_id", "class_name", "cls")
-_ANY_CLASSES = ("labels", "classes", "category_ids", "class_ids")
+_ANY_CLASS = ("class", "label", "category_id", "class_id", "class_name", "cls", "category", "pred_class")
+_ANY_CLASSES = (
+    "labels",
+    "category_ids",
+    "class_ids",
+    "class_id",
+    "pred_classes",
+    "pred_labels",
+    "cls",
+    "classes",
+)
 _CENTRE_OR_CORNER: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
 
 
@@ -48,6 +57,10 @@ class Layout:
     """The key that says how many rows are detections; the rest are padding."""
     rotation: str | None = None
     """A key that only rotated boxes have."""
+
+    def class_key(self, keys: Collection[object]) -> str | None:
+        """Of several only the first counts: "classes" beside "labels" may be a table of their names."""
+        return next((key for key in self.classes if key in keys), None)
 
 
 _COCO_MARKS = (IMAGE_KEY, "category_id")

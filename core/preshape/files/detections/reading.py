@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from preshape.errors import FileError, Warn
 from preshape.files.detections.columns import Columns
 from preshape.files.detections.document import Document
-from preshape.files.detections.layouts import IMAGE_KEY, LAYOUTS, LIKELY_IMAGE_KEYS, BoxFormat, Layout
+from preshape.files.detections.layouts import (
+    CLASS_WORDS,
+    IMAGE_KEY,
+    LAYOUTS,
+    LIKELY_IMAGE_KEYS,
+    BoxFormat,
+    Layout,
+)
 from preshape.files.detections.model import Detections
 from preshape.files.detections.parallel import sort_other_lists
 from preshape.files.detections.verbatim import collector_paused, quoted, quoted_keys
@@ -51,7 +58,9 @@ def read_detections(
         if pair := columns.look_alikes(key):
             warn(f"{quoted(key)} has both {' and '.join(map(quoted, pair))}, whose boxes never interact")
 
-    filtered, whole = sort_other_lists(document.tables)
+    filtered, whole = sort_other_lists(document.tables, warn)
+    if by_class and class_key is None:
+        _warn_of_unread_classes([*document.first_keys, *map(str, filtered)], layout, warn)
     notes = [_describe(document, box_format, class_key, image_keys)]
     if filtered:
         notes.append(f"filtered with the boxes: {quoted_keys(filtered)}")
@@ -120,6 +129,14 @@ def _warn_of_mixed_images(
             if _combined([images, columns.codes(key)]).max() > images.max():
                 warn(f"boxes that differ in {quoted(key)} count as one image; `group_by={key}` parts them")
                 return
+
+
+def _warn_of_unread_classes(keys: Sequence[str], layout: Layout, warn: Warn) -> None:
+    if unread := [key for key in keys if any(word in key.lower() for word in CLASS_WORDS)]:
+        warn(
+            f"{quoted(unread[0])} is not read as the class, so all boxes suppress each other; "
+            f"rename it {quoted(layout.classes[0])}, or accept this with `class_agnostic=True`"
+        )
 
 
 def _describe(document: Document, box_format: str, class_key: str | None, image_keys: Sequence[str]) -> str:

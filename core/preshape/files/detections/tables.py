@@ -105,7 +105,8 @@ class ParallelArrays:
             if key in fields and key not in self.lists:
                 raise FileError(f"{place} has {quoted(key)}: {quoted(parse(fields[key]))}, not a list")
         self.rows = len(self.lists[box_key])
-        self.own_keys = (box_key, *layout.score, *layout.classes)
+        self.class_key = layout.class_key(fields)
+        self.own_keys = (box_key, *layout.score, *filter(None, [self.class_key]))
         for key in self.own_keys:
             if key in self.lists and len(self.lists[key]) != self.rows:
                 raise self.length_fault(key)
@@ -129,6 +130,10 @@ class ParallelArrays:
             count = type(self._stated_count(count_key))(len(rows))  # TensorFlow's is a float
             fields[count_key] = [count] if count_key in self.lists else count
         return fields
+
+    def labels(self) -> list[Any]:
+        """Each box's class; empty where the table has none."""
+        return self._column(self.class_key) if self.class_key else []
 
     def length_fault(self, key: Key) -> FileError:
         length = len(self.lists[key])
