@@ -13,12 +13,11 @@ from preshape_cli.options import refuse_idle
 
 picture_option = functools.partial(typer.Option, rich_help_panel="Pictures")
 
-Orient = Annotated[
-    bool | None,
-    picture_option(
-        "--orient/--no-orient", help="Turn pictures upright by their EXIF tag.", show_default="on"
-    ),
-]
+orient_option = functools.partial(
+    picture_option, "--orient/--no-orient", help="Turn pictures upright by their EXIF tag."
+)
+
+Orient = Annotated[bool | None, orient_option(show_default="on")]
 Quality = Annotated[
     int | None,
     picture_option(

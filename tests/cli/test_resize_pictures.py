@@ -195,3 +195,91 @@ def test_fast_decode_changes_values_a_little_and_geometry_not_at_all(cli):
     assert {**full, "output": ""} == {**fast, "output": ""}
     assert 0 < np.abs(np.load("a.npy").astype(int) - np.load("b.npy")).mean() < 2
     assert "--fast-decode" in run(cli, f"in.jpg -o b.npy {flags} --fast-decode --like tf")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "noted"),
+    [
+        ("--like tf", True),
+        ("--like pillow", True),
+        ("--like tf --no-orient", False),
+        ("--like opencv", False),
+        ("", False),
+    ],
+)
+def test_a_picture_left_sideways_unasked_gets_a_note(cli, flags, noted):
+    save_sideways("in.jpg", photo())
+    err = cli(*f"resize in.jpg -o out.png --size 8 --device numpy {flags}".split()).err
+    assert ("--orient" in err, "--no-orient" in err) == (noted, noted)
+
+
+@pytest.mark.parametrize("command", ["resize --size 20 --method nearest", "pad --pad 1"])
+@pytest.mark.parametrize(
+    ("output", "levels", "warns"),
+    [
+        ("jpg", 4, True),
+        ("webp", 4, True),
+        ("webp --quality 100", 4, False),
+        ("png", 4, False),
+        ("jpg", 255, False),
+    ],
+)
+def test_a_mask_in_a_lossy_format_warns(cli, command, output, levels, warns):
+    Image.fromarray(noise(40, 40) % levels).save("in.png")
+    result = cli(*f"{command} in.png --device numpy -o out.{output}".split())
+    assert (result.code, "like a mask" in result.err) == (0, warns)
+
+
+def test_averaging_a_palette_gets_a_note(cli):
+    paletted([[0, 1]], [[100, 0, 0], [0, 20, 0]]).save("in.png")
+    assert (
+        "indices became colours"
+        in cli("resize", "in.png", "-o", "out.png", "--size", "1", "--method", "area").err
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "like", "expected"),
+    [
+        ("in.png", "pillow", [3, 156, 255]),
+        ("in.png", "opencv", [3, 156, 255]),
+        ("in.tif", "pillow", [3, 156, 255]),
+        ("in.tif", "opencv", [4, 156, 254]),
+        ("in.png", "tf", [1000, 40000, 65300]),
+        ("in.png", "pillow --dtype float32", [1000, 40000, 65300]),
+    ],
+)
+def test_color_reduces_16_bits_for_a_rule_that_takes_8(cli, source, like, expected):
+    values = np.array([[[1000, 40000, 65300]]], np.uint16)
+    Path("in.png").write_bytes(png(values.tolist(), 16, 2))
+    tifffile.imwrite("in.tif", values, photometric="rgb")
+    record = run(cli, f"{source} -o out.npy --size 2x1 --method bilinear --color rgb --like {like}")
+    assert np.load("out.npy").tolist() == [[expected] * 2]
+    assert len(record["warnings"]) == (expected[0] < 256)
+
+
+@pytest.mark.parametrize("output", ["jpg", "png", "tif", "webp", "gif", "bmp", "avif"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_sides_of_one_pixel(cli, output, dtype):
+    for channels in (1, 2, 3, 4):
+        np.save("in.npy", np.full((channels, 6, 6), np.iinfo(dtype).max, dtype))
+        for size in ((1, 1), (1, 3), (3, 1)):
+            run(cli, f"in.npy -o out.{output} --layout chw --size {size[0]}x{size[1]}")
+            if output == "tif":  # Pillow reads no 16-bit grey with alpha
+                assert tifffile.imread("out.tif").shape[1::-1] == size
+            else:
+                assert Image.open(f"out.{output}").size == size
+
+
+def test_16_bit_grey_is_not_clipped_as_pillow_would(cli):
+    Path("in.png").write_bytes(png([[40000]], 16, 0))
+    record = run(cli, "in.png -o out.npy --size 1 --like pillow --method bilinear --color gray")
+    assert np.load("out.npy").tolist() == [[156]] and "clips" in record["warnings"][1]
+
+
+def test_a_coloured_fill_on_grey_names_the_cure(cli):
+    Image.fromarray(noise(2, 4)).save("in.png")
+    line = "in.png -o out.npy --size 4 --fit pad --fill 255,128,0"
+    assert "--color rgb" in cli("resize", *line.split()).err
+    run(cli, f"{line} --color rgb")
+    assert np.load("out.npy")[0, 0].tolist() == [255, 128, 0]

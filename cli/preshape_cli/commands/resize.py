@@ -18,7 +18,13 @@ from preshape.plans.mirror import MODES
 from preshape.plans.rules import find_rule, matching_rules
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
-from preshape_cli.picture_options import MaxPixels, Orient, Quality, picture_option, refuse_idle_quality
+from preshape_cli.picture_options import (
+    MaxPixels,
+    Quality,
+    orient_option,
+    picture_option,
+    refuse_idle_quality,
+)
 from preshape_cli.tasks.resize import ResizeTask
 from preshape_cli.tasks.resize_letterbox import Fill
 from preshape_cli.tasks.resize_size import Target, place
@@ -104,9 +110,15 @@ def resize(
     ] = "keep",
     premultiply: Annotated[
         bool | None,
-        picture_option("--premultiply/--no-premultiply", help="Weight colour by alpha.", show_default="on"),
+        picture_option(
+            "--premultiply/--no-premultiply",
+            help="Weight colour by alpha.",
+            show_default="on; off with --like tf, torch or opencv",
+        ),
     ] = None,
-    orient: Orient = None,
+    orient: Annotated[
+        bool | None, orient_option(show_default="on; off with --like tf, torch or pillow")
+    ] = None,
     quality: Quality = None,
     max_pixels: MaxPixels = None,
     fast_decode: Annotated[

@@ -52,6 +52,11 @@ class ResizeTask:
             warn=outcome.warn,
             least_size=self._least_size if self.fast_decode else None,
         )
+        if settings.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
+            outcome.note(
+                f"was not turned upright by its EXIF tag, as `like={settings.like}` turns nothing; "
+                "`orient=True` turns it, and `orient=False` accepts this"
+            )
         if picture.full_size and settings.like:
             outcome.warn("`fast_decode` changes the values, so they are not those of `like`")
         picture = resize_picture(picture, settings, self.device, outcome)

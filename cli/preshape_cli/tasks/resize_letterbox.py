@@ -27,8 +27,9 @@ def add_border(batch: NDArray[Any], geometry: Geometry, fill: Fill, device: str)
         return np.asarray(padded[:, above - top :, before - left :][:, :rows, :columns])
     values = fill[:1] if len(set(fill)) == 1 else fill
     if len(values) not in (1, channels):
+        advice = "add `color=rgb`" if channels < len(values) == 3 else "one for each channel"
         raise ArgumentError(
-            f"`fill` has {len(values)} values for {channels} channels; give one, or one for each"
+            f"`fill` has {len(values)} values and a pixel has {channels}; give one, or {advice}"
         )
     shape = count, rows, columns, channels
     require_memory(math.prod(shape) * batch.itemsize, f"a result of shape {shape}")

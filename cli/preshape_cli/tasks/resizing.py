@@ -18,18 +18,18 @@ from preshape.files.picture import (
     convert_color,
     expand,
     is_opaque,
+    looks_like_mask,
     picture_to_array,
     require_pixels,
+    to_depth,
 )
 from preshape.plans.geometry import Geometry, Size
-from preshape.plans.rules import find_rule
+from preshape.plans.rules import find_rule, matching_rules
 from preshape_cli.tasks.device import DeviceChoice
 from preshape_cli.tasks.resize_alpha import resize_weighted, resize_weighted_in_bytes
 from preshape_cli.tasks.resize_letterbox import Fill, add_border
 from preshape_cli.tasks.resize_size import Target, place
 
-_FEW_VALUES = 32
-_SAMPLES_PER_SIDE = 64
 _NUMPY_SECONDS_PER_VALUE = 4e-9
 _COST_OF_AN_AVERAGE = 9
 """What making one value costs NumPy, in values read."""
@@ -81,7 +81,9 @@ def resize_picture(
     shape = len(sources), *first.pixels.shape
     outcome.device = device.pick(_numpy_seconds(settings, shape, first.size, geometries[0].resized))
     frames = (
-        _resize_frame(frame, geometry, settings, outcome.device, outcome)
+        _resize_frame(
+            _fit_depth(frame, picture.format, settings, outcome), geometry, settings, outcome.device, outcome
+        )
         for frame, geometry in zip(picture.frames, geometries, strict=True)
     )
     return Picture(tuple(frames), picture.format, picture.plays)
@@ -116,6 +118,26 @@ def resize_array(
     return result if array.ndim == 4 else result[0] if array.ndim == 3 else result[0, ..., 0]
 
 
+def _fit_depth(frame: Frame, source: str | None, settings: ResizeSettings, outcome: Outcome) -> Frame:
+    """With `color`, a rule for bytes gets 16 bits as Pillow's and OpenCV's readers cut them down."""
+    if not settings.color or settings.dtype or frame.pixels.dtype.name != "uint16" or frame.mode == "palette":
+        return frame
+    rule = matching_rules(
+        settings.like or "tf", settings.method or "area", settings.coords, settings.antialias
+    )[0]
+    if rule.takes(frame.pixels.dtype) or not rule.takes(np.dtype(np.uint8)):
+        return frame
+    outcome.warn(
+        f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; `like=tf` keeps them"
+    )
+    if (rule.like, frame.mode) == ("pillow", "gray"):
+        outcome.warn("Pillow itself clips 16-bit grey at 255, so its values differ from these")
+    if (rule.like, source, frame.mode) == ("opencv", "TIFF", "rgb"):  # libtiff rounds
+        return to_depth(frame, 8)
+    frame = expand(frame)
+    return replace(frame, pixels=(frame.pixels >> 8).astype(np.uint8))
+
+
 def _resize_frame(
     frame: Frame, geometry: Geometry, settings: ResizeSettings, device: str, outcome: Outcome
 ) -> Frame:
@@ -126,11 +148,11 @@ def _resize_frame(
             outcome.warn("CMYK was converted as Pillow does it; OpenCV's own reader differs by a few levels")
         frame = convert_color(frame, settings.color, outcome.warn)
     elif frame.mode == "palette" and settings.method is None:
-        outcome.notes[:] = [
-            "a palette picture keeps its indices, by nearest; `color=rgb` averages its colours"
-        ]
+        outcome.note("a palette picture keeps its indices, by nearest; `color=rgb` averages its colours")
         settings = replace(settings, method="nearest", antialias=None)
     elif settings.averages and (frame.mode == "palette" or settings.like != "pillow"):
+        if frame.mode == "palette":
+            outcome.note("palette indices became colours, to be averaged; `method=nearest` keeps a mask's")
         frame = expand(frame)  # Pillow alone averages a transparent value like any other
 
     changes = geometry.resized != frame.size
@@ -189,12 +211,7 @@ def _numpy_seconds(settings: ResizeSettings, shape: tuple[int, ...], source: Siz
 def _warn_of_mask(
     pixels: NDArray[Any], geometry: Geometry, settings: ResizeSettings, outcome: Outcome
 ) -> None:
-    if settings.method is not None or pixels.dtype.kind not in "iu" or geometry.resized == pixels.shape:
-        return
-    down, across = (max(side // _SAMPLES_PER_SIDE, 1) for side in pixels.shape)
-    sample = pixels[::down, ::across]
-    distinct = len(set(sample.ravel().tolist()))
-    if distinct <= min(_FEW_VALUES, sample.size // 2) and pixels.min() != pixels.max():
+    if settings.method is None and geometry.resized != pixels.shape and looks_like_mask(pixels):
         outcome.warn(
             "has few distinct values, like a mask, and averaging invents others; "
             "`method=nearest` keeps them, and `method=area` accepts this"

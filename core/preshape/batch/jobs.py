@@ -35,6 +35,10 @@ class Outcome:
         if message not in self.warnings:
             self.warnings.append(message)
 
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
 
 Task = Callable[[Job, Outcome], None]
 """Reads, operates and writes. It must pickle, and be safe to call from several threads at once."""

@@ -13,6 +13,7 @@ from preshape.files.picture.formats import (
     is_picture,
 )
 from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
+from preshape.files.picture.masks import looks_like_mask
 from preshape.files.picture.model import Frame, Metadata, Picture
 from preshape.files.picture.orientation import turn_upright
 from preshape.files.picture.reading import read_picture
@@ -35,6 +36,7 @@ __all__ = [
     "is_lossy",
     "is_opaque",
     "is_picture",
+    "looks_like_mask",
     "picture_to_array",
     "read_picture",
     "require_pixels",

@@ -9,6 +9,7 @@ from preshape.errors import FileError, Warn
 from preshape.files.picture.color import add_color, convert_color, expand, flatten, is_opaque, to_depth
 from preshape.files.picture.exif import describe, refresh_exif, refresh_xmp
 from preshape.files.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
+from preshape.files.picture.masks import looks_like_mask
 from preshape.files.picture.model import Frame, Metadata, Picture, ignore
 from preshape.files.picture.stacking import in_one_mode
 from preshape.machine import require_disk
@@ -28,6 +29,10 @@ def write_picture(path: str, picture: Picture, *, quality: int | None = None, wa
     """
     target = _target(path, picture)
     chosen = _choose_quality(target, picture, quality)
+    if chosen is not None and any(
+        each.mode == "gray" and looks_like_mask(each.pixels) for each in picture.frames
+    ):
+        warn(f"has few distinct values, like a mask, and lossy {target.name} changes them; write .png")
     same_format = picture.format == target.name
     frames = tuple(
         _fit_metadata(_fit_pixels(frame, target, warn), target, same_format, warn)
@@ -105,7 +110,9 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
         if not is_opaque(frame):
             warn(f"transparency was flattened on white, because {name} cannot hold alpha")
         frame = flatten(frame)
-    return frame if frame.mode in target.modes else add_color(frame, warn)
+    frame = frame if frame.mode in target.modes else add_color(frame, warn)
+    # NumPy calls an array contiguous whatever the stride of an axis of length 1; codecs check every stride.
+    return replace(frame, pixels=frame.pixels.ravel().reshape(frame.pixels.shape))
 
 
 def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -> Frame:
