@@ -30,7 +30,8 @@ def open_container(file: BinaryIO, container: Container) -> av.container.InputCo
     # Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
     demuxer = _DEMUXERS.get(container.name, container.name.lower())
     file.seek(0)
-    return av.open(file, "r", format=demuxer, **_LENIENT_TAGS)
+    source: av.container.InputContainer = av.open(file, "r", format=demuxer, **_LENIENT_TAGS)
+    return source
 
 
 def tags_of(source: av.container.InputContainer, track: av.AudioStream) -> dict[str, str]:

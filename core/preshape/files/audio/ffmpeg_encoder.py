@@ -53,6 +53,7 @@ def encoded(track: Any, frame: av.AudioFrame | None) -> list[Any]:
         if packet.pts < 0 and packet.has_sidedata("skip_samples"):
             skip = packet.get_sidedata("skip_samples")
             delay = _MP3_DELAY if packet.pts == -_MP3_DELAY else 0
-            skip.update(delay.to_bytes(4, "little") + bytes(skip)[4:])
-            packet.set_sidedata(skip)
+            if (whole := delay.to_bytes(4, "little") + bytes(skip)[4:]) != bytes(skip):
+                skip.update(whole)
+                packet.set_sidedata(skip)
     return packets
