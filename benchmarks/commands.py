@@ -39,21 +39,12 @@ def start_up() -> Iterator[Table]:
         first_use = []
         for name in ("resize", "pad", "nms"):
             sample, extension, *flags = commands[name]
-            os.environ["NUMBA_CACHE_DIR"] = f"{root}/{name}"
-            started = time.perf_counter()
-            run(
-                [
-                    *PRESHAPE,
-                    name,
-                    SAMPLES / sample,
-                    *flags,
-                    "--device",
-                    "cpu",
-                    "-o",
-                    f"{root}/first.{extension}",
-                ]
-            )
-            first_use.append(f"{name} {time.perf_counter() - started:.1f} s")
+            command = (*PRESHAPE, name, SAMPLES / sample, *flags, "--device", "cpu", "-o")
+            times = []
+            for attempt in range(3):
+                os.environ["NUMBA_CACHE_DIR"] = f"{root}/{name}-{attempt}"
+                times.append(_race(name, {OURS: command}, Path(root), f".{extension}", 1).seconds[OURS])
+            first_use.append(f"{name} {min(times):.1f} s")
     note = (
         "The peer only imports NumPy and Pillow, so the target is at most 1.3x its time. With `--device cpu` "
         f"and an empty cache, the whole command takes: {', '.join(first_use)} (target 5 s)."

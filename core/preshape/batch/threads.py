@@ -4,6 +4,7 @@ import contextlib
 import functools
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WAITING_RESULTS = 1024
+# Waking for each result would take the GIL from the workers thousands of times a second.
+_GATHERING_SECONDS = 0.02
 
 
 def run_on_threads(
@@ -42,6 +45,8 @@ def map_on_threads(
         early: dict[int, Result] = {}
         for turn in range(len(items)):
             while turn not in early:
+                if finished.empty() and len(items) - turn > 2 * workers:
+                    time.sleep(_GATHERING_SECONDS)
                 if isinstance(arrival := finished.get(), BaseException):
                     raise arrival
                 early[arrival[0] if ordered else turn] = arrival[1]

@@ -46,6 +46,8 @@ def whole_pair(value: Any, name: str, least: int, meaning: str) -> tuple[int, in
         first, second = value
     except (TypeError, ValueError):
         raise ArgumentError(f"`{name}` needs a pair {meaning}, not {reprlib.repr(value)}") from None
+    if type(first) is type(second) is int and first >= least <= second:  # small calls feel every microsecond
+        return first, second
     return whole_number(first, name, least), whole_number(second, name, least)
 
 
@@ -66,7 +68,7 @@ def choice(value: Any, name: str, choices: Collection[str]) -> str:
 
 
 def switch(value: Any, name: str) -> bool:
-    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+    if not isinstance(value, (int, np.bool_, np.integer)) or value not in (0, 1):
         raise ArgumentError(f"`{name}` must be True or False, not {reprlib.repr(value)}")
     return bool(value)
 

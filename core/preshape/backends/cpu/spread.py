@@ -9,22 +9,28 @@ from preshape.machine import usable_cores
 
 # Waking a thread takes some 50 microseconds, so each must have several times that to do.
 _LEAST_BYTES_PER_THREAD = 1 << 20
+# Several, so that a core that is late or shared takes fewer of them.
+_PARTS_PER_THREAD = 4
 
 
 def spread(run: Callable[[int, int], object], units: int, size: int) -> None:
     """Call `run(start, stop)` on ranges that cover `units`, which together move about `size` bytes."""
-    parts = min(units, size // _LEAST_BYTES_PER_THREAD)
-    if parts < 2 or (parts := min(parts, usable_cores())) < 2:
+    most = min(units, size // _LEAST_BYTES_PER_THREAD)
+    if most < 2 or (threads := min(most, usable_cores())) < 2:
         run(0, units)
         return
-    ranges = [(units * part // parts, units * (part + 1) // parts) for part in range(parts)]
-    futures = [_pool().submit(run, *each) for each in ranges[1:]]
-    run(*ranges[0])
-    for future, each in zip(futures, ranges[1:], strict=True):
-        if future.cancel():  # the pool is busy with other callers
-            run(*each)
-        else:
-            future.result()
+    parts = min(most, _PARTS_PER_THREAD * threads)
+    remaining = iter(range(parts))
+
+    def work() -> None:
+        for part in remaining:
+            run(units * part // parts, units * (part + 1) // parts)
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():  # it never started if the pool is busy with other callers
+            helper.result()
 
 
 @functools.cache
