@@ -22,7 +22,8 @@ def help_text(*command):
 def page():
     sections = [f"## {name}\n\n```text\n{help_text(name).strip()}\n```\n" for name in COMMANDS]
     introduction = (
-        "# Commands\n\n`make docs` writes this page from `--help`. `preshape --version` shows the version, and\n"
+        "# Commands\n\n"
+        "`make docs` writes this page from `--help`. `preshape --version` shows the version, and\n"
         "`preshape --install-completion` sets up your shell. [directories.md](directories.md) explains the\n"
         "options that the first four commands share, and the exit codes.\n"
     )
