@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
+from preshape.files.picture import MOST_COLOR_CHANNELS, as_nhwc
 from preshape_cli.tasks.compare_values import is_numeric
 
 # Even the smallest error must stand out from the backdrop.
 _RAMP = np.array([(45, 55, 200), (215, 50, 170), (255, 130, 30), (255, 255, 130)])
 _BRIGHTEST_BACKDROP = 56
-_MOST_COLOR_CHANNELS = 4
 
 
 def draw_heat(errors: NDArray[np.float64], values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -30,9 +30,9 @@ def draw_heat(errors: NDArray[np.float64], values: NDArray[Any]) -> NDArray[np.u
 
 
 def _as_batch(array: NDArray[Any]) -> NDArray[Any]:
-    if array.ndim > 2 and array.shape[-3] <= _MOST_COLOR_CHANNELS < array.shape[-1]:
+    if array.ndim > 2 and array.shape[-3] <= MOST_COLOR_CHANNELS < array.shape[-1]:
         array = np.moveaxis(array, -3, -1)
-    return array if array.ndim == 4 else np.atleast_3d(array)[None]
+    return as_nhwc(array)
 
 
 def _backdrop(pixels: NDArray[Any]) -> NDArray[np.uint8]:

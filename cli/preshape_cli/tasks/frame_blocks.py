@@ -12,10 +12,10 @@ import preshape
 from preshape.machine import require_memory
 from preshape.ops.arguments import element
 from preshape.plans.framing import Framing, plan_frames
+from preshape.plans.mirror import TABLE_BYTES_PER_POSITION
 
 BATCH_VALUES = 1 << 18
 _COPIES_OF_A_FRAME = 4
-_TABLE_BYTES_PER_SAMPLE = 40
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Framer:
     def require_memory(self, samples: int, bytes_across: int) -> None:
         """A batch is never less than one frame, of `bytes_across` for each step in time."""
         if self.plan(samples).count:
-            tables = _TABLE_BYTES_PER_SAMPLE if self.window or self.center else 0
+            tables = TABLE_BYTES_PER_POSITION if self.window or self.center else 0
             size = self.length * (_COPIES_OF_A_FRAME * bytes_across + tables)
             require_memory(size, f"a frame of {self.length:,} samples")
 

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from preshape.errors import FileError
 from preshape.files.picture import (
+    MOST_COLOR_CHANNELS,
     Picture,
     array_to_picture,
+    as_nhwc,
     convert_color,
     expand,
     picture_to_array,
@@ -28,7 +30,6 @@ _NORMALISATIONS = {
 }
 _LARGEST_NORMALISED = 4
 _UNDOING_ERROR = 1e-3
-_MOST_COLOR_CHANNELS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class View:
 
 def as_batch(content: Content) -> NDArray[Any]:
     array = picture_to_array(content) if isinstance(content, Picture) else content
-    return array if array.ndim == 4 else np.atleast_3d(array)[None]
+    return as_nhwc(array)
 
 
 def possible_views(source: Content, target: Content) -> Iterator[View]:
@@ -86,7 +87,7 @@ def _colors(source: Content, channels: int) -> Iterator[tuple[Color, NDArray[Any
         first = as_batch(source)[0]
         if first.shape[2] == channels:
             yield None, first
-        if first.shape[2] == channels or first.shape[2] > _MOST_COLOR_CHANNELS or first.dtype.kind == "c":
+        if first.shape[2] == channels or first.shape[2] > MOST_COLOR_CHANNELS or first.dtype.kind == "c":
             return
     frame = (source if isinstance(source, Picture) else array_to_picture(source)).frames[0]
     color: Color = "rgb" if channels == 3 else "gray" if channels == 1 else None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from preshape.batch.jobs import Job, Outcome
 from preshape.files.array import is_array_file, read_array, write_array
 from preshape.files.picture import (
+    MOST_COLOR_CHANNELS,
     READ_EXTENSIONS,
     WRITE_EXTENSIONS,
     Picture,
@@ -24,8 +25,6 @@ from preshape.plans.geometry import Size
 from preshape_cli.tasks.device import DeviceChoice
 from preshape_cli.tasks.resize_size import place
 from preshape_cli.tasks.resizing import ResizeSettings, resize_array, resize_picture
-
-_MOST_COLOR_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class ResizeTask:
     def _doubt_layout(self, shape: tuple[int, ...], outcome: Outcome) -> None:
         """`shape` has what was taken for channels last."""
         other, side = ("chw", shape[-3]) if self.layout == "hwc" else ("hwc", shape[-2])
-        if side <= _MOST_COLOR_CHANNELS < shape[-1]:
+        if side <= MOST_COLOR_CHANNELS < shape[-1]:
             outcome.warn(f"was read as {self.layout} but its shape looks like {other}; see `layout={other}`")
 
     def _write_array(self, path: str, array: NDArray[Any], outcome: Outcome) -> None:

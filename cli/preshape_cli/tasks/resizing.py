@@ -15,6 +15,7 @@ from preshape.files.picture import (
     Frame,
     Picture,
     array_to_picture,
+    as_nhwc,
     convert_color,
     expand,
     is_opaque,
@@ -97,7 +98,7 @@ def resize_array(
         raise FileError(
             f"holds {array.dtype} of shape {array.shape}; resize takes numbers with 2, 3 or 4 axes"
         )
-    batch = array if array.ndim == 4 else np.atleast_3d(array)[None]
+    batch = as_nhwc(array)
     if 0 in (source := (batch.shape[1], batch.shape[2])):
         raise FileError(f"holds an array of shape {array.shape}, which has no pixels to resize")
     if settings.max_pixels:

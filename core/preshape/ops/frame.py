@@ -14,10 +14,9 @@ from preshape.errors import ArgumentError, LimitError
 from preshape.machine import require_memory
 from preshape.ops.arguments import choice, element, is_on_gpu, numeric_array, switch, whole_number
 from preshape.plans.framing import FRAMEWORKS, plan_frames
-from preshape.plans.mirror import extended
+from preshape.plans.mirror import TABLE_BYTES_PER_POSITION, extended
 from preshape.plans.windows import WINDOWS, window_values
 
-_TABLE_BYTES_PER_SAMPLE = 40
 # Backends know a selection by its identity, and so prepare or upload a repeated one only once.
 _extended = functools.lru_cache(8)(extended)
 
@@ -72,7 +71,7 @@ def frame(
     start, padding = max(-before, 0), max(before, 0) + after
     if padding:
         across = math.prod(shape[:axis] + shape[axis + 1 :]) * dtype.itemsize
-        needed = (shape[axis] + padding) * across + padding * _TABLE_BYTES_PER_SAMPLE
+        needed = (shape[axis] + padding) * across + padding * TABLE_BYTES_PER_POSITION
         require_memory(needed, f"padding to frames of {length:,}")
         selection = _extended(shape[axis], -max(before, 0), shape[axis] + after, edge)
         selections = [selection if each == axis else None for each in range(len(shape))]

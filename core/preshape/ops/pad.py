@@ -9,10 +9,8 @@ from preshape.backends import load_backend
 from preshape.errors import ArgumentError
 from preshape.machine import require_memory
 from preshape.ops.arguments import choice, numeric_array, switch, whole_pair
-from preshape.plans.mirror import MODES, extended, widest_mirror
+from preshape.plans.mirror import MODES, TABLE_BYTES_PER_POSITION, extended, widest_mirror
 from preshape.plans.tables import Selection
-
-_TABLE_BYTES_PER_WIDTH = 40
 
 
 def mirror_pad(
@@ -56,7 +54,7 @@ def _prepare(
                 f"length {n}; `repeat=True` keeps mirroring"
             )
     padded = tuple(n + sum(pair) for n, pair in axes)
-    tables = sum(map(sum, widths)) * _TABLE_BYTES_PER_WIDTH
+    tables = sum(map(sum, widths)) * TABLE_BYTES_PER_POSITION
     require_memory(math.prod(padded) * itemsize + tables, f"a result of shape {padded}")
     return tuple(
         extended(n, -before, n + after, mode) if before or after else None for n, (before, after) in axes

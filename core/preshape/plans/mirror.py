@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from preshape.plans.tables import FILL, Selection
 
 MODES = ("reflect", "symmetric")
+TABLE_BYTES_PER_POSITION = 40
+"""The memory that `extended` needs, at its peak, for each position outside the axis."""
 
 
 def widest_mirror(n: int, mode: str) -> int:

@@ -69,6 +69,12 @@ class Kernel:
         return cast(Callable[..., Any], dispatcher)
 
 
+@functools.cache
+def kernel_for(function: Callable[..., Any], dtype: Hashable) -> Kernel:
+    """The kernel of a function whose variants differ only in one dtype."""
+    return Kernel(function)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's cache, quicker to load, and never the reason that a kernel does not run."""
 

@@ -3,13 +3,12 @@
 Each is a list of 64-bit keys with the box's index in the low bits, which NumPy sorts with vector code.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cpu.kernel import Buffer, Input, Kernel, helper
+from preshape.backends.cpu.kernel import Buffer, Input, helper, kernel_for
 from preshape.backends.cpu.memory import at
 from preshape.backends.host import refuse_unusable
 from preshape.plans.suppression import Suppression
@@ -20,9 +19,9 @@ _CROWD = 512
 
 
 def by_score(boxes: NDArray[Any], scores: NDArray[Any], plan: Suppression) -> NDArray[np.int64]:
-    """The keys of the boxes that score enough, best first. Refuses unusable boxes and scores."""
+    """The keys of the boxes that score enough, not yet sorted. Refuses unusable boxes and scores."""
     keys = np.empty(len(scores), np.int64)
-    count = _kernel(_score_keys, scores.dtype)(boxes, scores, plan.least_score, keys)
+    count = kernel_for(_score_keys, scores.dtype)(boxes, scores, plan.least_score, keys)
     if count < 0:
         refuse_unusable(boxes, scores)
     return keys[:count]
@@ -41,7 +40,7 @@ def by_place(
     """Keys that bring together boxes of one group and of like size and place, and the mask of their index."""
     index_bits = (len(boxes) // 4).bit_length()
     place_bits = min(63 - index_bits - (int(groups.max()).bit_length() if len(groups) else 0), _PLACE_BITS)
-    kernel, scales = _kernel(_place_keys, boxes.dtype), np.empty(32)
+    kernel, scales = kernel_for(_place_keys, boxes.dtype), np.empty(32)
     placed = keys & INDEX_MASK
     pending = [placed]
     while pending:
@@ -57,11 +56,6 @@ def by_place(
                 )
                 pending.append(part[start:stop])
     return placed, (1 << index_bits) - 1
-
-
-@functools.cache
-def _kernel(function: Any, dtype: np.dtype[Any]) -> Kernel:
-    return Kernel(function)
 
 
 @helper

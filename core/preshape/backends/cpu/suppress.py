@@ -1,13 +1,12 @@
 """Greedy and soft NMS as sweeps in score order, each box meeting only its neighbours in the tree."""
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cpu.kernel import Buffer, Input, Kernel, helper
+from preshape.backends.cpu.kernel import Buffer, Input, helper, kernel_for
 from preshape.backends.cpu.memory import at, load, store
 from preshape.backends.cpu.ordering import INDEX_MASK, by_score, score_key, sort_by_score
 from preshape.backends.cpu.tree import (
@@ -35,7 +34,7 @@ def suppress(
     tree = build_tree(boxes, _ONE_GROUP if groups is None else groups, keys, plan.sorts_corners)
     kept = np.empty(min(len(keys), plan.limit), np.int32)
     stamps = np.empty(len(tree.queue) * FAN, np.int32)
-    count = _kernel(boxes.dtype)(
+    count = kernel_for(_sweep, boxes.dtype)(
         *tree, stamps, sort_by_score(keys, scores), plan.threshold, plan.over_smaller, kept
     )
     return kept[:count].copy()
@@ -57,18 +56,15 @@ def soft_suppress(
         scratch = np.empty(len(keys), np.int64), np.empty(len(keys) + FAN, np.float32)
         keys = sort_by_score(keys, scores)
         kept = kept[
-            : _SOFT_KERNEL(*tree, stamps, met, *scratch, keys, scores, plan.least_score, decay, kept)
+            : kernel_for(_soft_sweep, boxes.dtype)(
+                *tree, stamps, met, *scratch, keys, scores, plan.least_score, decay, kept
+            )
         ].copy()
     return kept, scores[kept]
 
 
 def _flat(array: NDArray[Any]) -> NDArray[Any]:
     return array.ravel() if array.flags.aligned else array.flatten()
-
-
-@functools.cache
-def _kernel(dtype: np.dtype[Any]) -> Kernel:
-    return Kernel(_sweep)
 
 
 def _sweep(
@@ -172,6 +168,3 @@ def _sink(heap: Buffer, size: int, position: int, key: int) -> None:
         heap[position] = at(heap, child)
         position = child
     heap[position] = key
-
-
-_SOFT_KERNEL = Kernel(_soft_sweep)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cpu.kernel import Buffer, Input, Kernel, helper
+from preshape.backends.cpu.kernel import Buffer, Input, helper, kernel_for
 from preshape.backends.cpu.memory import at, load, store
 from preshape.backends.cpu.ordering import by_place
 from preshape.backends.cpu.vector import (
@@ -54,7 +54,7 @@ def build_tree(
     levels, total, size = _layout(len(keys))
     slots, spans = np.empty(len(boxes) // 4, np.int32), np.empty(2 * len(groups) or 2, np.int32)
     tree = Tree(np.empty(size, boxes.dtype), levels, slots, groups, spans, np.empty(total, np.int32))
-    _kernel(boxes.dtype)(boxes, placed, mask, sorts_corners, *tree[:-1])
+    kernel_for(_fill_nodes, boxes.dtype)(boxes, placed, mask, sorts_corners, *tree[:-1])
     return tree
 
 
@@ -65,11 +65,6 @@ def _layout(count: int) -> tuple[NDArray[np.int64], int, int]:
         count = -(-count // FAN)
         levels.append(levels[-1] + count)
     return np.array(levels), levels[-1], levels[1] * _LEAF + (levels[-1] - levels[1]) * _BRANCH
-
-
-@functools.cache
-def _kernel(dtype: np.dtype[Any]) -> Kernel:
-    return Kernel(_fill_nodes)
 
 
 def _fill_nodes(

@@ -17,19 +17,21 @@ from preshape.files.picture.masks import looks_like_mask
 from preshape.files.picture.model import Frame, Metadata, Picture
 from preshape.files.picture.orientation import turn_upright
 from preshape.files.picture.reading import read_picture
-from preshape.files.picture.stacking import array_to_picture, picture_to_array
+from preshape.files.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
 from preshape.files.picture.writing import is_lossy, write_picture
 
 __all__ = [
     "DEFAULT_MAX_PIXELS",
     "DEFAULT_QUALITY",
     "LOSSY_EXTENSIONS",
+    "MOST_COLOR_CHANNELS",
     "READ_EXTENSIONS",
     "WRITE_EXTENSIONS",
     "Frame",
     "Metadata",
     "Picture",
     "array_to_picture",
+    "as_nhwc",
     "convert_color",
     "expand",
     "flatten",

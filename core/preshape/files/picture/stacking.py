@@ -11,6 +11,13 @@ from preshape.errors import FileError, Warn
 from preshape.files.picture.color import add_color, expand, is_opaque
 from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, ignore
 
+MOST_COLOR_CHANNELS = max(MODE_BY_CHANNELS)
+
+
+def as_nhwc(array: NDArray[Any]) -> NDArray[Any]:
+    """A view of HW or HWC as a batch of one; a batch stays as it is."""
+    return array if array.ndim == 4 else np.atleast_3d(array)[None]
+
 
 def picture_to_array(picture: Picture, warn: Warn = ignore) -> NDArray[Any]:
     """HW or HWC for one frame, NHWC for several. Indices stay indices where the frames share a palette."""
@@ -31,7 +38,7 @@ def array_to_picture(array: NDArray[Any]) -> Picture:
     metadata = Metadata(bits=1 if array.dtype == bool else None)
     array = array * np.uint8(255) if array.dtype == bool else array
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    batch = array if array.ndim == 4 else np.atleast_3d(array)[None]
+    batch = as_nhwc(array)
     mode = MODE_BY_CHANNELS.get(batch.shape[3], "bands")
     planes = batch[..., 0] if mode == "gray" else batch
     return Picture(tuple(Frame(pixels, mode, metadata=metadata) for pixels in planes))
