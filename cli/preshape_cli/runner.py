@@ -12,6 +12,7 @@ import typer
 from preshape.atomic import remove_leftovers
 from preshape.backends import load_backend
 from preshape.batch.collisions import refuse_collisions
+from preshape.batch.device import DeviceChoice
 from preshape.batch.discovery import Batch, discover, names_a_file
 from preshape.batch.jobs import Job, Outcome, Task, describe_error, is_up_to_date
 from preshape.batch.threads import run_on_threads
@@ -20,7 +21,6 @@ from preshape.machine import usable_cores
 from preshape.paths import STANDARD_INPUT, extension_of
 from preshape_cli.options import RunOptions, refuse_idle
 from preshape_cli.reporter import Reporter, describe_passed_over, say
-from preshape_cli.tasks.device import DeviceChoice
 
 _STANDARD_OUTPUT = "-"
 

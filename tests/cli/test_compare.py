@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image
 
-from preshape_cli.tasks.compare_values import Tally, Tolerance
+from preshape.comparison.values import Tally, Tolerance
 
 PIXELS = np.random.default_rng(3).integers(0, 200, (6, 8, 3), dtype=np.uint8)
 NAN, INF = math.nan, math.inf

@@ -5,8 +5,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import preshape
-from preshape_cli.tasks import frame_blocks
-from preshape_cli.tasks.frame_blocks import Framer
+from preshape.audio import framing as frame_blocks
+from preshape.audio.framing import Framer
 
 PLACEMENTS = [(False, False, "tf"), (True, False, "tf")] + [
     (False, True, like) for like in ("librosa", "torch", "kaldi")

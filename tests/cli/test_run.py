@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from preshape.batch.device import DeviceChoice
 from preshape_cli.reporter import as_flags
-from preshape_cli.tasks.device import DeviceChoice
 
 PAD = ("--pad", "1", "--device", "numpy")
 PADDED = [2, 1, 2, 3, 2]

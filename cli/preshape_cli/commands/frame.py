@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 import numpy as np
 import typer
 
+from preshape.audio.durations import Length
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
+from preshape.batch.tasks.frame import FrameTask
 from preshape.errors import ArgumentError
 from preshape.files.audio import AUDIO_EXTENSIONS
 from preshape.files.audio.writing import CLIP_EXTENSIONS
@@ -16,9 +19,6 @@ from preshape.paths import extension_of
 from preshape.plans.framing import plan_frames
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
-from preshape_cli.tasks.device import DeviceChoice
-from preshape_cli.tasks.durations import Length
-from preshape_cli.tasks.frame import FrameTask
 
 _FORMATS = runner.Formats(
     reads={*AUDIO_EXTENSIONS, "npy"}, writes={*CLIP_EXTENSIONS, "npy"}, default="npy", folders=CLIP_EXTENSIONS

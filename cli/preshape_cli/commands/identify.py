@@ -10,12 +10,12 @@ import typer
 from preshape.batch.jobs import describe_error
 from preshape.errors import ArgumentError, PreshapeError
 from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, picture_to_array
+from preshape.identification.flags import resize_flags
+from preshape.identification.search import Match, find_matches, read_content
+from preshape.identification.views import Content
 from preshape.paths import STANDARD_INPUT
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import finite, print_json, print_result, say
-from preshape_cli.tasks.identify import Match, find_matches, read_content
-from preshape_cli.tasks.identify_flags import resize_flags
-from preshape_cli.tasks.identify_views import Content
 
 _NEAREST_SHOWN = 5
 _FLOAT_ROUNDING = 1e-5

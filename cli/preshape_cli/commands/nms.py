@@ -11,12 +11,12 @@ from preshape.atomic import remove_leftovers
 from preshape.batch.collisions import refuse_collisions
 from preshape.batch.discovery import is_single_file
 from preshape.batch.jobs import Job
+from preshape.batch.tasks.nms import NmsTask, Rule
 from preshape.errors import ArgumentError
 from preshape.files.detections import LINE_EXTENSIONS, BoxFormat
 from preshape.paths import extension_of
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
-from preshape_cli.tasks.nms import NmsTask, Rule
 
 _EXTENSIONS = ("json", *LINE_EXTENSIONS)
 _FORMATS = runner.Formats(reads=_EXTENSIONS, writes=_EXTENSIONS, prints=True)

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 import typer
 
 from preshape.batch.jobs import Job
+from preshape.batch.tasks.pad import KIND_OF_EXTENSION, Kind, PadTask, refusal
+from preshape.batch.tasks.widths import Widths
 from preshape.errors import ArgumentError
 from preshape.files.picture import DEFAULT_MAX_PIXELS
 from preshape.paths import STANDARD_INPUT, extension_of
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
 from preshape_cli.picture_options import MaxPixels, Orient, Quality, refuse_idle_quality
-from preshape_cli.tasks.pad import KIND_OF_EXTENSION, Kind, PadTask, refusal
-from preshape_cli.tasks.pad_widths import Widths
 
 _FORMATS = runner.Formats(reads=KIND_OF_EXTENSION, writes=KIND_OF_EXTENSION, prints=True)
 

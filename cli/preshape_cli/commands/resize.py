@@ -11,11 +11,15 @@ import numpy as np
 import typer
 
 from preshape.batch.jobs import Job
+from preshape.batch.tasks.resize import ResizeTask
 from preshape.errors import ArgumentError
 from preshape.files.picture import READ_EXTENSIONS, WRITE_EXTENSIONS
 from preshape.paths import extension_of
 from preshape.plans.mirror import MODES
 from preshape.plans.rules import find_rule, matching_rules
+from preshape.recipes.letterbox import Fill
+from preshape.recipes.resizing import ResizeSettings
+from preshape.recipes.size import Target, place
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
 from preshape_cli.picture_options import (
@@ -25,10 +29,6 @@ from preshape_cli.picture_options import (
     picture_option,
     refuse_idle_quality,
 )
-from preshape_cli.tasks.resize import ResizeTask
-from preshape_cli.tasks.resize_letterbox import Fill
-from preshape_cli.tasks.resize_size import Target, place
-from preshape_cli.tasks.resizing import ResizeSettings
 
 _FORMATS = runner.Formats(reads={*READ_EXTENSIONS, "npy"}, writes={*WRITE_EXTENSIONS, "npy"})
 _SIDES = re.compile(r"(\d{1,12})?\s*([x\N{MULTIPLICATION SIGN}])?\s*(?(2)(\d{1,12})?)", re.IGNORECASE)

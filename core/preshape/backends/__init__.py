@@ -2,13 +2,14 @@
 
 import functools
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
+from preshape.plans.composition import Canvas, Placement, Scaling
 from preshape.plans.suppression import Suppression
 from preshape.plans.tables import Resampling, Selection
 
@@ -26,6 +27,8 @@ class Array(Protocol):
 
     def reshape(self, shape: tuple[int, ...], /) -> Self: ...
 
+    def transpose(self, axes: tuple[int, ...], /) -> Self: ...
+
 
 class Backend(Protocol):
     """Each backend is a module with these functions. None changes its input."""
@@ -36,6 +39,9 @@ class Backend(Protocol):
     def deliver(self, result: Array, original: object) -> Any:
         """Give `result` to the caller, on the host or the GPU as `original` was."""
 
+    def resident(self, array: Array) -> Any:
+        """Give `array` to the caller on this device, wherever it came from."""
+
     def convert(self, array: Array, dtype: np.dtype[Any]) -> Array:
         """Cast, unless it has that dtype. Floats become integers rounded half to even and clamped."""
 
@@ -44,6 +50,17 @@ class Backend(Protocol):
 
     def resample(self, images: Array, plan: Resampling) -> Array:
         """Filter a non-empty NHWC batch of 8- or 16-bit integers, float32 or float64."""
+
+    def paste(
+        self, shape: tuple[int, ...], fill: NDArray[Any], parts: Sequence[tuple[Array, tuple[int, ...]]]
+    ) -> Array:
+        """`fill` broadcast to `shape`, with each part copied to its corner. All have one dtype and rank."""
+
+    def scale(self, images: Array, plan: Scaling) -> Array:
+        """Scale float32 values whose last axis is the channels."""
+
+    def compose(self, pictures: Iterable[tuple[Array, Placement]], count: int, canvas: Canvas) -> Array:
+        """A batch from `count` HWC uint8 pictures of any sizes, which may still be arriving."""
 
     def frames(
         self,

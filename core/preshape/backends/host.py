@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
+from preshape.plans.composition import Scaling
 from preshape.plans.suppression import unusable_box, unusable_score
 from preshape.plans.tables import FILL, Selection
 
@@ -20,6 +21,10 @@ def adopt(array: Any) -> NDArray[Any]:
 
 def deliver(result: NDArray[Any], original: object) -> NDArray[Any]:
     return result
+
+
+def resident(array: NDArray[Any]) -> NDArray[Any]:
+    return array
 
 
 def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -42,6 +47,23 @@ def write_fill(result: NDArray[Any], selections: Sequence[Selection | None], fil
             along = np.moveaxis(result, axis, 0)
             along[: len(selection.head)][selection.head == FILL] = fill
             along[selection.size - len(selection.tail) :][selection.tail == FILL] = fill
+
+
+def paste(
+    shape: tuple[int, ...], fill: NDArray[Any], parts: Sequence[tuple[NDArray[Any], tuple[int, ...]]]
+) -> NDArray[Any]:
+    result = np.empty(shape, fill.dtype)
+    if sum(part.size for part, _ in parts) < result.size:
+        # Whole rows at a time: NumPy is slow to repeat a few channels.
+        result[...] = np.ascontiguousarray(np.broadcast_to(fill, (*fill.shape[:-2], *shape[-2:])))
+    for part, corner in parts:
+        result[tuple(slice(start, start + n) for start, n in zip(corner, part.shape, strict=True))] = part
+    return result
+
+
+def scale(images: NDArray[Any], plan: Scaling) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        return np.asarray((images * plan.factor / plan.divisor - plan.mean) / plan.std)
 
 
 def frames(

@@ -4,9 +4,12 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from preshape.errors import PreshapeError, UnavailableError
+
+if TYPE_CHECKING:
+    from preshape.files.manifest import Entry
 
 
 class Job(NamedTuple):
@@ -24,6 +27,8 @@ class Outcome:
     device: str | None = None
     details: dict[str, object] = field(default_factory=dict)
     """The command's own `--json` keys."""
+    entries: "list[Entry] | None" = None
+    """The input's lines of the manifest; None where no manifest is wanted."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Things worth saying that are no cause for worry, such as the layout that was found."""

@@ -3,6 +3,20 @@
 from preshape.backends.cpu.gather import gather
 from preshape.backends.cpu.resample import resample
 from preshape.backends.cpu.suppress import soft_suppress, suppress
-from preshape.backends.host import adopt, convert, deliver, frames
+from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
+from preshape.backends.numpy.compose import compose
 
-__all__ = ["adopt", "convert", "deliver", "frames", "gather", "resample", "soft_suppress", "suppress"]
+__all__ = [
+    "adopt",
+    "compose",
+    "convert",
+    "deliver",
+    "frames",
+    "gather",
+    "paste",
+    "resample",
+    "resident",
+    "scale",
+    "soft_suppress",
+    "suppress",
+]

@@ -5,8 +5,8 @@ import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from preshape.audio.durations import Length
 from preshape.errors import ArgumentError
-from preshape_cli.tasks.durations import Length
 
 Pairs = list[tuple[int, int]]
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.comparison.values import Tally
 from preshape.errors import ArgumentError
 from preshape.plans.geometry import ROUNDINGS, Geometry, Size
 from preshape.plans.mirror import MODES
-from preshape_cli.tasks.compare_values import Tally
-from preshape_cli.tasks.resize_letterbox import Fill, add_border
-from preshape_cli.tasks.resize_size import Target, place
+from preshape.recipes.letterbox import Fill, add_border
+from preshape.recipes.size import Target, place
 
 _SAMPLES_PER_SIDE = 32
 _MOST_PIXELS_CROPPED = 600

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 import preshape
 from preshape.atomic import atomic_file
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
+from preshape.batch.tasks.widths import Pairs, Widths
 from preshape.errors import ArgumentError
 from preshape.files import audio, picture
 from preshape.files.array import is_array_file, read_array, write_array
@@ -23,8 +25,6 @@ from preshape.files.json_array import (
 )
 from preshape.machine import require_memory
 from preshape.paths import STANDARD_INPUT, extension_of
-from preshape_cli.tasks.device import DeviceChoice
-from preshape_cli.tasks.pad_widths import Pairs, Widths
 
 Kind = Literal["npy", "json", "picture", "audio"]
 KIND_OF_EXTENSION: dict[str, Kind] = {

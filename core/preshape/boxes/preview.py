@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from preshape.batch.jobs import Outcome, describe_error
+from preshape.boxes.drawing import draw_boxes
 from preshape.errors import FileError, PreshapeError
 from preshape.files.detections import Detections
 from preshape.files.picture import (
@@ -20,7 +21,6 @@ from preshape.files.picture import (
     to_depth,
     write_picture,
 )
-from preshape_cli.tasks.nms_drawing import draw_boxes
 
 _SHORTEST, _LONGEST = 512, 2048
 """Bounds on the preview's longer side: captions must be legible, and the file small."""

@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.threads import map_on_threads
+from preshape.comparison.values import Tally, is_numeric
 from preshape.errors import FileError, PreshapeError, Warn
 from preshape.files.array import read_array
+from preshape.files.kinds import kind_of
 from preshape.files.picture import Picture, expand, is_opaque, read_picture, round_to
+from preshape.identification.geometry import Alignment, find_fill, possible_targets
+from preshape.identification.jpeg import Compress, compress_like
+from preshape.identification.views import Content, View, as_batch, possible_views
 from preshape.machine import usable_cores
 from preshape.plans.geometry import Geometry
 from preshape.plans.rules import RULES, Rule
-from preshape_cli.tasks.compare_values import Tally, is_numeric
-from preshape_cli.tasks.contents import kind_of
-from preshape_cli.tasks.device import DeviceChoice
-from preshape_cli.tasks.identify_geometry import Alignment, find_fill, possible_targets
-from preshape_cli.tasks.identify_jpeg import Compress, compress_like
-from preshape_cli.tasks.identify_views import Content, View, as_batch, possible_views
-from preshape_cli.tasks.resize_letterbox import Fill
-from preshape_cli.tasks.resize_size import Target
-from preshape_cli.tasks.resizing import ResizeSettings, resize_array, resize_picture
+from preshape.recipes.letterbox import Fill
+from preshape.recipes.resizing import ResizeSettings, resize_array, resize_picture
+from preshape.recipes.size import Target
 
 _MOST_GEOMETRIES = 8
 _NEARLY_AS_ALIGNED = 1.5

@@ -1,8 +1,8 @@
 """A match of `identify` as the arguments of `preshape resize`, leaving out those at their default."""
 
 from preshape.errors import ArgumentError
+from preshape.identification.search import Match
 from preshape.plans.rules import Rule, matching_rules
-from preshape_cli.tasks.identify import Match
 
 
 def resize_flags(match: Match) -> list[str]:

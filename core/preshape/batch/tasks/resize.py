@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.files.array import is_array_file, read_array, write_array
 from preshape.files.picture import (
@@ -22,9 +23,8 @@ from preshape.files.picture import (
 )
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
-from preshape_cli.tasks.device import DeviceChoice
-from preshape_cli.tasks.resize_size import place
-from preshape_cli.tasks.resizing import ResizeSettings, resize_array, resize_picture
+from preshape.recipes.resizing import ResizeSettings, resize_array, resize_picture
+from preshape.recipes.size import place
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import preshape
+from preshape.audio.durations import Length
+from preshape.audio.framing import Framer
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError
 from preshape.files.array import is_array_file, read_array, write_array_blocks
@@ -23,9 +26,6 @@ from preshape.files.audio.spool import with_exact_length
 from preshape.files.audio.writing import write_clips
 from preshape.machine import require_disk
 from preshape.paths import extension_of
-from preshape_cli.tasks.device import DeviceChoice
-from preshape_cli.tasks.durations import Length
-from preshape_cli.tasks.frame_blocks import Framer
 
 
 @dataclass(frozen=True)

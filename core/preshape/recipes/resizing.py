@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import preshape
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Outcome
 from preshape.errors import FileError
 from preshape.files.picture import (
@@ -26,10 +27,9 @@ from preshape.files.picture import (
 )
 from preshape.plans.geometry import Geometry, Size
 from preshape.plans.rules import find_rule, matching_rules
-from preshape_cli.tasks.device import DeviceChoice
-from preshape_cli.tasks.resize_alpha import resize_weighted, resize_weighted_in_bytes
-from preshape_cli.tasks.resize_letterbox import Fill, add_border
-from preshape_cli.tasks.resize_size import Target, place
+from preshape.recipes.alpha import resize_weighted, resize_weighted_in_bytes
+from preshape.recipes.letterbox import Fill, add_border
+from preshape.recipes.size import Target, place
 
 _NUMPY_SECONDS_PER_VALUE = 4e-9
 _COST_OF_AN_AVERAGE = 9

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from preshape import nms, soft_nms
 from preshape.atomic import atomic_file
+from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import FileError
 from preshape.files.detections import BoxFormat, Detections, read_detections
-from preshape_cli.tasks.device import DeviceChoice
 
 _NUMPY_SECONDS_PER_KEPT_BOX = 15e-6
 _NUMPY_SECONDS_PER_PAIR = 5e-9
@@ -69,7 +69,7 @@ class NmsTask:
             found.encode_indices(kept, job.output) if self.indices else found.encode(kept, scores, job.output)
         )
         if self.preview is not None:
-            from preshape_cli.tasks.nms_preview import write_preview
+            from preshape.boxes.preview import write_preview
 
             write_preview(self.preview, self.image, found, kept, scores, outcome)
         if job.output is None:

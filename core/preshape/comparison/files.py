@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.batch.jobs import describe_error
+from preshape.comparison.heat import draw_heat
+from preshape.comparison.json_values import tally_json
+from preshape.comparison.values import Locate, Tally, Tolerance, is_numeric
 from preshape.errors import FileError
 from preshape.files.array import read_array
 from preshape.files.audio import AudioStream, convert_samples, open_audio, read_audio
 from preshape.files.detections import LINE_EXTENSIONS
 from preshape.files.json_array import read_json_array, to_numeric
 from preshape.files.json_text import parse_json_lines, read_json, read_json_text
+from preshape.files.kinds import Kind, kind_of
 from preshape.files.picture import Frame, Picture, expand, picture_to_array, read_picture, turn_upright
 from preshape.paths import extension_of
-from preshape_cli.tasks.compare_heat import draw_heat
-from preshape_cli.tasks.compare_json import tally_json
-from preshape_cli.tasks.compare_values import Locate, Tally, Tolerance, is_numeric
-from preshape_cli.tasks.contents import Kind, kind_of
 
 _ONLY_AS_STORED = "the values agree as stored, but not once turned upright by the EXIF orientation"
 _ONLY_UPRIGHT = "the values agree once turned upright by the EXIF orientation, but not as stored"

@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from preshape_cli.tasks.compare_values import Tally
+from preshape.comparison.values import Tally
 
 _Trail = tuple["_Trail", str | int] | None
 _NUMBERS = (int, float)

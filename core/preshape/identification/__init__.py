@@ -1,0 +1,1 @@
+"""Which preprocessing made a result."""
