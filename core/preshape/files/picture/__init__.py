@@ -16,7 +16,7 @@ from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
 from preshape.files.picture.masks import looks_like_mask
 from preshape.files.picture.model import Frame, Metadata, Picture
 from preshape.files.picture.orientation import turn_upright
-from preshape.files.picture.reading import read_picture
+from preshape.files.picture.reading import picture_of_image, picture_size, read_picture
 from preshape.files.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
 from preshape.files.picture.writing import is_lossy, write_picture
 
@@ -39,6 +39,8 @@ __all__ = [
     "is_opaque",
     "is_picture",
     "looks_like_mask",
+    "picture_of_image",
+    "picture_size",
     "picture_to_array",
     "read_picture",
     "require_pixels",

@@ -2,14 +2,23 @@
 
 import re
 from dataclasses import replace
+from typing import BinaryIO
 
 import numpy as np
 
 from preshape.errors import Warn
 from preshape.files.picture.color import round_to, to_depth, widen
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture
-from preshape.files.picture.pillow import exif_of, frames_of, image_of, metadata_of, open_image, save
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture, Size
+from preshape.files.picture.pillow import (
+    exif_of,
+    frames_of,
+    image_of,
+    metadata_of,
+    open_image,
+    save,
+    size_in_header,
+)
 
 _CONFIGURATION = re.compile(rb"av1C\x81.(.)", re.DOTALL)
 _HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20
@@ -20,8 +29,12 @@ _RGB_IN_FULL_RANGE = b"\0\1"
 _SPEED = 6
 
 
-def decode(data: bytes, request: Request) -> Picture:
-    image = open_image(data, "AVIF", request)
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    return size_in_header(file, "AVIF")
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
+    image = open_image(data, "AVIF", options)
     boxes = data[: max(data.find(b"mdat", data.find(b"av1C")), 0) or None]  # up to the coded pixels
     flags = match[1][0] if (match := _CONFIGURATION.search(boxes)) else 0
     bits = None if not flags & _HIGH_DEPTH else 12 if flags & _TWELVE_BITS else 10

@@ -1,23 +1,28 @@
 """BMP, through Pillow."""
 
 from dataclasses import replace
+from typing import BinaryIO
 
 from preshape.errors import Warn
-from preshape.files.picture.color import narrow, padded_palette
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Picture
-from preshape.files.picture.pillow import frame_of, image_of, metadata_of, open_image, save
+from preshape.files.picture.color import narrow
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.model import Picture, Size
+from preshape.files.picture.pillow import frame_of, image_of, metadata_of, open_image, save, size_in_header
 
 
-def decode(data: bytes, request: Request) -> Picture:
-    image = open_image(data, "BMP", request)
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    return size_in_header(file, "BMP")
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
+    image = open_image(data, "BMP", options)
     return Picture((frame_of(image, metadata_of(image, bits=1 if image.mode == "1" else None)),))
 
 
 def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     (frame,) = picture.frames
     if frame.palette is not None:  # Pillow takes a palette of just black and white for a 1-bit file
-        frame = replace(frame, palette=padded_palette(frame, 3))
+        frame = replace(frame, palette=frame.padded_palette(3))
     image = image_of(frame)
     if frame.metadata.bits == 1 and narrow(frame) is not None:
         image = image.convert("1")

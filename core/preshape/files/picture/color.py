@@ -18,7 +18,7 @@ _FLOAT_OVERSHOOT = 0.5
 def expand(frame: Frame) -> Frame:
     """A palette as its colours, and a transparent value as an alpha channel. Other frames are unchanged."""
     if frame.palette is not None:
-        colors = padded_palette(frame, 256).take(frame.pixels, axis=0)
+        colors = frame.padded_palette(256).take(frame.pixels, axis=0)
         return replace(frame, pixels=colors, mode=MODE_BY_CHANNELS[colors.shape[2]], palette=None)
     if frame.key is not None:
         pixels = np.atleast_3d(frame.pixels)
@@ -26,16 +26,6 @@ def expand(frame: Frame) -> Frame:
         pixels = np.dstack([pixels, alpha])
         return replace(frame, pixels=pixels, mode=MODE_BY_CHANNELS[pixels.shape[2]], key=None)
     return frame
-
-
-def padded_palette(frame: Frame, length: int = 0) -> NDArray[np.uint8]:
-    """The palette with opaque black added, so that it has `length` entries and one for every index in use."""
-    assert frame.palette is not None
-    count, channels = frame.palette.shape
-    palette = np.zeros((max(count, length, int(frame.pixels.max()) + 1), channels), np.uint8)
-    palette[:, 3:] = 255
-    palette[:count] = frame.palette
-    return palette
 
 
 def is_opaque(frame: Frame) -> bool:

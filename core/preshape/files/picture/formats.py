@@ -1,14 +1,14 @@
-"""The table of formats. Each has a module of its name, with `decode` and `encode`, imported when used."""
+"""The table of formats. Each has a module of its name, which is a `Codec`, imported when used."""
 
 import functools
 import importlib
 import re
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import BinaryIO, Protocol, cast
 
 from preshape.errors import Warn
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Mode, Picture
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.model import Mode, Picture, Size
 from preshape.paths import extension_of
 
 DEFAULT_QUALITY = 95
@@ -16,7 +16,10 @@ SIGNATURE_LENGTH = 64
 
 
 class Codec(Protocol):
-    def decode(self, data: bytes, request: Request) -> Picture:
+    def read_size(self, file: BinaryIO) -> tuple[Size, int]:
+        """The first frame's stored size and its orientation, without decoding."""
+
+    def decode(self, data: bytes, options: DecodeOptions) -> Picture:
         """The frames as stored, not yet turned."""
 
     def encode(self, picture: Picture, quality: int | None, warn: Warn) -> bytes:

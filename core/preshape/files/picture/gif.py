@@ -1,16 +1,17 @@
 """GIF, through Pillow. Frames are read as they are shown, and written whole."""
 
 from dataclasses import replace
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image
 
 from preshape.errors import Warn
-from preshape.files.picture.color import add_color, expand, padded_palette
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Picture, ignore
-from preshape.files.picture.pillow import frames_of, image_of, open_image
+from preshape.files.picture.color import add_color, expand
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.model import Frame, Metadata, Picture, Size, ignore
+from preshape.files.picture.pillow import frames_of, image_of, open_image, size_in_header
 from preshape.files.picture.stacking import in_one_mode
 
 _COLORS = 256
@@ -20,8 +21,12 @@ _TICK = 10
 _LEAVE, _CLEAR = 1, 2
 
 
-def decode(data: bytes, request: Request) -> Picture:
-    image = open_image(data, "GIF", request)
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    return size_in_header(file, "GIF")
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
+    image = open_image(data, "GIF", options)
     repeats = image.info.get("loop")
     comment = image.info.get("comment")
     stream = frames_of(image, Metadata(extras=(("comment", comment),) if comment else ()))
@@ -29,9 +34,9 @@ def decode(data: bytes, request: Request) -> Picture:
     # Pillow gives all frames but the first as colours. They go back to indices, where they can.
     frames += (_as_indices(frame, frames[0].palette) or _as_indices(frame) or frame for frame in stream)
     if len(frames) > 1 and not data.rstrip(b"\0").endswith(_TRAILER):
-        request.warn("the GIF does not end with its end marker, so frames may be missing")
+        options.warn("the GIF does not end with its end marker, so frames may be missing")
     if any(frame.mode != "palette" for frame in frames):
-        frames = list(in_one_mode(frames, request.warn))
+        frames = list(in_one_mode(frames, options.warn))
     return Picture(tuple(frames), plays=1 if repeats is None else repeats and repeats + 1)
 
 
@@ -43,7 +48,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     if see_through and clear_indices[0] is None and (spare := int(frames[0].pixels.max()) + 1) < _COLORS:
         # Pillow, as a reader, shows transparency only if the first frame declares some.
         clear_indices[0] = spare
-        frames[0] = replace(frames[0], palette=padded_palette(frames[0], spare + 1))
+        frames[0] = replace(frames[0], palette=frames[0].padded_palette(spare + 1))
 
     first = image_of(frames[0])
     first.info["version"] = b"89a"

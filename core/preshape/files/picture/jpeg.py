@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from preshape.errors import FileError, Warn
 from preshape.files.picture.color import widen
 from preshape.files.picture.exif import EXIF_PREFIX, describe, to_dpi
-from preshape.files.picture.limits import Request
+from preshape.files.picture.limits import DecodeOptions
 from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Size
 
 _JFIF, _TAGS, _PROFILE, _PHOTOSHOP, _COMMENT, _SCAN = 0xE0, 0xE1, 0xE2, 0xED, 0xFE, 0xDA
@@ -26,6 +26,7 @@ _PHOTOSHOP_PREFIX = b"Photoshop 3.0\0"
 _IPTC = re.compile(rb"8BIM\x04\x04\0\0(....)", re.DOTALL)
 _DAMAGE = re.compile(r"Premature end|Corrupt JPEG data: (?!\d+ extraneous)")
 _LONGEST_BODY = 65_533
+_USUAL_HEADER = 1 << 17
 _END = b"\xff\xd9"
 _MODES: dict[int, Mode] = {1: "gray", 3: "rgb", 4: "cmyk"}
 
@@ -39,15 +40,24 @@ class _Header(NamedTuple):
     end: int
 
 
-def decode(data: bytes, request: Request) -> Picture:
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    start = file.read(_USUAL_HEADER)
+    try:
+        header = _read_header(start)
+    except FileError:
+        header = _read_header(start + file.read())
+    return header.size, header.metadata.orientation
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
     header = _read_header(data)
     height, width = header.size
-    request.admit(height * width, header.channels * (1 if header.bits == 8 else 4))
-    reduced = _reduced_size(header, request)
+    options.require_room(height * width, header.channels * (1 if header.bits == 8 else 4))
+    reduced = _reduced_size(header, options)
     if header.bits != 8:
         pixels = _decode_deep(data, header)
     elif header.channels == 4:  # simplejpeg leaves Adobe's inverted values as they are
-        pixels = _decode_with_pillow(data, request)
+        pixels = _decode_with_pillow(data, options)
     else:
         try:
             pixels = simplejpeg.decode_jpeg(
@@ -56,9 +66,9 @@ def decode(data: bytes, request: Request) -> Picture:
             pixels = pixels if header.channels == 3 else pixels[..., 0]
         except ValueError as error:
             # It refuses rare sampling factors, and stops at harmless faults such as stray bytes.
-            pixels = _decode_with_pillow(data, request)
+            pixels = _decode_with_pillow(data, options)
             if _DAMAGE.search(str(error)):
-                request.warn("the JPEG data is damaged, so part of the picture may be wrong")
+                options.warn("the JPEG data is damaged, so part of the picture may be wrong")
     frame = Frame(pixels, _MODES[header.channels], metadata=header.metadata)
     return Picture((frame,), full_size=None if frame.size == header.size else header.size)
 
@@ -127,22 +137,22 @@ def _read_header(data: bytes) -> _Header:
     raise FileError("cannot be read as JPEG: its header is damaged or cut short")
 
 
-def _reduced_size(header: _Header, request: Request) -> Size:
+def _reduced_size(header: _Header, options: DecodeOptions) -> Size:
     """The least size at which the codec works at full speed and that is large enough, or zeros for full."""
-    if request.least_size is None or not header.scalable:
+    if options.least_size is None or not header.scalable:
         return 0, 0
     height, width = header.size
-    least_height, least_width = request.least_size(header.size, header.metadata.orientation)
+    least_height, least_width = options.least_size(header.size, header.metadata.orientation)
     for factor in (8, 4, 2):
         if height >= least_height * factor and width >= least_width * factor:
             return -(-height // factor), -(-width // factor)
     return 0, 0
 
 
-def _decode_with_pillow(data: bytes, request: Request) -> NDArray[Any]:
+def _decode_with_pillow(data: bytes, options: DecodeOptions) -> NDArray[Any]:
     from preshape.files.picture.pillow import frame_of, open_image
 
-    return frame_of(open_image(data, "JPEG", request), Metadata()).pixels
+    return frame_of(open_image(data, "JPEG", options), Metadata()).pixels
 
 
 def _decode_deep(data: bytes, header: _Header) -> NDArray[Any]:

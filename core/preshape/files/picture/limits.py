@@ -18,7 +18,7 @@ def require_pixels(pixels: int, max_pixels: int, what: str = "the result") -> No
         )
 
 
-class Request(NamedTuple):
+class DecodeOptions(NamedTuple):
     """What a decoder is asked for."""
 
     max_pixels: int
@@ -26,6 +26,6 @@ class Request(NamedTuple):
     least_size: Callable[[Size, int], Size] | None
     """From the stored size and orientation, the least stored size that will do."""
 
-    def admit(self, pixels: int, bytes_per_pixel: int) -> None:
+    def require_room(self, pixels: int, bytes_per_pixel: int) -> None:
         require_pixels(pixels, self.max_pixels, "the picture")
         require_memory(pixels * bytes_per_pixel, "decoding the picture")

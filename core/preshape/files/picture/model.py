@@ -76,6 +76,15 @@ class Frame:
         dtype = self.pixels.dtype if self.unrounded is None else self.unrounded
         return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
 
+    def padded_palette(self, length: int = 0) -> NDArray[np.uint8]:
+        """The palette with opaque black added: it has `length` entries, and one for every index in use."""
+        assert self.palette is not None
+        count, channels = self.palette.shape
+        palette = np.zeros((max(count, length, int(self.pixels.max()) + 1), channels), np.uint8)
+        palette[:, 3:] = 255
+        palette[:count] = self.palette
+        return palette
+
 
 @dataclass(frozen=True, slots=True)
 class Picture:

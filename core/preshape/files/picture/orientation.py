@@ -1,8 +1,10 @@
 """The eight turns and flips that an EXIF orientation can ask for."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from preshape.files.picture.model import Frame, Picture, Size
 
@@ -19,6 +21,14 @@ def turn_upright(picture: Picture) -> Picture:
         return picture
     full_size = picture.full_size and turned_size(picture.full_size, picture.frames[0].metadata.orientation)
     return replace(picture, frames=tuple(map(_turn_frame, picture.frames)), full_size=full_size)
+
+
+def turn_back(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """The stored pixels, from those that a library has turned upright."""
+    if orientation not in _STEPS:
+        return pixels
+    down, across = _STEPS[orientation]
+    return np.ascontiguousarray((pixels.swapaxes(0, 1) if orientation >= 5 else pixels)[::down, ::across])
 
 
 def _turn_frame(frame: Frame) -> Frame:

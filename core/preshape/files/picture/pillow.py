@@ -1,25 +1,30 @@
 """Between Pillow's images and frames, for the codecs that use it."""
 
+import importlib
 import io
 import struct
-import warnings
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from preshape.errors import FileError, Warn
-from preshape.files.picture.color import padded_palette
 from preshape.files.picture.exif import describe
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Mode
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.model import Frame, Metadata, Mode, Size
 
-# `Request.admit` is the limit, and what matters of Pillow's remarks is told as an error or a warning of ours.
-Image.MAX_IMAGE_PIXELS = None
-warnings.filterwarnings("ignore", module=r"PIL\.")
-
+_PLUGINS = {
+    "AVIF": "Avif",
+    "BMP": "Bmp",
+    "GIF": "Gif",
+    "JPEG": "Jpeg",
+    "PNG": "Png",
+    "TIFF": "Tiff",
+    "WebP": "WebP",
+}
 _PILLOW_MODES = {
     "gray": "L",
     "gray+alpha": "LA",
@@ -29,18 +34,43 @@ _PILLOW_MODES = {
     "palette": "P",
 }
 _MODES: dict[str, Any] = {pillow: mode for mode, pillow in _PILLOW_MODES.items()}
+_MODES |= dict.fromkeys(("I", "F", "I;16", "I;16L", "I;16B", "I;16N"), "gray")
+_CONVERSIONS = {"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}
+"""For the modes that are none of ours. The rest become RGB."""
 _STRIP_PIXELS = 1 << 20
 _BYTES_PER_PIXEL = 8
+_EXIF_ERRORS = (
+    struct.error,
+    SyntaxError,
+    ValueError,
+    TypeError,
+    KeyError,
+    AttributeError,
+    OSError,
+    RecursionError,
+)
 
 
-def open_image(data: bytes, name: str, request: Request) -> Image.Image:
-    """The image, not yet decoded, once all its frames are known to be within the limits."""
+def open_header(file: BinaryIO, name: str) -> Image.Image:
+    """Not by `Image.open`, whose pixel limit is a setting of the process and not of the call."""
+    plugin = importlib.import_module(f"PIL.{_PLUGINS[name]}ImagePlugin")
     try:
-        image = Image.open(io.BytesIO(data), formats=[name.upper()])
-    except UnidentifiedImageError as error:
+        image: Image.Image = getattr(plugin, f"{_PLUGINS[name]}ImageFile")(file)
+    except SyntaxError as error:
         raise FileError(f"cannot be read as {name}: its header is damaged or cut short") from error
+    return image
+
+
+def size_in_header(file: BinaryIO, name: str) -> tuple[Size, int]:
+    image = open_header(file, name)
+    return (image.height, image.width), metadata_of(image).orientation
+
+
+def open_image(data: bytes, name: str, options: DecodeOptions) -> Image.Image:
+    """The image, not yet decoded, once all its frames are known to be within the limits."""
+    image = open_header(io.BytesIO(data), name)
     count = 1 if name in ("JPEG", "TIFF") else getattr(image, "n_frames", 1)
-    request.admit(
+    options.require_room(
         image.width * image.height * count, 2 if image.mode in ("1", "L", "P") else _BYTES_PER_PIXEL
     )
     return image
@@ -49,7 +79,8 @@ def open_image(data: bytes, name: str, request: Request) -> Image.Image:
 def metadata_of(image: Image.Image, **others: Any) -> Metadata:
     info = image.info
     dpi = info["dpi"] if all(info.get("dpi", [0])) else None
-    return describe(info.get("exif"), info.get("xmp"), dpi, icc=info.get("icc_profile") or None, **others)
+    xmp = info["xmp"].encode() if isinstance(info.get("xmp"), str) else info.get("xmp")
+    return describe(info.get("exif"), xmp, dpi, icc=info.get("icc_profile") or None, **others)
 
 
 def frames_of(image: Image.Image, metadata: Metadata) -> Iterator[Frame]:
@@ -61,16 +92,36 @@ def frames_of(image: Image.Image, metadata: Metadata) -> Iterator[Frame]:
 def frame_of(image: Image.Image, metadata: Metadata) -> Frame:
     """The frame that the image is at. 1-bit values become 0 and 255."""
     image.load()
-    duration = image.info.get("duration")
+    duration, clear = image.info.get("duration"), image.info.get("transparency")
     if image.mode not in _MODES:
-        image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
-    palette = None
-    if image.mode == "P":
-        image = image.copy()
-        image.apply_transparency()
-        palette = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
-        palette = palette if (palette[:, 3] < 255).any() else palette[:, :3]
-    return Frame(_pixels_of(image), _MODES[image.mode], palette, duration=duration, metadata=metadata)
+        image = image.convert(_CONVERSIONS.get(image.mode, "RGB"))
+    pixels, mode = _pixels_of(image), _MODES[image.mode]
+    palette = _palette_of(image, clear, pixels) if mode == "palette" else None
+    key = None
+    if mode in ("gray", "rgb") and isinstance(clear, int | tuple):
+        key = (clear,) * len(image.getbands()) if isinstance(clear, int) else clear
+    return Frame(pixels, mode, palette, key, duration, metadata)
+
+
+def _palette_of(image: Image.Image, clear: int | bytes | None, indices: NDArray[Any]) -> NDArray[np.uint8]:
+    """`clear` is the one transparent index, or an alpha for each. Either may reach past the colours."""
+    palette = np.array(image.getpalette("RGBA") or [], np.uint8).reshape(-1, 4)
+    alphas = b"\xff" * clear + b"\0" if isinstance(clear, int) else clear or b""
+    if len(palette) < max(len(alphas), 1):
+        palette = Frame(indices, "palette", palette).padded_palette(len(alphas))
+    palette[: len(alphas), 3] = np.minimum(palette[: len(alphas), 3], np.frombuffer(alphas, np.uint8))
+    return palette if (palette[:, 3] < 255).any() else palette[:, :3]
+
+
+def metadata_in_memory(image: Image.Image) -> Metadata:
+    """For a caller's image, whose orientation is the one that Pillow's `exif_transpose` would obey."""
+    image.load()  # Pillow turns a TIFF as it loads it
+    metadata = metadata_of(image, bits=1 if image.mode == "1" else None)
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except _EXIF_ERRORS:
+        return metadata
+    return replace(metadata, orientation=int(orientation) if orientation in range(1, 9) else 1)
 
 
 def image_of(frame: Frame) -> Image.Image:
@@ -78,7 +129,7 @@ def image_of(frame: Frame) -> Image.Image:
     mode = _PILLOW_MODES[frame.mode]
     image = Image.frombuffer(mode, frame.size[::-1], np.ascontiguousarray(frame.pixels), "raw", mode, 0, 1)
     if frame.palette is not None:
-        image.putpalette(padded_palette(frame)[:, :3].tobytes())
+        image.putpalette(frame.padded_palette()[:, :3].tobytes())
     return image
 
 
@@ -102,16 +153,7 @@ def parse_exif(load: Callable[[Image.Exif], None], codes: Collection[int] | None
         load(stored)
         kept.update({code: intact(code, stored[code]) for code in stored if codes is None or code in codes})
         kept.tobytes()
-    except (
-        struct.error,
-        SyntaxError,
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        OSError,
-        RecursionError,
-    ):
+    except _EXIF_ERRORS:
         return Image.Exif()
     return kept
 
@@ -127,14 +169,15 @@ def convert_pixels(frame: Frame, mode: Mode) -> NDArray[np.uint8]:
     return _pixels_of(image_of(frame).convert(_PILLOW_MODES[mode]))
 
 
-def _pixels_of(image: Image.Image) -> NDArray[np.uint8]:
+def _pixels_of(image: Image.Image) -> NDArray[Any]:
     """Strip by strip, because `np.asarray` holds two copies of what it is given."""
     width, height = image.size
-    rows = max(_STRIP_PIXELS // width, 1)
+    rows = max(_STRIP_PIXELS // max(width, 1), 1)
     if height <= rows:
-        return np.asarray(image)
-    channels = len(image.getbands())
-    pixels = np.empty((height, width, channels) if channels > 1 else (height, width), np.uint8)
+        whole = np.asarray(image)
+        return whole if whole.dtype.isnative else whole.astype(whole.dtype.newbyteorder("="))
+    sample = np.asarray(image.crop((0, 0, 1, 1)))
+    pixels = np.empty((height, width, *sample.shape[2:]), sample.dtype.newbyteorder("="))
     for top in range(0, height, rows):
         pixels[top : top + rows] = np.asarray(image.crop((0, top, width, min(top + rows, height))))
     return pixels

@@ -1,36 +1,44 @@
-"""From a path to a `Picture`."""
+"""From a path, bytes or a PIL image to a `Picture`."""
 
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from preshape.errors import FileError, PreshapeError, Warn
-from preshape.files.picture.formats import FORMATS, format_of_content, is_picture, load_codec
-from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, Request
+from preshape.files.picture.formats import (
+    FORMATS,
+    SIGNATURE_LENGTH,
+    Format,
+    format_of_content,
+    load_codec,
+)
+from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
 from preshape.files.picture.model import Picture, Size, ignore
 from preshape.files.picture.orientation import turn_upright, turned_size
 from preshape.machine import require_memory
 
-_READ_UNSEEN = 32 << 20
+if TYPE_CHECKING:
+    from PIL import Image
+
+_SNIFF_FIRST_ABOVE = 32 << 20
 
 
 def read_picture(
-    path: str,
+    source: str | os.PathLike[str] | bytes,
     *,
     orient: bool = True,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     warn: Warn = ignore,
     least_size: Callable[[Size], Size] | None = None,
 ) -> Picture:
-    """Decode every frame, recognising the format by content. `orient` turns them upright.
+    """Decode every frame of a file, or of a file's bytes, whatever its name. `orient` turns them upright.
 
     `least_size` maps the picture's size to the least that the caller needs, and so lets a JPEG be decoded at
     a half, a quarter or an eighth of its size.
     """
-    data = _read_bytes(path)
-    if (found := format_of_content(data)) is None:
-        names = ", ".join(each.name for each in FORMATS)
-        raise FileError(f"is not a picture in a format that can be read ({names})")
+    data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read_bytes(source)
+    found = _format_of(data)
 
     def least_stored_size(stored: Size, orientation: int) -> Size:
         assert least_size
@@ -39,21 +47,62 @@ def read_picture(
 
     codec = load_codec(found.name)
     try:
-        picture = codec.decode(data, Request(max_pixels, warn, least_stored_size if least_size else None))
+        picture = codec.decode(
+            data, DecodeOptions(max_pixels, warn, least_stored_size if least_size else None)
+        )
     except (PreshapeError, MemoryError):
         raise
     except Exception as error:  # each library has its own kinds, and damaged data raises any of them
-        raise FileError(f"cannot be read as {found.name}: {str(error) or 'it is damaged'}") from error
+        raise _unreadable(found, error) from error
     picture = replace(picture, format=found.name)
     return turn_upright(picture) if orient else picture
 
 
-def _read_bytes(path: str) -> bytes:
+def picture_size(path: str | os.PathLike[str], *, orient: bool) -> Size:
+    """The size of the first frame that `read_picture` would give, without decoding it."""
+    with open(path, "rb") as file:
+        found = _format_of(file.read(SIGNATURE_LENGTH))
+        codec = load_codec(found.name)
+        file.seek(0)
+        try:
+            size, orientation = codec.read_size(file)
+        except (PreshapeError, MemoryError):
+            raise
+        except Exception as error:
+            raise _unreadable(found, error) from error
+    return turned_size(size, orientation) if orient else size
+
+
+def picture_of_image(image: "Image.Image") -> Picture:
+    """The current frame of a PIL image, not turned. Colour models that `Mode` lacks become RGB."""
+    from preshape.files.picture.pillow import frame_of, metadata_in_memory
+
+    if 0 in image.size:
+        raise FileError("the PIL image has no pixels")
+    try:
+        return Picture((replace(frame_of(image, metadata_in_memory(image)), duration=None),))
+    except (OSError, ValueError, SyntaxError) as error:  # it is loaded only now, and may be damaged or closed
+        raise FileError(f"the PIL image cannot be read: {error}") from error
+
+
+def _format_of(data: bytes) -> Format:
+    if not data:
+        raise FileError("is empty")
+    if (found := format_of_content(data)) is None:
+        names = ", ".join(each.name for each in FORMATS)
+        raise FileError(f"is not a picture in a format that can be read ({names})")
+    return found
+
+
+def _unreadable(found: Format, error: Exception) -> FileError:
+    return FileError(f"cannot be read as {found.name}: {str(error) or 'it is damaged'}")
+
+
+def _read_bytes(path: str | os.PathLike[str]) -> bytes:
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
-        if size > _READ_UNSEEN and not is_picture(path):
-            return b""
-        require_memory(size, "reading the file")
-        if not (data := file.readall()):
-            raise FileError("is empty")
-        return data
+        if size > _SNIFF_FIRST_ABOVE:
+            _format_of(file.read(SIGNATURE_LENGTH))
+            require_memory(size, "reading the file")
+            file.seek(0)
+        return file.readall()

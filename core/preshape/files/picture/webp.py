@@ -3,19 +3,24 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import BinaryIO
 
 from preshape.errors import Warn
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Picture
-from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_image, save
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.model import Frame, Picture, Size
+from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_image, save, size_in_header
 
 _FILE_HEADER, _FRAME_HEADER = 12, 16
 _HAS_ANIMATION, _HAS_XMP, _HAS_EXIF, _HAS_ALPHA, _HAS_ICC = 2, 4, 8, 16, 32
 _REPLACES = b"\2"
 
 
-def decode(data: bytes, request: Request) -> Picture:
-    image = open_image(data, "WebP", request)
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    return size_in_header(file, "WebP")
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
+    image = open_image(data, "WebP", options)
     kinds = {kind for kind, _ in _split(data, _FILE_HEADER)}
     frames = tuple(frames_of(image, metadata_of(image, lossless=b"VP8 " not in kinds)))
     if b"ANMF" not in kinds:

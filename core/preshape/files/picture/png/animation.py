@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from preshape.errors import FileError
 from preshape.files.picture.color import expand, round_to
 from preshape.files.picture.model import Frame, Picture, Size
-from preshape.files.picture.png_metadata import Chunk
+from preshape.files.picture.png.metadata import Chunk
 
 _CONTROL = struct.Struct(">5I2H2B")
 _LEAVE, _CLEAR, _RESTORE = range(3)

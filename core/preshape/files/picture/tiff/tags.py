@@ -25,7 +25,6 @@ _DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo)
 def read_metadata(page: tifffile.TiffPage, data: bytes) -> Metadata:
     tags = page.tags
     across, down = (pair[0] / (pair[1] or 1) for pair in (tags.valueof(code, (0, 1)) for code in (282, 283)))
-    xmp = tags.valueof(_XMP)
     extras: list[tuple[str, Any]] = [("", page.photometric)]  # says what the first of several bands are
     if page.is_geotiff:
         extras.append(_GEOREFERENCED)
@@ -36,14 +35,23 @@ def read_metadata(page: tifffile.TiffPage, data: bytes) -> Metadata:
     scaled = page.bitspersample in range(1, 8) and page.photometric != PHOTOMETRIC.PALETTE
     metadata = describe(
         _gather_exif(page, data),
-        xmp.encode() if isinstance(xmp, str) else xmp,
+        _xmp_of(page),
         to_dpi(across, down, page.resolutionunit),
         icc=page.iccprofile,
         extras=tuple(extras),
         bits=page.bitspersample if scaled else None,
     )
-    orientation = tags.valueof(ORIENTATION)
-    return replace(metadata, orientation=int(orientation)) if orientation in range(1, 9) else metadata
+    return replace(metadata, orientation=orientation_of(page))
+
+
+def orientation_of(page: tifffile.TiffPage) -> int:
+    tag = page.tags.valueof(ORIENTATION)
+    return int(tag) if tag in range(1, 9) else describe(None, _xmp_of(page), None).orientation
+
+
+def _xmp_of(page: tifffile.TiffPage) -> bytes | None:
+    xmp = page.tags.valueof(_XMP)
+    return xmp.encode() if isinstance(xmp, str) else xmp if isinstance(xmp, bytes) else None
 
 
 def tags_to_write(metadata: Metadata, big: bool, warn: Warn) -> dict[str, Any]:

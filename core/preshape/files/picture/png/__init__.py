@@ -1,30 +1,36 @@
 """PNG and APNG. Pillow and imagecodecs code the pixels; the chunks around them are handled here."""
 
-import logging
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import BinaryIO
 
 import numpy as np
 
 from preshape.errors import FileError, Warn
-from preshape.files.picture.color import narrow, padded_palette
-from preshape.files.picture.limits import Request
+from preshape.files.picture.color import narrow
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.logs import capture_log
 from preshape.files.picture.model import Frame, Mode, Picture, Size
 from preshape.files.picture.pillow import frame_of, image_of, open_image, save
-from preshape.files.picture.png_animation import animation_chunks, compose_frames
-from preshape.files.picture.png_metadata import Chunk, metadata_chunks, read_metadata
+from preshape.files.picture.png.animation import animation_chunks, compose_frames
+from preshape.files.picture.png.metadata import Chunk, metadata_chunks, read_metadata
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBB3x")
 _COLOR_TYPES: dict[Mode, int] = {"gray": 0, "rgb": 2, "palette": 3, "gray+alpha": 4, "rgba": 6}
 _MODES = {number: mode for mode, number in _COLOR_TYPES.items()}
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT")
-logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # it remarks on every interlaced file
 
 
-def decode(data: bytes, request: Request) -> Picture:
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    chunks = list(_split(file.read()))  # EXIF may follow the pixels
+    width, height, _, _ = _HEADER.unpack(dict(chunks)[b"IHDR"])
+    return (height, width), read_metadata(chunks, None).orientation
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
     chunks = list(_split(data))
     bodies = dict(reversed(chunks))
     if b"IHDR" not in bodies or b"IDAT" not in bodies:
@@ -33,7 +39,9 @@ def decode(data: bytes, request: Request) -> Picture:
     if (mode := _MODES.get(color_type)) is None:
         raise FileError("cannot be read as PNG: its header is damaged")
     count, plays = struct.unpack(">II", bodies[b"acTL"]) if b"acTL" in bodies else (1, 0)
-    request.admit(height * width * count, (2 if mode in ("gray", "palette") else 8) * max(bits // 8, 1))
+    options.require_room(
+        height * width * count, (2 if mode in ("gray", "palette") else 8) * max(bits // 8, 1)
+    )
     metadata = read_metadata(chunks, bits if bits < 8 and mode == "gray" else None)
     colors = [(kind, bodies[kind]) for kind in (b"PLTE", b"tRNS") if kind in bodies and mode == "palette"]
     key = None
@@ -48,8 +56,9 @@ def decode(data: bytes, request: Request) -> Picture:
         if bits == 16:
             import imagecodecs
 
-            return Frame(imagecodecs.png_decode(bare), mode, key=key, metadata=metadata)
-        return replace(frame_of(open_image(bare, "PNG", request), metadata), key=key)
+            with capture_log("imagecodecs"):  # it remarks on every interlaced file
+                return Frame(imagecodecs.png_decode(bare), mode, key=key, metadata=metadata)
+        return replace(frame_of(open_image(bare, "PNG", options), metadata), key=key)
 
     if b"acTL" in bodies:
         return Picture(tuple(compose_frames(chunks, (height, width), count, decode_part)), plays=plays)
@@ -72,7 +81,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     chunks = [(b"IHDR", _HEADER.pack(width, height, bits, _COLOR_TYPES[first.mode]))]
     chunks += metadata_chunks(first.metadata)
     if first.palette is not None:
-        palette = padded_palette(first, max(int(frame.pixels.max()) for frame in frames) + 1)
+        palette = first.padded_palette(max(int(frame.pixels.max()) for frame in frames) + 1)
         chunks.append((b"PLTE", palette[:, :3].tobytes()))
         if alphas := palette[:, 3:].tobytes().rstrip(b"\xff"):
             chunks.append((b"tRNS", alphas))
@@ -114,6 +123,6 @@ def _pixel_chunks(frame: Frame) -> list[Chunk]:
         data = bytes(imagecodecs.png_encode(np.ascontiguousarray(frame.pixels)))
     else:
         if frame.palette is not None:  # Pillow packs the indices of a short one
-            frame = replace(frame, palette=padded_palette(frame, 256))
+            frame = replace(frame, palette=frame.padded_palette(256))
         data = save(image_of(frame), "PNG")
     return [chunk for chunk in _split(data) if chunk[0] == b"IDAT"]

@@ -1,21 +1,24 @@
 """TIFF, through tifffile, which keeps any depth. Pillow converts the rare colour models."""
 
 import io
-import logging
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
+from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from preshape.errors import FileError, Warn
-from preshape.files.picture.color import narrow, padded_palette, round_to, widen
-from preshape.files.picture.limits import Request
-from preshape.files.picture.model import Frame, Metadata, Mode, Picture
+from preshape.files.picture.color import narrow, round_to, widen
+from preshape.files.picture.exif import ORIENTATION
+from preshape.files.picture.limits import DecodeOptions
+from preshape.files.picture.logs import capture_log
+from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Size
+from preshape.files.picture.orientation import turn_back
 from preshape.files.picture.pillow import frame_of, open_image
-from preshape.files.picture.tiff_tags import attach_directories, read_metadata, tags_to_write
+from preshape.files.picture.tiff.tags import attach_directories, orientation_of, read_metadata, tags_to_write
 
 _PHOTOMETRICS: dict[Mode, PHOTOMETRIC] = {
     "rgb": PHOTOMETRIC.RGB,
@@ -27,19 +30,24 @@ _COLOR_SAMPLES = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.SEPARATED: 4}
 _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _LARGEST_CLASSIC_FILE = 2**32 - 2**26
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters is raised by `_require_whole`
+
+def read_size(file: BinaryIO) -> tuple[Size, int]:
+    with capture_log("tifffile"), tifffile.TiffFile(file) as tiff:
+        pages = (page.aspage() for page in tiff.pages)
+        page = next((page for page in pages if not (page.is_reduced or page.is_mask)), tiff.pages.first)
+        return (page.imagelength, page.imagewidth), orientation_of(page)
 
 
-def decode(data: bytes, request: Request) -> Picture:
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+def decode(data: bytes, options: DecodeOptions) -> Picture:
+    with capture_log("tifffile"), tifffile.TiffFile(io.BytesIO(data)) as file:
         pages = [page.aspage() for page in file.pages]
         _require_whole(file, pages, data)
         pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
         pixels = sum(page.imagewidth * page.imagelength * page.imagedepth for page in pages)
-        request.admit(
+        options.require_room(
             pixels, 2 * max(page.samplesperpixel * -(-np.max(page.bitspersample) // 8) for page in pages)
         )
-        return Picture(tuple(frame for page in pages for frame in _read_page(page, data, request)))
+        return Picture(tuple(frame for page in pages for frame in _read_page(page, data, options)))
 
 
 def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
@@ -62,10 +70,10 @@ def _require_whole(file: tifffile.TiffFile, pages: list[tifffile.TiffPage], data
         raise FileError("is an ImageJ stack without a page for each picture; save it as a plain TIFF")
 
 
-def _read_page(page: tifffile.TiffPage, data: bytes, request: Request) -> list[Frame]:
+def _read_page(page: tifffile.TiffPage, data: bytes, options: DecodeOptions) -> list[Frame]:
     metadata = read_metadata(page, data)
     if (mode := _mode_of(page)) is None:
-        return [_read_with_pillow(page, metadata, data, request)]
+        return [_read_with_pillow(page, metadata, data, options)]
     # The axes are planes, depth, height, width and samples; either planes or samples has length 1.
     stored = page.asarray(squeeze=False)
     volume = np.moveaxis(stored[..., 0], 0, -1) if len(stored) > 1 else stored[0]
@@ -104,18 +112,24 @@ def _mode_of(page: tifffile.TiffPage) -> Mode | None:
     return "palette" if photometric == PHOTOMETRIC.PALETTE and samples == 1 else None
 
 
-def _read_with_pillow(page: tifffile.TiffPage, metadata: Metadata, data: bytes, request: Request) -> Frame:
-    from preshape.files.picture.libtiff import damage_told
+def _read_with_pillow(
+    page: tifffile.TiffPage, metadata: Metadata, data: bytes, options: DecodeOptions
+) -> Frame:
+    from preshape.files.picture.tiff.libtiff import warn_of_errors
 
-    image = open_image(data, "TIFF", request)
+    image = open_image(data, "TIFF", options)
     image.seek(page.treeindex[0])
-    with damage_told(request.warn):
+    turned = image.getexif().get(ORIENTATION, 1)  # as Pillow loads it
+    # With its memory in place, Pillow does not apply the pixel limit of the process.
+    image.im = Image.new(image.mode, (page.imagewidth, page.imagelength), None).im
+    with warn_of_errors(options.warn):
         image.load()
     if page.photometric != PHOTOMETRIC.YCBCR:
-        request.warn(f"the {image.mode} colours were converted to RGB")
-    # Pillow has turned it already, and a profile of the old colour model would mislead.
+        options.warn(f"the {image.mode} colours were converted to RGB")
+    # A profile of the old colour model would mislead.
     icc = metadata.icc if metadata.icc and metadata.icc[16:20] == b"RGB " else None
-    return frame_of(image, replace(metadata, orientation=1, icc=icc))
+    frame = frame_of(image, replace(metadata, icc=icc))
+    return replace(frame, pixels=turn_back(frame.pixels, turned))
 
 
 def _divide_by_alpha(pixels: NDArray[Any], opaque: int) -> None:
@@ -131,7 +145,7 @@ def _write_page(writer: tifffile.TiffWriter, frame: Frame, big: bool, warn: Warn
         photometric = next((each for each in _COLOR_SAMPLES if ("", each) in metadata.extras), photometric)
         extra_samples = [EXTRASAMPLE.UNSPECIFIED] * (pixels.shape[2] - _COLOR_SAMPLES.get(photometric, 1))
     elif frame.palette is not None:
-        colormap = padded_palette(frame, 256**pixels.itemsize).T.astype(np.uint16) * 257
+        colormap = frame.padded_palette(256**pixels.itemsize).T.astype(np.uint16) * 257
     elif metadata.bits == 1 and (levels := narrow(frame)) is not None:
         pixels = levels.astype(bool)
     writer.write(
