@@ -15,13 +15,13 @@ def saved(array):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("as_bytes", [False, True])
 @pytest.mark.parametrize(
     "array", [np.asfortranarray(VALUES), VALUES.astype(">f2"), VALUES[:, ::-2] > 4, VALUES[:0], np.array(1j)]
 )
-def test_any_order_and_byte_order_goes_in_and_out(tmp_path, array, mapped):
+def test_any_order_and_byte_order_goes_in_and_out(tmp_path, array, as_bytes):
     np.save(tmp_path / "in.npy", array)
-    write_array(str(tmp_path / "out.npy"), read_array(str(tmp_path / "in.npy"), mapped=mapped))
+    write_array(str(tmp_path / "out.npy"), read_array(saved(array) if as_bytes else str(tmp_path / "in.npy")))
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), array, strict=True)
 
 

@@ -3,7 +3,8 @@ import pytest
 import soundfile
 
 from preshape.errors import FileError
-from preshape.files.audio import convert_samples, ffmpeg_decoder, is_audio_file, read_audio
+from preshape.files.audio import convert_samples, ffmpeg_decoder, read_audio
+from preshape.files.audio.containers import container_of_content
 from tests.files.audio_files import (
     ffmpeg_bytes,
     libsndfile_bytes,
@@ -222,4 +223,4 @@ def test_what_is_not_audio(read, data, name, message):
 )
 def test_lookalikes_are_not_audio(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
-    assert not is_audio_file(str(tmp_path / "file"))
+    assert not container_of_content((tmp_path / "file").read_bytes())

@@ -21,7 +21,7 @@ from preshape.files.audio import AudioStream, convert_samples, open_audio, read_
 from preshape.files.detections import LINE_EXTENSIONS
 from preshape.files.json_array import read_json_array, to_numeric
 from preshape.files.json_text import parse_json_lines, read_json, read_json_text
-from preshape.files.kinds import Kind, kind_of
+from preshape.files.kinds import UnknownFormatError, kind_of
 from preshape.files.picture import Frame, Picture, expand, picture_to_array, read_picture, turn_upright
 from preshape.paths import extension_of
 
@@ -91,7 +91,7 @@ class _Comparer:
         """A picture that had to be turned differently from the other side."""
 
     def compare(self) -> None:
-        kinds = [kind_of(path) for path in self._each_path()]
+        kinds = [_kind_of(path) for path in self._each_path()]
         match kinds:
             case ["picture", "picture"]:
                 self._pictures()
@@ -161,10 +161,10 @@ class _Comparer:
                 worst = left, right
         self._draw_heat(worst[0].pixels, worst[1].pixels)
 
-    def _arrays(self, kinds: list[Kind]) -> None:
+    def _arrays(self, kinds: list[str]) -> None:
         """At least one is an array, and it decides how the other is seen."""
         self.reading = self._paths[kinds.index("array")]
-        model = read_array(self.reading, mapped=True)
+        model = read_array(self.reading)
         a, b = (
             self._as_array(path, kind, model) for path, kind in zip(self._each_path(), kinds, strict=True)
         )
@@ -177,7 +177,7 @@ class _Comparer:
         self.result.tally.add_arrays(a, b)
         self._draw_heat(a, b)
 
-    def _as_array(self, path: str, kind: Kind, model: NDArray[Any]) -> NDArray[Any]:
+    def _as_array(self, path: str, kind: str, model: NDArray[Any]) -> NDArray[Any]:
         if kind == "JSON":
             return to_numeric(read_json_array(path))
         if kind == "audio":
@@ -185,7 +185,7 @@ class _Comparer:
             samples = samples if model.dtype.kind == "i" else convert_samples(samples, np.float64, self._warn)
             return samples[:, 0] if model.ndim == 1 and samples.shape[1] == 1 else samples
         if kind == "array":
-            return read_array(path, mapped=True)
+            return read_array(path)
         picture = self._read_picture(path)
         self.result.full_scale = picture.frames[0].full_scale
         upright = turn_upright(picture)
@@ -235,6 +235,14 @@ class _Comparer:
                 self.result.heat_map = draw_heat(self.result.tally.errors_beyond(a, b), a)
             except FileError as error:
                 self._warn(str(error))
+
+
+def _kind_of(path: str) -> str:
+    try:
+        kind = kind_of(path)
+    except UnknownFormatError:
+        return "other"
+    return "other" if kind == "archive" else kind
 
 
 def _read_json_values(path: str) -> Any:

@@ -17,15 +17,15 @@ from preshape.audio.framing import Framer
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError
-from preshape.files.array import is_array_file, read_array, write_array_blocks
-from preshape.files.audio import AudioStream, convert_samples, is_audio_file, open_audio
+from preshape.files.array import read_array, write_array_blocks
+from preshape.files.audio import AudioStream, convert_samples, open_audio
 from preshape.files.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS
 from preshape.files.audio.resampling import mixed_to_mono, resampled
 from preshape.files.audio.samples import same_signal
 from preshape.files.audio.spool import with_exact_length
 from preshape.files.audio.writing import write_clips
+from preshape.files.kinds import kind_of
 from preshape.machine import require_disk
-from preshape.paths import extension_of
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class FrameTask:
         outcome.device = self.device.pick(0)
         if self.like != "tf" and not (self.center or self.window):
             outcome.notes.append("all frameworks frame alike without --center or --window")
-        if is_array_file(job.input) or (extension_of(job.input) == "npy" and not is_audio_file(job.input)):
-            self._frame_array(read_array(job.input, mapped=True), job.output, outcome)
+        if kind_of(job.input, ("audio", "array")) == "array":
+            self._frame_array(read_array(job.input), job.output, outcome)
         else:
             with open_audio(job.input, outcome.warn) as stream:
                 self._frame_audio(stream, job.output, outcome)

@@ -1,7 +1,6 @@
 """`preshape pad` on one file: an array, a picture or audio."""
 
 import math
-import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,7 +14,7 @@ from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.widths import Pairs, Widths
 from preshape.errors import ArgumentError
 from preshape.files import audio, picture
-from preshape.files.array import is_array_file, read_array, write_array
+from preshape.files.array import read_array, write_array
 from preshape.files.json_array import (
     encode_json_array,
     natural_dtype,
@@ -23,8 +22,9 @@ from preshape.files.json_array import (
     require_json_memory,
     to_numeric,
 )
+from preshape.files.kinds import kind_of
 from preshape.machine import require_memory
-from preshape.paths import STANDARD_INPUT, extension_of
+from preshape.paths import extension_of
 
 Kind = Literal["npy", "json", "picture", "audio"]
 KIND_OF_EXTENSION: dict[str, Kind] = {
@@ -77,7 +77,7 @@ class PadTask:
         pad[source](job, target, outcome)
 
     def _pad_npy(self, job: Job, target: Kind, outcome: Outcome) -> None:
-        array = read_array(job.input, mapped=True)
+        array = read_array(job.input)
         padded = self._pad(array, self.widths.for_array(array.shape), outcome)
         if target == "picture":
             self._write_picture(job, picture.array_to_picture(padded), outcome)
@@ -154,15 +154,8 @@ def _write_array(job: Job, target: Kind, array: NDArray[Any], outcome: Outcome) 
 
 
 def _kind_of_file(path: str) -> Kind:
-    """By content. Anything unrecognised goes to its extension's reader, which can say what is wrong."""
-    if path != STANDARD_INPUT and os.path.isfile(path):  # a pipe can be read only once
-        if is_array_file(path):
-            return "npy"
-        if picture.is_picture(path):
-            return "picture"
-        if audio.is_audio_file(path):
-            return "audio"
-    return KIND_OF_EXTENSION.get(extension_of(path), "json")
+    kinds: dict[str, Kind] = {"JSON": "json", "array": "npy", "picture": "picture", "audio": "audio"}
+    return kinds[kind_of(path, ("JSON", "array", "picture", "audio"))]
 
 
 def _padded_shape(shape: tuple[int, ...], pairs: Pairs) -> list[int]:

@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
-from preshape.files.array import is_array_file, read_array, write_array
+from preshape.files.array import read_array, write_array
+from preshape.files.kinds import kind_of
 from preshape.files.picture import (
     MOST_COLOR_CHANNELS,
-    READ_EXTENSIONS,
     WRITE_EXTENSIONS,
     Picture,
     array_to_picture,
     is_lossy,
-    is_picture,
     picture_to_array,
     read_picture,
     write_picture,
@@ -37,7 +36,7 @@ class ResizeTask:
 
     def __call__(self, job: Job, outcome: Outcome) -> None:
         assert job.output is not None
-        if _holds_array(job.input):
+        if kind_of(job.input, ("picture", "array")) == "array":
             self._from_array(job.input, job.output, outcome)
         else:
             self._from_picture(job.input, job.output, outcome)
@@ -103,10 +102,3 @@ class ResizeTask:
         pixels = frames[0].pixels
         shape = pixels.shape if len(frames) == 1 else (len(frames), *np.atleast_3d(pixels).shape)
         outcome.details.update(shape=list(shape), dtype=pixels.dtype.name)
-
-
-def _holds_array(path: str) -> bool:
-    """A file named like a picture is not opened twice; a damaged `.npy` fails as an array."""
-    if (extension := extension_of(path)) in READ_EXTENSIONS:
-        return False
-    return not is_picture(path) if extension == "npy" else is_array_file(path)

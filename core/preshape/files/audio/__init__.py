@@ -1,6 +1,6 @@
 """Audio files: every sample or a clear error, a block at a time. Samples are `(time, channels)` arrays."""
 
-from preshape.files.audio.containers import AUDIO_EXTENSIONS, is_audio_file
+from preshape.files.audio.containers import AUDIO_EXTENSIONS
 from preshape.files.audio.extras import warn_of_dropped_extras
 from preshape.files.audio.reading import open_audio, read_audio
 from preshape.files.audio.samples import convert_samples
@@ -12,7 +12,6 @@ __all__ = [
     "AudioFormat",
     "AudioStream",
     "convert_samples",
-    "is_audio_file",
     "open_audio",
     "read_audio",
     "warn_of_dropped_extras",

@@ -3,6 +3,8 @@
 import re
 from typing import BinaryIO, NamedTuple
 
+from preshape.files.sources import read_at
+
 CONTAINER_OF_EXTENSION = {
     "wav": "WAV",
     "wave": "WAV",
@@ -33,6 +35,7 @@ _SIGNATURES = {
     "ADTS": rb"\xff[\xf0\xf1\xf8\xf9]",
     "MP3": rb"\xff[\xe2-\xe7\xf2-\xf7\xfa-\xfd]",  # FF FE would be Layer I, but is far more often UTF-16 text
 }
+_SIGNATURE_SIZE = 64
 _ID3_HEADER = 10
 ID3V1_SIZE = 128
 
@@ -43,20 +46,18 @@ class Container(NamedTuple):
     """The offset past any ID3 tags, which taggers put before all sorts of audio."""
 
 
-def is_audio_file(path: str) -> bool:
-    with open(path, "rb") as file:
-        return find_container(file) is not None
+def container_of_content(head: bytes) -> str | None:
+    return next((name for name, each in _SIGNATURES.items() if re.match(each, head, re.DOTALL)), None)
 
 
 def find_container(file: BinaryIO) -> Container | None:
     start = 0
-    while tag := id3_size(head := read_at(file, start, 12)):
+    while tag := id3_size(head := read_at(file, start, _SIGNATURE_SIZE)):
         start += tag
-    for name, signature in _SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
-            return Container(name, start)
+    if name := container_of_content(head):
+        return Container(name, start)
     # An MP3 need not begin with a frame: taggers leave padding, and recordings of a stream start anywhere.
-    if start or (file.name.lower().endswith(".mp3") and head):
+    if start or (getattr(file, "name", "").lower().endswith(".mp3") and head):
         return Container("MP3", start)
     return None
 
@@ -67,8 +68,3 @@ def id3_size(head: bytes) -> int:
         return 0
     has_footer = bool(head[5] & 0x10)
     return _ID3_HEADER * (1 + has_footer) + (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9])
-
-
-def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
-    file.seek(offset)
-    return file.read(size)

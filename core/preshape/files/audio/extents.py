@@ -3,13 +3,13 @@
 libsndfile and FFmpeg believe whichever is smaller, without a word.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
 from preshape.errors import FileError, Warn
-from preshape.files.audio.containers import Container, read_at
+from preshape.files.audio.containers import Container
+from preshape.files.sources import read_at, size_of
 
 UNDERSTATED_LENGTH = "its header gives too short a length; the rest of the file was read as samples too"
 
@@ -24,7 +24,7 @@ def check_extent(file: BinaryIO, container: Container, warn: Warn) -> int | None
 
     Where a WAV header does not tell the true length, returns the offset from which the rest is samples.
     """
-    size = os.fstat(file.fileno()).st_size
+    size = size_of(file)
     match container.name:
         case "WAV":
             return _check_wav(file, container.start, size, warn)
@@ -94,7 +94,7 @@ def _byte_order(file: BinaryIO, origin: int) -> _ByteOrder:
 
 def chunks_of(file: BinaryIO, origin: int) -> Iterator[tuple[bytes, int, int]]:
     """The name, offset and length of the contents of each chunk of a WAV or AIFF."""
-    offset, size, order = origin + 12, os.fstat(file.fileno()).st_size, _byte_order(file, origin)
+    offset, size, order = origin + 12, size_of(file), _byte_order(file, origin)
     long_length = None
     for _ in range(_MOST_CHUNKS):
         if offset + 8 > size:

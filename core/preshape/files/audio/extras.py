@@ -1,14 +1,14 @@
 """What a file holds besides its samples, so that what an output lacks of it can be told."""
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from preshape.errors import Warn
-from preshape.files.audio.containers import Container, find_container, read_at
+from preshape.files.audio.containers import Container, find_container
 from preshape.files.audio.extents import chunks_of
+from preshape.files.sources import read_at, size_of
 
 _Extra = tuple[str, object]
 """What to call it, and the value that an output must have too."""
@@ -43,7 +43,7 @@ def _extras_of(path: str) -> set[_Extra]:
         if container.name not in ("WAV", "AIFF"):
             return set(_seen_by_ffmpeg(file, container))
         extras: set[_Extra] = set()
-        size, needs_ffmpeg = os.fstat(file.fileno()).st_size, container.start > 0
+        size, needs_ffmpeg = size_of(file), container.start > 0
         for name, start, length in chunks_of(file, container.start):
             if start + length > size or not re.fullmatch(rb"[ -~]{4}", name):
                 break  # samples, under a header with no true length

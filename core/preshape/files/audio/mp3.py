@@ -3,7 +3,8 @@
 import re
 from typing import BinaryIO
 
-from preshape.files.audio.containers import ID3V1_SIZE, id3_size, read_at
+from preshape.files.audio.containers import ID3V1_SIZE, id3_size
+from preshape.files.sources import read_at
 
 _FRAME_COUNT = re.compile(
     rb"(?:Xing|Info)\0\0\0[\x01\x03\x05\x07\x09\x0b\x0d\x0f](....)|VBRI.{10}(....)", re.DOTALL

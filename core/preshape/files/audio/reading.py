@@ -8,16 +8,17 @@ from typing import Any, BinaryIO
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, Warn
-from preshape.files.audio.containers import Container, find_container, read_at
+from preshape.files.audio.containers import Container, find_container
 from preshape.files.audio.extents import check_extent, wav_holds_mp3
 from preshape.files.audio.ogg import find_links
 from preshape.files.audio.stream import AudioFormat, AudioStream
+from preshape.files.sources import Source, open_source, read_at
 
 
 @contextlib.contextmanager
-def open_audio(path: str, warn: Warn) -> Iterator[AudioStream]:
+def open_audio(source: Source, warn: Warn) -> Iterator[AudioStream]:
     """The file's samples as a stream of blocks, which is good until the `with` block ends."""
-    with open(path, "rb") as file:
+    with open_source(source) as file:
         if (container := find_container(file)) is None:
             if not read_at(file, 0, 1):
                 raise FileError("is empty")
@@ -26,9 +27,9 @@ def open_audio(path: str, warn: Warn) -> Iterator[AudioStream]:
             yield stream
 
 
-def read_audio(path: str, warn: Warn) -> tuple[NDArray[Any], AudioFormat]:
+def read_audio(source: Source, warn: Warn) -> tuple[NDArray[Any], AudioFormat]:
     """All of a file as one `(time, channels)` array, in the dtype that `AudioStream` describes."""
-    with open_audio(path, warn) as stream:
+    with open_audio(source, warn) as stream:
         return stream.read_all(), stream.format
 
 

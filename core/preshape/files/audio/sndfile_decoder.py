@@ -10,10 +10,11 @@ import soundfile
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, Warn
-from preshape.files.audio.containers import ID3V1_SIZE, read_at
+from preshape.files.audio.containers import ID3V1_SIZE
 from preshape.files.audio.encodings import ENCODINGS, dtype_of
 from preshape.files.audio.extents import UNDERSTATED_LENGTH
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
+from preshape.files.sources import read_at, size_of
 
 _FLAC_LENGTH = slice(21, 26)
 _FLAC_LENGTH_MASK = (1 << 36) - 1
@@ -31,7 +32,7 @@ class _ByteRange(io.RawIOBase):
 
     def __init__(self, file: BinaryIO, start: int, stop: int | None = None, head: bytes = b"") -> None:
         self._file, self._start, self._head, self._position = file, start, head, 0
-        self._size = (os.fstat(file.fileno()).st_size if stop is None else stop) - start
+        self._size = (size_of(file) if stop is None else stop) - start
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = max(0, offset + (0, self._position, self._size)[whence])
@@ -90,7 +91,7 @@ def decode_flac(file: BinaryIO, start: int, warn: Warn) -> Iterator[AudioStream]
                 yield extra
         yield from _blocks(sound, sound.frames)
 
-    tag_start = max(os.fstat(file.fileno()).st_size - ID3V1_SIZE, 0)
+    tag_start = max(size_of(file) - ID3V1_SIZE, 0)
     stop = tag_start if read_at(file, tag_start, 3) == b"TAG" else None
     with _open(_ByteRange(file, start, stop, head)) as sound:
         yield _describe(sound, declared, False, blocks())

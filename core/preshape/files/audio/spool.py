@@ -2,27 +2,22 @@
 
 import contextlib
 import dataclasses
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.files.audio.stream import BLOCK_VALUES, AudioStream
-
-_KEPT_IN_MEMORY = 8 << 20
+from preshape.files.scratch import scratch_file
 
 
 @contextlib.contextmanager
 def with_exact_length(stream: AudioStream, output: str) -> Iterator[AudioStream]:
-    """The nameless file lies near `output`, because the system's temporary folder is often memory."""
     if stream.length_is_exact:
         yield stream
         return
-    folder = next(parent for parent in Path(output).absolute().parents if parent.is_dir())
-    with tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY, dir=str(folder)) as spool:
+    with scratch_file(output) as spool:
         length = 0
         for block in stream.blocks:
             spool.write(block.tobytes())
