@@ -15,8 +15,8 @@ from typer.core import TyperCommand, TyperGroup
 
 from preshape import __version__
 from preshape.atomic import abandon_writes
-from preshape.batch.jobs import describe_error
-from preshape.errors import PreshapeError
+from preshape.errors import PreshapeError, describe_error
+from preshape_cli import flags
 from preshape_cli.reporter import print_result, say
 
 COMMANDS = ("resize", "pad", "frame", "nms", "compare", "identify", "info")
@@ -55,7 +55,9 @@ class _FlagsWithoutValues:
 
 
 class _Command(_FlagsWithoutValues, TyperCommand):
-    pass
+    def invoke(self, ctx: Any) -> Any:
+        flags.learn(self.params, ctx.params)
+        return super().invoke(ctx)
 
 
 class _Group(_FlagsWithoutValues, TyperGroup):

@@ -21,7 +21,7 @@ class RunOptions:
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="The output file, or a folder that mirrors the input tree."
+            "-o", "--output", metavar="OUT", help="The output file, or a folder that mirrors the input tree."
         ),
     ] = None
     device: Annotated[
@@ -59,7 +59,10 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def refuse_idle(flag: str, given: bool, reason: str) -> None:
+def refuse_unused(flag: str, given: bool, reason: str) -> None:
     """A flag that can have no effect is a usage error: whoever typed it expects one."""
     if given:
         raise ArgumentError(f"{flag} has no effect {reason}")
+
+
+refuse_idle = refuse_unused

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from preshape.files.picture import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, LOSSY_EXTENSIONS
-from preshape_cli.options import refuse_idle
+from preshape_cli.options import refuse_unused
 
 picture_option = functools.partial(typer.Option, rich_help_panel="Pictures")
 
@@ -39,7 +39,10 @@ MaxPixels = Annotated[
 ]
 
 
-def refuse_idle_quality(quality: int | None, extension: str | None) -> None:
+def refuse_unused_quality(quality: int | None, extension: str | None) -> None:
     """`extension` is that of all outputs, or None where each keeps its input's."""
-    idle = quality is not None and extension is not None and extension not in LOSSY_EXTENSIONS
-    refuse_idle("--quality", idle, f"on .{extension} output, only on JPEG, WebP and AVIF")
+    unused = quality is not None and extension is not None and extension not in LOSSY_EXTENSIONS
+    refuse_unused("`quality`", unused, f"on .{extension} output, only on JPEG, WebP and AVIF")
+
+
+refuse_idle_quality = refuse_unused_quality

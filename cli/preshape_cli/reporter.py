@@ -12,39 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TextIO
 
 from preshape.batch.jobs import Outcome
+from preshape_cli.flags import as_flags
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FLAG_NAMES = {
-    "frame_length": "length",
-    "frame_step": "step",
-    "iou_threshold": "iou",
-    "max_output_size": "max-output",
-    "paddings": "pad",
-    "sigma": "soft-sigma",
-}
-# Only these words, standing alone: a message may also quote a file name or other text of the user's.
-_SAME_NAMES = (
-    "antialias|axis|box_format|center|class_agnostic|color|coords|crop|device|dtype|fast_decode|fill|fit|"
-    "format|group_by|image|layout|like|max_pixels|method|metric|mode|mono|orient|pad_end|pad_value|precision|"
-    "premultiply|quality|rate|repeat|rounding|score_threshold|size|window"
-)
-_KEYWORD = re.compile(
-    rf"""(?<![^ (])`({_SAME_NAMES}|{"|".join(_FLAG_NAMES)})(?:="?([\w.-]+)"?)?`(?![^ ,;:)])"""
-)
 _COLOURS = {"error": "1;31", "warning": "33", "note": "36"}
 _DISTINCT_MESSAGES = 1000
-
-
-def as_flags(message: str) -> str:
-    """Turn the library's `keyword=value` into the flag that does the same."""
-
-    def flag(match: re.Match[str]) -> str:
-        name, value = _FLAG_NAMES.get(match[1], match[1].replace("_", "-")), match[2]
-        if value == "False":
-            return f"--no-{name}"
-        return f"--{name}" if value in (None, "True") else f"--{name} {value}"
-
-    return _KEYWORD.sub(flag, message)
 
 
 def printable(text: str) -> str:
@@ -56,7 +28,7 @@ def say(level: str, message: str, path: str | None = None) -> None:
     """One line on standard error; `level` is error, warning or note."""
     label = f"\x1b[{_COLOURS[level]}m{level}:\x1b[0m" if _wants_colour() else f"{level}:"
     subject = "" if path is None else f"{path}: "
-    _print_message(f"{label} {printable(subject + as_flags(message))}")
+    _print_message(f"{label} {printable(subject + as_flags(message, path))}")
 
 
 def print_result(line: str) -> None:
@@ -200,9 +172,13 @@ def _record(outcome: Outcome) -> dict[str, object]:
     return {
         **outcome.job._asdict(),
         "status": outcome.status,
-        "warnings": [as_flags(warning) for warning in outcome.warnings],
+        "warnings": [as_flags(warning, outcome.job.input) for warning in outcome.warnings],
         "device": outcome.device,
-        **(outcome.details if outcome.error is None else {"error": as_flags(outcome.error)}),
+        **(
+            outcome.details
+            if outcome.error is None
+            else {"error": as_flags(outcome.error, outcome.job.input)}
+        ),
     }
 
 

@@ -14,12 +14,12 @@ from preshape.backends import load_backend
 from preshape.batch.collisions import refuse_collisions
 from preshape.batch.device import DeviceChoice
 from preshape.batch.discovery import Batch, discover, names_a_file
-from preshape.batch.jobs import Job, Outcome, Task, describe_error, is_up_to_date
-from preshape.batch.threads import run_on_threads
-from preshape.errors import ArgumentError, UnavailableError
+from preshape.batch.jobs import Job, Outcome, Task, attempt, is_up_to_date
+from preshape.errors import ArgumentError, UnavailableError, describe_error
 from preshape.machine import usable_cores
 from preshape.paths import STANDARD_INPUT, extension_of
-from preshape_cli.options import RunOptions, refuse_idle
+from preshape.workers.threads import map_on_threads
+from preshape_cli.options import RunOptions, refuse_unused
 from preshape_cli.reporter import Reporter, describe_passed_over, say
 
 _STANDARD_OUTPUT = "-"
@@ -43,7 +43,7 @@ def output_format(options: RunOptions, formats: Formats) -> str | None:
     """The extension that all outputs will have, or None where each keeps its input's."""
     chosen = None if options.format is None else options.format.lower().removeprefix(".")
     if options.output is None:
-        refuse_idle("--format", chosen is not None, "without -o naming a file or folder")
+        refuse_unused("--format", chosen is not None, "without -o naming a file or folder")
     elif names_a_file(options.inputs, options.output):
         named = extension_of(options.output)
         if chosen not in (None, named):
@@ -116,17 +116,17 @@ def _check_options(options: RunOptions, formats: Formats) -> None:
             raise ArgumentError(
                 "--json needs -o to name a file or folder, as the result takes standard output"
             )
-        refuse_idle("--skip-existing", options.skip_existing, "without -o naming a file or folder")
+        refuse_unused("--skip-existing", options.skip_existing, "without -o naming a file or folder")
     if STANDARD_INPUT in options.inputs:
         if not formats.prints:
             raise ArgumentError("this command cannot read standard input; name a file")
-        refuse_idle("--skip-existing", options.skip_existing, "on standard input")
+        refuse_unused("--skip-existing", options.skip_existing, "on standard input")
         if options.scheduler is not None:
             raise ArgumentError("--scheduler needs files, because workers cannot read standard input")
     if options.scheduler == "":
         raise ArgumentError("--scheduler is empty")
     if options.scheduler is not None:
-        refuse_idle("--jobs", options.jobs is not None, "with --scheduler: the workers' threads decide")
+        refuse_unused("--jobs", options.jobs is not None, "with --scheduler: the workers' threads decide")
 
 
 def _find_jobs(options: RunOptions, formats: Formats) -> Batch:
@@ -158,7 +158,7 @@ def _start(
         return contextlib.nullcontext(map(Outcome, jobs))
     remove_leftovers(job.output for job in batch.jobs if job.output is not None)
     if options.scheduler is None:
-        return run_on_threads(task, jobs, options.jobs or usable_cores())
+        return map_on_threads(functools.partial(attempt, task), jobs, options.jobs or usable_cores())
     from preshape.batch.cluster import run_on_cluster
 
     return run_on_cluster(task, jobs, options.scheduler, load_gpu)

@@ -25,5 +25,21 @@ class FileError(PreshapeError):
     """A file that cannot be read, or data that the output format cannot hold. The caller names the file."""
 
 
+class UnsuitableFileError(FileError):
+    """An undamaged file that has nothing for this job, such as a video with no audio."""
+
+
 class UnavailableError(PreshapeError, RuntimeError):
     """A device or scheduler that was asked for and cannot be used."""
+
+
+def describe_error(error: Exception, subject: str | None = None) -> str:
+    """One line for any exception; `subject` is the path that the caller names already."""
+    if isinstance(error, PreshapeError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; try fewer `jobs` or a smaller result"
+    if isinstance(error, OSError) and error.strerror:
+        path = error.filename2 or error.filename
+        return error.strerror if path in (None, subject) else f"{error.strerror}: {path}"
+    return " ".join(f"{type(error).__name__}: {error}".splitlines())

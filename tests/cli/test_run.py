@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from preshape.batch.device import DeviceChoice
-from preshape_cli.reporter import as_flags
+from preshape_cli.flags import as_flags
 
 PAD = ("--pad", "1", "--device", "numpy")
 PADDED = [2, 1, 2, 3, 2]
@@ -191,7 +191,17 @@ def test_a_repeated_warning_is_counted_and_quiet_keeps_only_warnings_and_errors(
     assert line.endswith("(3 files)")
 
 
-ODD_NAMES = ["[red]x[bold]", "a b", "-rf", "$(id)", "\u732b", "new\nline", "\x1b[2J", "`a` `size`", "n" * 251]
+ODD_NAMES = [
+    "[red]x[bold]",
+    "a b",
+    "-rf",
+    "$(id)",
+    "\u732b",
+    "new\nline",
+    "\x1b[2J",
+    "`a` `axes`",
+    "n" * 251,
+]
 
 
 @pytest.mark.parametrize("stem", ODD_NAMES + [os.fsdecode(b"caf\xe9")] * (sys.platform == "linux"), ids=ascii)
@@ -209,11 +219,15 @@ def test_odd_names_stay_text(cli, stem):
     assert error.count("\n") == 1
 
 
-def test_keywords_become_flags():
-    message = 'use `dtype="float32"`, `antialias=False` (`pad_end=True`) or `sigma`; not `this` or a`like`'
-    assert as_flags(message) == (
-        "use --dtype float32, --no-antialias (--pad-end) or --soft-sigma; not `this` or a`like`"
-    )
+def test_keywords_become_the_flags_of_the_running_command(cli):
+    cli("resize", "a `size` b.png", "--size", "2")
+    assert as_flags(
+        'use `dtype="float32"`, `antialias=False` (`fast_decode=True`), `size=50%` or `output`.'
+    ) == ("use --dtype float32, --no-antialias (--fast-decode), --size 50% or -o.")
+    assert as_flags("`enlarge=False`; the file's `size` isn't") == "--no-enlarge; the file's --size isn't"
+    for text in ("`this`", "a`like`", "the key 'x `size` y' is", "in a `size` b.png", "`pad_end`"):
+        assert as_flags(text) == text
+    assert as_flags("out/x `fit` y.jpg: try `fit`", "in/x `fit` y.png") == "out/x `fit` y.jpg: try --fit"
 
 
 def test_auto_stays_on_numpy_until_the_run_repays_numba(monkeypatch):

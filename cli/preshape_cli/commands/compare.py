@@ -10,7 +10,6 @@ from preshape.atomic import remove_leftovers
 from preshape.batch.collisions import refuse_collisions
 from preshape.batch.discovery import Batch, is_folder, walk
 from preshape.batch.jobs import Job
-from preshape.batch.threads import map_on_threads
 from preshape.comparison.files import Comparison, compare_files
 from preshape.comparison.values import Tally, Tolerance
 from preshape.errors import ArgumentError
@@ -18,6 +17,7 @@ from preshape.files.kinds import kind_of
 from preshape.files.picture import DEFAULT_MAX_PIXELS, array_to_picture, write_picture
 from preshape.machine import usable_cores
 from preshape.paths import STANDARD_INPUT, extension_of
+from preshape.workers.threads import map_on_threads
 from preshape_cli.options import refuse_idle
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import Reporter, as_flags, counted, finite, print_json, print_result, say

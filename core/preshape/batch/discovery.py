@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from preshape.batch.jobs import Job, Outcome, describe_error
-from preshape.errors import ArgumentError
+from preshape.batch.jobs import Job, Outcome
+from preshape.errors import ArgumentError, describe_error
 from preshape.paths import STANDARD_INPUT, extension_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from preshape.errors import PreshapeError, UnavailableError
+from preshape.errors import UnavailableError, describe_error
 
 if TYPE_CHECKING:
     from preshape.files.manifest import Entry
@@ -58,18 +58,6 @@ def attempt(task: Task, job: Job) -> Outcome:
     except Exception as error:
         outcome.status, outcome.error = "failed", describe_error(error, job.input)
     return outcome
-
-
-def describe_error(error: Exception, subject: str | None = None) -> str:
-    """One line for any exception; `subject` is the path that the caller names already."""
-    if isinstance(error, PreshapeError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "out of memory; try fewer --jobs or a smaller result"
-    if isinstance(error, OSError) and error.strerror:
-        path = error.filename2 or error.filename
-        return error.strerror if path in (None, subject) else f"{error.strerror}: {path}"
-    return " ".join(f"{type(error).__name__}: {error}".splitlines())
 
 
 def is_up_to_date(job: Job, *, folder: bool) -> bool:

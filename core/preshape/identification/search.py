@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
-from preshape.batch.threads import map_on_threads
 from preshape.comparison.values import Tally, is_numeric
 from preshape.errors import FileError, PreshapeError, Warn
 from preshape.files.array import read_array
@@ -26,6 +25,7 @@ from preshape.plans.rules import RULES, Rule
 from preshape.recipes.letterbox import Fill
 from preshape.recipes.resizing import ResizeSettings, resize_array, resize_picture
 from preshape.recipes.size import Target
+from preshape.workers.threads import map_on_threads
 
 _MOST_GEOMETRIES = 8
 _NEARLY_AS_ALIGNED = 1.5

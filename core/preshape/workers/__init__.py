@@ -1,0 +1,1 @@
+"""Map a function over threads or processes. Knows nothing of files or operations."""
