@@ -14,6 +14,7 @@ SECTIONS = {
     **dict.fromkeys(("area", "nearest", "bilinear", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
     **dict.fromkeys(("start_up", "folders", "audio", "detections"), "commands"),
+    "merging": "tiles",
     "many_files": "many_files",
     "cluster": "cluster",
 }

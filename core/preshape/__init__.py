@@ -2,6 +2,7 @@
 
 from preshape.errors import PreshapeError
 from preshape.ops.frame import frame, frame_shape, overlap_add
+from preshape.ops.merge import merge_boxes
 from preshape.ops.nms import nms, soft_nms
 from preshape.ops.pad import mirror_pad
 from preshape.ops.resize import resize
@@ -12,6 +13,7 @@ __all__ = [
     "__version__",
     "frame",
     "frame_shape",
+    "merge_boxes",
     "mirror_pad",
     "nms",
     "overlap_add",

@@ -1,6 +1,7 @@
 """The `cpu` device: numba kernels that release the GIL, compiled on first use and cached."""
 
 from preshape.backends.cpu.gather import gather
+from preshape.backends.cpu.merge import merge
 from preshape.backends.cpu.resample import resample
 from preshape.backends.cpu.suppress import soft_suppress, suppress
 from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
@@ -13,6 +14,7 @@ __all__ = [
     "deliver",
     "frames",
     "gather",
+    "merge",
     "paste",
     "resample",
     "resident",

@@ -3,6 +3,7 @@
 from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
 from preshape.backends.numpy.compose import compose
 from preshape.backends.numpy.gather import gather
+from preshape.backends.numpy.merge import merge
 from preshape.backends.numpy.resample import resample
 from preshape.backends.numpy.suppress import soft_suppress, suppress
 
@@ -13,6 +14,7 @@ __all__ = [
     "deliver",
     "frames",
     "gather",
+    "merge",
     "paste",
     "resample",
     "resident",

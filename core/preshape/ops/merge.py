@@ -1,0 +1,51 @@
+"""`merge_boxes`."""
+
+from typing import Any
+
+import numpy as np
+
+from preshape.backends import load_backend
+from preshape.errors import ArgumentError
+from preshape.ops.arguments import choice, numeric_array, real_number
+from preshape.ops.nms import _scene
+from preshape.plans.merging import plan_merging
+
+
+def merge_boxes(
+    boxes: Any,
+    scores: Any,
+    *,
+    iou_threshold: float = 0.5,
+    metric: str = "iou",
+    classes: Any = None,
+    device: str = "cpu",
+) -> tuple[Any, Any]:
+    """SAHI's greedy merging: (the merged boxes, the int32 index of the best box in each), best score first.
+
+    `boxes` is (N, 4), xyxy. By falling score, each box that is still free claims the free boxes that it
+    overlaps by at least `iou_threshold`. It then grows to the union with each of them in turn, if the box
+    grown so far still overlaps that one enough. Among equal scores, the box with the lower coordinates goes
+    first. With `classes` (numbers or strings) only boxes of one class merge. `metric="ios"` divides the
+    intersection by the smaller area, which suits the parts of an object that tiles have cut.
+
+    As in SAHI, claims are decided in float32 and growth in float64. The merged boxes have the dtype of
+    `boxes`, and each of their coordinates is one of those given; their scores are `scores[indices]`.
+
+    Raises `ValueError` for a bad argument; for a NaN score or a non-finite coordinate it names the index.
+
+    >>> found = [[0, 0, 4, 4], [1, 0, 5, 4], [8, 8, 9, 9]]
+    >>> boxes, indices = merge_boxes(found, [0.8, 0.9, 0.1], device="numpy")
+    >>> boxes.tolist(), indices.tolist()
+    ([[0, 0, 5, 4], [8, 8, 9, 9]], [1, 2])
+    """
+    backend = load_backend(device)
+    threshold = real_number(iou_threshold, "iou_threshold")
+    if not 0 <= threshold <= 1:
+        raise ArgumentError(f"`iou_threshold` must be in [0, 1], not {iou_threshold}")
+    plan = plan_merging(threshold, choice(metric, "metric", ("iou", "ios")))
+    dtype = numeric_array(boxes, "boxes", backend, "iuf").dtype
+    if scene := _scene(boxes, scores, classes, np.dtype(np.float64), backend):
+        merged, kept = backend.merge(*scene, plan)
+    else:
+        merged, kept = backend.adopt(np.empty((0, 4))), backend.adopt(np.empty(0, np.int32))
+    return backend.deliver(backend.convert(merged, dtype), boxes), backend.deliver(kept, boxes)
