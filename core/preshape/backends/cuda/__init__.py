@@ -1,11 +1,26 @@
 """The `cuda` device: numba.cuda kernels. Importing it raises `UnavailableError` where they cannot run."""
 
 from preshape.backends.cuda.cast import convert
-from preshape.backends.cuda.exchange import adopt, deliver, describe
+from preshape.backends.cuda.compose import compose
+from preshape.backends.cuda.exchange import adopt, deliver, describe, resident
 from preshape.backends.cuda.frames import frames
 from preshape.backends.cuda.gather import gather
-from preshape.backends.cuda.merge import merge
+from preshape.backends.cuda.paste import paste
 from preshape.backends.cuda.resample import resample
+from preshape.backends.cuda.scale import scale
 from preshape.backends.cuda.suppress import suppress
 
-__all__ = ["adopt", "convert", "deliver", "describe", "frames", "gather", "merge", "resample", "suppress"]
+__all__ = [
+    "adopt",
+    "compose",
+    "convert",
+    "deliver",
+    "describe",
+    "frames",
+    "gather",
+    "paste",
+    "resample",
+    "resident",
+    "scale",
+    "suppress",
+]

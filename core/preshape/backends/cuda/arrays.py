@@ -26,6 +26,8 @@ DEFAULT_STREAM, THREAD_STREAM = 1, 2
 WIDE = np.complex128
 WIDE_SIZE = 16
 """The widest access. The type only carries bytes."""
+WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, WIDE_SIZE: WIDE}
+"""The type that moves each number of bytes."""
 
 THREADS = 128
 """In a block."""
@@ -130,10 +132,14 @@ class GpuArray:
         try:
             return replace(self, shape=shape, strides=np.reshape(stand_in, shape, copy=False).strides)
         except ValueError:
-            return self._dense().reshape(shape)
+            return self.dense().reshape(shape)
+
+    def transpose(self, axes: tuple[int, ...], /) -> "GpuArray":
+        shape, strides = (tuple([each[axis] for axis in axes]) for each in (self.shape, self.strides))
+        return GpuArray(self.queue, self.memory, self.address, shape, strides, self.dtype)
 
     def copy_to_host(self) -> NDArray[Any]:
-        dense, array = self._dense(), np.empty(self.shape, self.dtype)
+        dense, array = self.dense(), np.empty(self.shape, self.dtype)
         if array.size:
             with self.queue.gpu.active():
                 self.queue.gpu.download(array, dense.address, self.queue.stream)
@@ -144,7 +150,7 @@ class GpuArray:
             raise ArgumentError("an array on the GPU reaches the host only as a copy")
         return np.asarray(self.copy_to_host(), dtype)
 
-    def _dense(self) -> "GpuArray":
+    def dense(self) -> "GpuArray":
         if self.is_dense:
             return self
         from preshape.backends.cuda.gather import gather  # which is built on this module
@@ -181,6 +187,11 @@ def queued(*operands: Operand | None) -> Iterator[Queue]:
 def upload_table(gpu: Gpu, table: NDArray[Any]) -> GpuArray:
     """For any thread to use: the default stream, on which it is freed, waits for all of theirs."""
     return Queue(gpu, DEFAULT_STREAM).resident(table)
+
+
+@functools.lru_cache(64)
+def cached_table(gpu: Gpu, content: bytes) -> GpuArray:
+    return upload_table(gpu, np.frombuffer(content, np.uint8))
 
 
 @functools.lru_cache(256)

@@ -1,5 +1,6 @@
 """Taking the caller's arrays in, and handing results back."""
 
+import dataclasses
 import sys
 from typing import Any
 
@@ -48,6 +49,13 @@ def adopt(array: Any) -> Operand:
         streams.add(torch.cuda.current_stream(gpu.ordinal).cuda_stream)
     queue = Queue(gpu, DEFAULT_STREAM, frozenset(streams - {None, 0, DEFAULT_STREAM}))
     return GpuArray(queue, Memory(gpu, start, stop, array), address, shape, strides, dtype)
+
+
+def resident(array: Operand) -> GpuArray:
+    with queued(array) as queue:
+        result = queue.resident(array)
+    result.memory.other_streams.update(result.queue.callers)
+    return dataclasses.replace(result, queue=queue._replace(stream=DEFAULT_STREAM))
 
 
 def deliver(result: Operand, original: object) -> Operand:

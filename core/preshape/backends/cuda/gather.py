@@ -13,8 +13,8 @@ import numpy as np
 
 from preshape.backends.cuda.arrays import (
     THREADS,
-    WIDE,
     WIDE_SIZE,
+    WORDS,
     GpuArray,
     Operand,
     ceiling,
@@ -27,7 +27,6 @@ from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
 from preshape.plans.tables import Selection
 
-_KINDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, WIDE_SIZE: WIDE}
 _WORD = 4
 """Smaller units are written together."""
 _TILE_ROWS = 32
@@ -82,8 +81,8 @@ def _prepare(
 
 @variants
 def _kernel(unit: int, fills: bool) -> Callable[..., None]:
-    kind, per_word = _KINDS[unit], ceiling(_WORD, unit)
-    word_kind = _KINDS[unit * per_word]
+    kind, per_word = WORDS[unit], ceiling(_WORD, unit)
+    word_kind = WORDS[unit * per_word]
 
     @op.inlined
     def find(column: int, layout: _Layout) -> int:
