@@ -77,8 +77,8 @@ def frame(
     extension = runner.output_format(options, _FORMATS)
     task = FrameTask(
         device=DeviceChoice(options.device),
-        length=Length.parse("--length", length),
-        step=Length.parse("--step", step),
+        length=Length.parse("length", length),
+        step=Length.parse("step", step),
         pad_end=pad_end,
         pad_value=0 if pad_value is None else _parse_number(pad_value),
         axis=axis,

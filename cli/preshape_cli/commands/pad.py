@@ -77,7 +77,7 @@ def pad(
             refuse_idle("--quality", not targets & {"picture", None}, "without a picture to write")
         if chosen.durations and not kinds & {"audio", None}:
             first = chosen.durations[0]
-            raise ArgumentError(f"{first.flag} {first.text} is a duration, and only audio has a sample rate")
+            raise ArgumentError(f"{first} is a duration, and only audio has a sample rate")
         reasons = ((kind := _kind_of_name(job.input)) and refusal(kind, job.output) for job in jobs)
         if (reason := next(reasons)) and all(reasons):
             raise ArgumentError(reason)

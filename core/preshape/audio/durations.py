@@ -1,51 +1,81 @@
-"""Lengths as users type them: a count such as `400`, or a duration such as `25ms` or `1.5s`."""
+"""Lengths and sample rates as users type them: `400`, `25ms`, `1min`, `50%`, `16k`."""
 
 import math
 import re
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from preshape.errors import ArgumentError, LimitError
 
 MAX_SAMPLES = 10**14
-_LENGTH = re.compile(r"([0-9]{1,40})|([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}) *(ms|s)", re.IGNORECASE)
+MAX_RATE = 10_000_000
+_NUMBER = r"([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}) *"
+_SECONDS = {"ms": Fraction(1, 1000), "s": 1, "sec": 1, "min": 60, "h": 3600}
 
 
 @dataclass(frozen=True)
 class Length:
-    flag: str
+    keyword: str
+    """What messages call it."""
     text: str
     amount: Fraction
     is_duration: bool
     """Whether `amount` is in seconds."""
+    share: Fraction = Fraction(1)
+    """Of `amount`, once that is a whole number of samples."""
 
     @classmethod
-    def parse(cls, flag: str, text: str) -> "Length":
-        if not (match := _LENGTH.fullmatch(text.strip())):
+    def parse(cls, keyword: str, text: str) -> "Length":
+        text = text.strip()
+        if re.fullmatch(r"[0-9]{1,40}", text):
+            length = cls(keyword, text, Fraction(text), is_duration=False)
+        elif match := re.fullmatch(f"{_NUMBER}({'|'.join(_SECONDS)})", text.lower()):
+            length = cls(keyword, text, Fraction(match[1]) * _SECONDS[match[2]], is_duration=True)
+        else:
             raise ArgumentError(
-                f"{flag} takes a whole number such as 400, or a duration such as 25ms or 1.5s, "
+                f"`{keyword}` takes a whole number such as 400, or a duration such as 25ms, 1.5s or 1min, "
                 f"not {reprlib.repr(text)}"
             )
-        count, time, unit = match.groups()
-        amount = Fraction(count) if count else Fraction(time) / (1000 if unit.lower() == "ms" else 1)
-        length = cls(flag, match[0], amount, is_duration=not count)
         length.samples(rate=1)  # refuses now what would be too long at any rate
         return length
+
+    def __str__(self) -> str:
+        return f"`{self.keyword}={self.text.replace(' ', '')}`"
 
     def samples(self, rate: int | None) -> int:
         """Computed exactly, and rounded down. `rate` is None for anything but audio."""
         if not self.is_duration:
-            count = int(self.amount)
+            whole = int(self.amount)
         elif rate is None:
-            raise ArgumentError(f"has no sample rate, so {self.flag} must be a count, not {self.text}")
+            raise ArgumentError(f"has no sample rate, so `{self.keyword}` must be a count, not {self.text}")
         else:
-            count = math.floor(self.amount * rate)
-        if count > MAX_SAMPLES:
-            raise LimitError(f"{self.flag} {self.text} is past the limit of {MAX_SAMPLES:,} samples")
+            whole = math.floor(self.amount * rate)
+        if (count := math.floor(whole * self.share)) > MAX_SAMPLES:
+            raise LimitError(f"{self} is past the limit of {MAX_SAMPLES:,} samples")
         return count
 
     def nonzero_samples(self, rate: int | None) -> int:
         if not (count := self.samples(rate)):
-            raise ArgumentError(f"{self.flag} {self.text} is less than one sample at {rate} Hz")
+            raise ArgumentError(f"{self} is less than one sample" + (f" at {rate} Hz" if rate else ""))
         return count
+
+
+def parse_step(text: str, length: Length | None) -> Length:
+    """A length, or a percentage of the frame's `length`."""
+    if not (match := re.fullmatch(f"{_NUMBER}%", text.strip())):
+        return Length.parse("frame_step", text)
+    if length is None:
+        raise ArgumentError(f"`frame_step={match[1]}%` is a share of `frame_length`, so give that too")
+    return replace(length, keyword="frame_step", text=match[0], share=Fraction(match[1]) / 100)
+
+
+def parse_rate(text: str) -> int:
+    """In hertz, from `16000`, `16k` or `44.1kHz`."""
+    if match := re.fullmatch(rf"\+?{_NUMBER}(k?)(?:hz)?", text.strip().lower().replace("_", "")):
+        rate = Fraction(match[1]) * (1000 if match[2] else 1)
+        if rate.denominator == 1 and 1 <= rate <= MAX_RATE:
+            return int(rate)
+    raise ArgumentError(
+        f"`rate` takes whole hertz from 1 to {MAX_RATE:,}, such as 16000 or 44.1k, not {reprlib.repr(text)}"
+    )

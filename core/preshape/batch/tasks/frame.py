@@ -59,7 +59,7 @@ class FrameTask:
 
     def audio_flag(self) -> str | None:
         """One of the given flags that only audio can obey, if there is any."""
-        given = {f"{each.flag} {each.text}": each.is_duration for each in (self.length, self.step)}
+        given = {str(each): each.is_duration for each in (self.length, self.step)}
         given |= {"--mono": self.mono, "--rate": bool(self.rate), f"--format {self.clips}": bool(self.clips)}
         return next((flag for flag, is_given in given.items() if is_given), None)
 

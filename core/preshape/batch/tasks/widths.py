@@ -23,7 +23,7 @@ class Widths:
             raise ArgumentError("give either --pad, such as --pad 1:2,3:4, or --multiple-of")
         widths = cls(
             () if pad is None else tuple(map(_parse_entry, pad.split(","))),
-            None if multiple_of is None else Length.parse("--multiple-of", multiple_of),
+            None if multiple_of is None else Length.parse("multiple_of", multiple_of),
             None if axes is None else tuple(map(_parse_axis, axes.split(","))),
         )
         if widths.multiple and not widths.multiple.amount:
@@ -79,7 +79,7 @@ def _parse_entry(text: str) -> tuple[Length, Length]:
         raise ArgumentError(
             f"--pad takes before:after for each axis, as in 1:2,3:4, not {reprlib.repr(text)}"
         )
-    return Length.parse("--pad", sides[0]), Length.parse("--pad", sides[-1])
+    return Length.parse("pad", sides[0]), Length.parse("pad", sides[-1])
 
 
 def _parse_axis(text: str) -> int:

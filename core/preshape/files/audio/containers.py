@@ -21,8 +21,17 @@ CONTAINER_OF_EXTENSION = {
     "mp3": "MP3",
     "m4a": "MP4",
     "m4b": "MP4",
+    "caf": "CAF",
+    "w64": "W64",
+    "wv": "WV",
 }
-AUDIO_EXTENSIONS = frozenset(CONTAINER_OF_EXTENSION)
+"""Those that can be written."""
+READ_ONLY_EXTENSIONS = frozenset(
+    ("mp4", "m4v", "mov", "webm", "weba", "mkv", "mka", "aac", "wma", "ac3", "eac3", "mp2")
+)
+AUDIO_EXTENSIONS = READ_ONLY_EXTENSIONS.union(CONTAINER_OF_EXTENSION)
+SECONDARY_EXTENSIONS = READ_ONLY_EXTENSIONS | {"caf", "w64", "wv"}
+"""In a folder, these give way to the others."""
 
 _SIGNATURES = {
     "WAV": rb"(RIFF|RIFX|RF64)....WAVE",
@@ -31,7 +40,14 @@ _SIGNATURES = {
     "NIST": rb"NIST_1A",
     "FLAC": rb"fLaC",
     "OGG": rb"OggS",
-    "MP4": rb"....ftyp(?!avi[fs]|hei[cx]|m[is]f1)",  # those brands are pictures
+    # The brands left out are pictures. An old QuickTime file names none.
+    "MP4": rb"....ftyp(?!avi[fs]|he[iv][cxms]|m[is]f1|crx )|\0...(moov|mdat|wide|free|skip)",
+    "Matroska": rb"\x1a\x45\xdf\xa3",
+    "CAF": rb"caff\0\x01",
+    "W64": rb"riff\x2e\x91\xcf\x11",
+    "ASF": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
+    "WV": rb"wvpk",
+    "AC3": rb"\x0b\x77",
     "ADTS": rb"\xff[\xf0\xf1\xf8\xf9]",
     "MP3": rb"\xff[\xe2-\xe7\xf2-\xf7\xfa-\xfd]",  # FF FE would be Layer I, but is far more often UTF-16 text
 }
@@ -57,7 +73,7 @@ def find_container(file: BinaryIO) -> Container | None:
     if name := container_of_content(head):
         return Container(name, start)
     # An MP3 need not begin with a frame: taggers leave padding, and recordings of a stream start anywhere.
-    if start or (getattr(file, "name", "").lower().endswith(".mp3") and head):
+    if start or (getattr(file, "name", "").lower().endswith((".mp3", ".mp2")) and head):
         return Container("MP3", start)
     return None
 

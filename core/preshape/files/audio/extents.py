@@ -9,6 +9,7 @@ from typing import BinaryIO, Literal
 
 from preshape.errors import FileError, Warn
 from preshape.files.audio.containers import Container
+from preshape.files.audio.matroska import check_matroska
 from preshape.files.sources import read_at, size_of
 
 UNDERSTATED_LENGTH = "its header gives too short a length; the rest of the file was read as samples too"
@@ -17,6 +18,9 @@ _ByteOrder = Literal["little", "big"]
 _TRAILER = re.compile(rb"\0?(TAG|ID3|id3 |APETAGEX|LIST)")
 _LONGEST_PADDING = 1 << 16
 _MOST_CHUNKS = 10_000
+_WAV_CODECS_FOR_FFMPEG = (b"\x50\0", b"\x55\0", b"\xff\0", b"\0\x20")  # MP2, MP3, AAC, AC-3
+_W64_NAME_END = bytes.fromhex("f3acd3118cd100c04f8edb8a")
+_NO_SAMPLES = "is cut short or damaged: its header is not followed by any samples"
 
 
 def check_extent(file: BinaryIO, container: Container, warn: Warn) -> int | None:
@@ -40,12 +44,20 @@ def check_extent(file: BinaryIO, container: Container, warn: Warn) -> int | None
             _check_sphere(read_at(file, container.start, 1024), size - container.start)
         case "MP4":
             _check_boxes(file, container.start, size)
+        case "W64":
+            return _check_w64(file, container.start, size, warn)
+        case "CAF":
+            _check_caf(file, container.start, size, warn)
+        case "ASF":
+            _check_asf(file, container.start, size)
+        case "Matroska":
+            check_matroska(file, container.start, warn)
     return None
 
 
-def wav_holds_mp3(file: BinaryIO, origin: int) -> bool:
+def wav_needs_ffmpeg(file: BinaryIO, origin: int) -> bool:
     codecs = (read_at(file, start, 2) for name, start, _ in chunks_of(file, origin) if name == b"fmt ")
-    return next(codecs, None) == b"\x55\0"
+    return next(codecs, None) in _WAV_CODECS_FOR_FFMPEG
 
 
 def _check_wav(file: BinaryIO, origin: int, size: int, warn: Warn) -> int | None:
@@ -61,7 +73,7 @@ def _check_wav(file: BinaryIO, origin: int, size: int, warn: Warn) -> int | None
             if declared and not wrapped and not _is_placeholder(declared):
                 warn(UNDERSTATED_LENGTH)
             return start
-    raise FileError("is cut short or damaged: its header is not followed by any samples")
+    raise FileError(_NO_SAMPLES)
 
 
 def _is_placeholder(length: int) -> bool:
@@ -128,6 +140,50 @@ def _check_boxes(file: BinaryIO, offset: int, size: int) -> None:
         if offset + length > size:
             raise _cut_short(size, offset + length)
         offset += length
+
+
+def _check_w64(file: BinaryIO, origin: int, size: int, warn: Warn) -> int | None:
+    """A chunk has a name of 16 bytes and a length that counts its header, and ends on a multiple of 8."""
+    offset = origin + 40
+    for _ in range(_MOST_CHUNKS):
+        if offset + 24 > size:
+            break
+        header = read_at(file, offset, 24)
+        length = int.from_bytes(header[16:], "little")
+        end = offset + max(length, 24) + -length % 8
+        if header[:16] == b"data" + _W64_NAME_END:
+            if length <= 24 < size - offset or (_is_placeholder(length) and offset + length > size):
+                return offset + 24
+            _require(offset, length, size)
+            next_length = int.from_bytes(read_at(file, end + 16, 8), "little")
+            if end + 8 > size or 24 <= next_length <= size - end:
+                return None
+            warn(UNDERSTATED_LENGTH)
+            return offset + 24
+        offset = end
+    raise FileError(_NO_SAMPLES)
+
+
+def _check_caf(file: BinaryIO, origin: int, size: int, warn: Warn) -> None:
+    offset = origin + 8
+    for _ in range(_MOST_CHUNKS):
+        if offset + 12 > size:
+            return
+        header = read_at(file, offset, 12)
+        if not re.match(rb"[ -~]{4}", header):
+            warn(
+                f"ends with {size - offset:,} bytes that its header does not account for, which were not read"
+            )
+            return
+        _require(offset + 12, length := int.from_bytes(header[4:]), size)
+        offset += 12 + length
+
+
+def _check_asf(file: BinaryIO, origin: int, size: int) -> None:
+    """The header and then the packets, each behind a name of 16 bytes and a length."""
+    for _ in range(2):
+        _require(origin, length := int.from_bytes(read_at(file, origin + 16, 8), "little"), size)
+        origin += length
 
 
 def _require(start: int, length: int, size: int) -> None:

@@ -24,6 +24,7 @@ _CHUNK_NOUNS = {
 _WAV_WITH_SPEAKERS = b"\xfe\xff"
 _TECHNICAL_TAG = re.compile(
     r"(?i)encoder|software|.*_brands?|minor_version|handler_name|vendor_id|language|creation_time|itunsmpb"
+    r"|duration|_statistics_.*|bps|number_of_.*|wm/encodingsettings|wmfsdk.*|isvbr"
 )
 _REORDERED_IN_OGG = (3, 5, 6, 7, 8)
 """Channel counts for which Vorbis and Opus have another order of speakers than the other formats."""

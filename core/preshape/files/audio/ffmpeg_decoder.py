@@ -1,6 +1,7 @@
-"""Decoding with FFmpeg, through PyAV: MP3, M4A, and the rarer codecs in Ogg."""
+"""Decoding with FFmpeg, through PyAV: video containers, and the codecs that libsndfile lacks."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, BinaryIO
@@ -9,21 +10,33 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, UnsuitableFileError, Warn
 from preshape.files.audio import mp3
 from preshape.files.audio.containers import Container
+from preshape.files.audio.encodings import ENCODING_OF_DTYPE
+from preshape.files.audio.ffmpeg_frames import Frames, checked_frames, mpeg_frames
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 
 _DEMUXERS = {"ADTS": "aac", "NIST": "nistsphere"}
 """Where FFmpeg's name is not the container's in small letters."""
-SAMPLE_FORMATS = {"s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
+_ENCODINGS = {
+    "PCM_S24LE": "PCM_24",
+    "PCM_S24BE": "PCM_24",
+    "PCM_U8": "PCM_U8",
+    "PCM_S8": "PCM_S8",
+    "PCM_MULAW": "ULAW",
+    "PCM_ALAW": "ALAW",
+}
+"""libsndfile's names for the exact encodings that their dtype does not tell."""
+_LOSSLESS = ("PCM_", "WAVPACK", "WMALOSSLESS", "TRUEHD", "TTA")
+_SLACK_SECONDS = 0.25
+"""How far a header's duration may pass the samples, as it can count the encoder's delay and filler."""
+SAMPLE_FORMATS = {"u8": "int16", "s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 TAG_KEYS = {name: "track" if name == "tracknumber" else name for name in TAG_NAMES}
 # Before version 19, which dropped the argument, PyAV refuses a file whose tags are not UTF-8.
 _LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
-_Frames = Iterator[tuple[av.AudioFrame, int]]
-"""Each with the number of samples to cut from its end, should it be the last."""
 
 
 def open_container(file: BinaryIO, container: Container) -> av.container.InputContainer:
@@ -45,91 +58,92 @@ def tags_of(source: av.container.InputContainer, track: av.AudioStream) -> dict[
 @contextlib.contextmanager
 def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioStream]:
     declared_frames = mp3.declared_frames(file, container.start) if container.name == "MP3" else 0
+    unreadable = f"cannot be read as {container.name} audio"
     try:
         source = open_container(file, container)
     except (av.FFmpegError, OSError) as error:
-        raise FileError(f"cannot be read as {container.name} audio: {error.strerror}") from error
+        raise FileError(f"{unreadable}: {error.strerror}") from error
     with source:
-        if not source.streams.audio:
-            raise FileError("holds no audio")
-        if len(source.streams.audio) > 1:
-            warn("holds several audio tracks; only the first was read")
-        track = source.streams.audio[0]
-        codec = track.codec_context
-        if not (codec and codec.format and codec.sample_rate and codec.format.packed.name in SAMPLE_FORMATS):
-            raise FileError(f"cannot be read as {container.name} audio: no decodable samples were found")
-        dtype = np.dtype(SAMPLE_FORMATS[codec.format.packed.name])
-        channels = codec.layout.nb_channels
-        length = round((track.duration or 0) * (track.time_base or 0) * codec.sample_rate)
+        track = _first_track(source, warn)
+        if not (codec := track.codec_context):
+            raise FileError(f"{unreadable}: its codec is unknown")
+        name = codec.codec.canonical_name.upper()
+        if name in ("MP1", "MP2", "MP3"):
+            frames = mpeg_frames(source.demux(track), codec, declared_frames, warn)
+        else:
+            frames = checked_frames(source.demux(track), track, container.name, warn)
+        # The first frame tells the truth. The header does not for Layer II in .mp3, or for HE-AAC.
+        try:
+            first = list(itertools.islice(frames, 1))
+        except av.FFmpegError as error:
+            raise FileError(f"is damaged at its start: {error.strerror}") from error
+        model: Any = first[0][0] if first else codec
+        rate, channels = model.sample_rate, model.layout.nb_channels
+        if not (rate and channels and model.format and model.format.packed.name in SAMPLE_FORMATS):
+            raise FileError(f"{unreadable}: no decodable samples were found")
+        dtype = np.dtype(SAMPLE_FORMATS[model.format.packed.name])
+        length = max(round((track.duration or 0) * (track.time_base or 0) * rate), 0)
         metadata = tags_of(source, track)
         tags = {name: metadata[key] for name, key in TAG_KEYS.items() if metadata.get(key)}
-        encoding = codec.codec.canonical_name.upper()
-        if encoding in ("ALAC", "FLAC"):
-            encoding += "_16" if dtype == np.int16 else "_24"
-        packets = source.demux(track)
-        if encoding in ("MP2", "MP3"):
-            frames = _mp3_frames(packets, codec, declared_frames, warn)
-        else:
-            codec.options = {"err_detect": "crccheck+explode"}
-            timed = container.name == "MP4" and track.time_base == Fraction(1, codec.sample_rate)
-            frames = _frames(packets, codec, timed)
-        blocks = _blocks(frames, codec.sample_rate, channels)
-        audio_format = AudioFormat(container.name, encoding, codec.sample_rate, tags)
+        blocks = _blocks(itertools.chain(first, frames), model)
+        if container.name in ("WV", "MP4", "CAF"):  # the others' durations are estimates
+            slack = 0 if container.name == "WV" else int(_SLACK_SECONDS * rate)
+            blocks = _checking_length(blocks, length, slack, warn)
+        audio_format = AudioFormat(container.name, _encoding_of(name, dtype), rate, tags)
         yield AudioStream(audio_format, channels, dtype, length, False, blocks)
 
 
-def _frames(packets: Iterator[Any], codec: Any, timed: bool) -> _Frames:
-    """`timed` says that a packet's duration counts its samples, less the encoder's filler."""
-    for packet in packets:
-        for frame in codec.decode(packet):
-            yield frame, max(frame.samples - packet.duration, 0) if timed and packet.duration else 0
+def _first_track(source: av.container.InputContainer, warn: Warn) -> av.AudioStream:
+    if not source.streams.audio:
+        raise UnsuitableFileError("holds no audio")
+    if len(source.streams.audio) > 1:
+        warn("holds several audio tracks; only the first was read")
+    return source.streams.audio[0]
 
 
-def _mp3_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -> _Frames:
-    """MP3 has no container, so tags and other stray bytes reach the decoder among the frames."""
-    count, last, refusal, skipped = 0, b"", None, False
-    for packet in packets:
-        data = mp3.without_tags(bytes(packet))
-        if packet.size and not data:
-            continue
-        try:
-            frames = codec.decode(packet if len(data) == packet.size else av.Packet(data))
-        except av.InvalidDataError as error:
-            skipped |= not (refusal or data.startswith(mp3.CLOSING_TAGS))
-            refusal = error
-            continue
-        if frames:
-            if refusal and count:  # among the frames, skipping would shift all that follows in time
-                raise refusal
-            count, last, refusal = count + 1, data, None
-            yield from ((frame, 0) for frame in frames)
-    if count < declared - 1:  # encoders differ on whether the summary counts as a frame
-        raise FileError(f"is cut short or damaged: it has {count:,} of {declared:,} MP3 frames")
-    if refusal and not count:
-        raise refusal
-    if skipped:
-        warn("begins or ends with bytes that cannot be decoded, which were skipped")
-    if mp3.is_partial_frame(last, codec.sample_rate):
-        warn("ends in the middle of an MP3 frame, so it may be cut short; all that is there was read")
+def _encoding_of(codec: str, dtype: np.dtype[Any]) -> str:
+    if codec in ("ALAC", "FLAC"):
+        return codec + ("_16" if dtype == np.int16 else "_24")
+    return _ENCODINGS.get(codec) or (ENCODING_OF_DTYPE[dtype.name] if codec.startswith(_LOSSLESS) else codec)
 
 
-def _blocks(frames: _Frames, rate: int, channels: int) -> Iterator[NDArray[Any]]:
+def _blocks(frames: Frames, model: Any) -> Iterator[NDArray[Any]]:
+    rate, channels, sample_format = model.sample_rate, model.layout.nb_channels, model.format.name
     queue, count, last_filler = av.AudioFifo(), 0, 0
     try:
         for frame, filler in frames:
             if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
                 raise FileError("changes its sample rate or channel count midway; split it there")
+            if frame.format.name != sample_format or frame.layout != model.layout:
+                raise FileError("changes its encoding or speaker positions midway; split it there")
             if queue.samples * channels >= BLOCK_VALUES:
                 yield _to_array(queue.read(), channels)
-            frame.pts, last_filler = None, filler
+            frame.pts, frame.time_base, last_filler = None, Fraction(1, rate), filler
             queue.write(frame)
             count += frame.samples
     except av.FFmpegError as error:
         raise FileError(f"is damaged {count / rate:.2f} s in: {error.strerror}") from error
-    if queue.samples:
+    if queue.samples > last_filler:
         yield _to_array(queue.read(queue.samples - last_filler), channels)
+
+
+def _checking_length(
+    blocks: Iterator[NDArray[Any]], declared: int, slack: int, warn: Warn
+) -> Iterator[NDArray[Any]]:
+    count = 0
+    for block in blocks:
+        count += len(block)
+        yield block
+    if count < declared and not slack:
+        raise FileError(f"is cut short: it has {count:,} of {declared:,} samples")
+    if count < declared - slack:
+        warn(
+            f"has {count:,} of the {declared:,} samples that its header declares; all that is there was read"
+        )
 
 
 def _to_array(frame: Any, channels: int) -> NDArray[Any]:
     samples: NDArray[Any] = frame.to_ndarray()
+    if samples.dtype == np.uint8:
+        samples = (samples.astype(np.int16) - 128) << 8
     return samples.T if frame.format.is_planar else samples.reshape(-1, channels)

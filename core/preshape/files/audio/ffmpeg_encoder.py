@@ -1,4 +1,4 @@
-"""Encoding with FFmpeg, through PyAV: MP3, M4A, and FLAC in Ogg."""
+"""Encoding with FFmpeg, through PyAV: MP3, M4A, WavPack, and FLAC in Ogg."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,14 +12,14 @@ from preshape.files.audio.ffmpeg_decoder import SAMPLE_FORMATS, TAG_KEYS
 from preshape.files.audio.sink import Sink
 from preshape.files.audio.stream import AudioFormat
 
-_MUXERS = {"MP3": "mp3", "MP4": "ipod", "OGG": "ogg"}
+_MUXERS = {"MP3": "mp3", "MP4": "ipod", "OGG": "ogg", "WV": "wv"}
 _LAYOUTS = {3: "3.0"}  # the default, 2.1, is not one that the encoders know
 _MP3_DELAY = 1105  # samples: 576 in LAME, and 529 in the decoder
 _LOSSY_BITS_PER_CHANNEL = 128_000  # a second; the encoders take the nearest rate that they allow
 
 
 def encode(sink: Sink, target: AudioFormat, channels: int, blocks: Iterable[NDArray[Any]]) -> None:
-    codec = target.encoding.partition("_")[0].lower()
+    codec = "wavpack" if target.container == "WV" else target.encoding.partition("_")[0].lower()
     # An M4A's length is counted in the movie's time scale, by default whole milliseconds.
     options = {"movie_timescale": str(target.rate)} if target.container == "MP4" else {}
     packed = {dtype: name for name, dtype in SAMPLE_FORMATS.items()}[dtype_of(target.encoding).name]

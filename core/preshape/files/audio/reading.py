@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from preshape.errors import FileError, Warn
 from preshape.files.audio.containers import Container, find_container
-from preshape.files.audio.extents import check_extent, wav_holds_mp3
+from preshape.files.audio.extents import check_extent, wav_needs_ffmpeg
 from preshape.files.audio.ogg import find_links
 from preshape.files.audio.stream import AudioFormat, AudioStream
 from preshape.files.sources import Source, open_source, read_at
@@ -22,7 +22,7 @@ def open_audio(source: Source, warn: Warn) -> Iterator[AudioStream]:
         if (container := find_container(file)) is None:
             if not read_at(file, 0, 1):
                 raise FileError("is empty")
-            raise FileError("is not WAV, RF64, AIFF, AU, SPHERE, FLAC, Ogg, MP3 or M4A audio")
+            raise FileError("is not WAV, FLAC, Ogg, MP3, MP4 or any other audio that can be read")
         with _decoder(file, container, warn) as stream:
             yield stream
 
@@ -55,7 +55,7 @@ def _needs_ffmpeg(file: BinaryIO, container: Container) -> bool:
     """libsndfile reads MP3 too, but stops at a guessed length, and its decoder writes to standard error."""
     match container.name:
         case "WAV":
-            return wav_holds_mp3(file, container.start)
+            return wav_needs_ffmpeg(file, container.start)
         case "OGG":
             return not re.match(rb"\x01vorbis|OpusHead", read_at(file, container.start + 28, 8))
-    return container.name in ("MP3", "MP4", "ADTS")
+    return container.name not in ("AIFF", "AU", "NIST", "FLAC", "W64")

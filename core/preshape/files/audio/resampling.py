@@ -1,4 +1,4 @@
-"""Mixing to mono and resampling, with the values of `librosa.load`."""
+"""Picking a channel, mixing to mono and resampling, with the values of `librosa.load`."""
 
 import dataclasses
 import functools
@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import LimitError
+from preshape.errors import ArgumentError, LimitError
 from preshape.files.audio.samples import to_float
 from preshape.files.audio.stream import BLOCK_VALUES, AudioStream
 
 MAX_RATE_RATIO = 1000
+
+
+def one_channel(stream: AudioStream, number: int) -> AudioStream:
+    """Channels are numbered from 0."""
+    if not 0 <= number < stream.channels:
+        has = "only channel 0" if stream.channels == 1 else f"channels 0 to {stream.channels - 1}"
+        raise ArgumentError(f"has {has}, so `channel={number}` names none")
+    return dataclasses.replace(stream, channels=1, blocks=(block[:, [number]] for block in stream.blocks))
 
 
 def mixed_to_mono(stream: AudioStream, dtype: DTypeLike) -> AudioStream:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Generator, Iterator
 from typing import Any, BinaryIO
 
+import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ from preshape.files.audio.extents import UNDERSTATED_LENGTH
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 from preshape.files.sources import read_at, size_of
 
+_FLAC_DEPTH = slice(20, 22)
 _FLAC_LENGTH = slice(21, 26)
 _FLAC_LENGTH_MASK = (1 << 36) - 1
 
@@ -94,7 +96,29 @@ def decode_flac(file: BinaryIO, start: int, warn: Warn) -> Iterator[AudioStream]
     tag_start = max(size_of(file) - ID3V1_SIZE, 0)
     stop = tag_start if read_at(file, tag_start, 3) == b"TAG" else None
     with _open(_ByteRange(file, start, stop, head)) as sound:
-        yield _describe(sound, declared, False, blocks())
+        bits = (int.from_bytes(head[_FLAC_DEPTH]) >> 4 & 31) + 1
+        digest = read_at(file, start + _FLAC_LENGTH.stop, 16)
+        yield _describe(sound, declared, False, _checking_md5(blocks(), digest, bits, warn))
+
+
+def _checking_md5(
+    blocks: Iterator[NDArray[Any]], digest: bytes, bits: int, warn: Warn
+) -> Iterator[NDArray[Any]]:
+    """FLAC's checksum of all its samples, which libsndfile ignores. Zeros stand for none."""
+    if not any(digest):
+        yield from blocks
+        return
+    import hashlib
+
+    md5 = hashlib.md5(usedforsecurity=False)
+    for block in blocks:
+        stored = block
+        if spare := 8 * block.itemsize - bits:
+            stored = (block >> spare).reshape(-1, 1).view(np.uint8)[:, : -(-bits // 8)]
+        md5.update(stored.tobytes())
+        yield block
+    if md5.digest() != digest:
+        warn("its samples fail their MD5 checksum, so some may be wrong or missing")
 
 
 @contextlib.contextmanager

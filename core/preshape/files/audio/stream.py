@@ -19,7 +19,7 @@ TAG_NAMES = ("title", "artist", "album", "date", "genre", "tracknumber", "commen
 @dataclass(frozen=True)
 class AudioFormat:
     container: str
-    """libsndfile's name, such as WAV or OGG, or else MP4 or ADTS."""
+    """libsndfile's name, such as WAV or OGG, or else the one in `containers.py`."""
     encoding: str
     """libsndfile's name, such as PCM_24 or VORBIS, or else the codec's in capitals."""
     rate: int

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file, atomic_folder
-from preshape.errors import FileError, LimitError, Warn
-from preshape.files.audio.containers import CONTAINER_OF_EXTENSION
+from preshape.errors import FileError, LimitError, UnsuitableFileError, Warn
+from preshape.files.audio.containers import CONTAINER_OF_EXTENSION, READ_ONLY_EXTENSIONS
 from preshape.files.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS, dtype_of
 from preshape.files.audio.samples import convert_samples, same_signal
 from preshape.files.audio.sink import Sink
@@ -30,6 +30,9 @@ _EXACT_ENCODINGS = {
     "AU": ("ULAW", "ALAW", "PCM_S8", *_FULL_RANGE),
     "NIST": ("ULAW", "ALAW", "PCM_S8", "PCM_16", "PCM_24", "PCM_32"),
     "FLAC": ("PCM_S8", "PCM_16", "PCM_24"),
+    "W64": ("ULAW", "ALAW", "PCM_U8", *_FULL_RANGE),
+    "CAF": ("ULAW", "ALAW", "PCM_S8", *_FULL_RANGE),
+    "WV": ("PCM_16", "PCM_32", "FLOAT"),
     "MP4": ("ALAC_16", "ALAC_24"),
 }
 _LARGEST_CHUNK = (1 << 32) - (1 << 20)  # leaves room for the header and tags
@@ -66,10 +69,16 @@ def write_clips(
                 _encode(file, clip, target, warn)
 
 
+def require_writable(extension: str) -> None:
+    if extension in READ_ONLY_EXTENSIONS:
+        raise UnsuitableFileError(f".{extension} can be read but not written; give `format=wav`")
+
+
 def _choose_format(extension: str, source: AudioFormat, values: int, warn: Warn) -> AudioFormat:
+    require_writable(extension)
     if (container := CONTAINER_OF_EXTENSION.get(extension)) is None:
         raise FileError("the output's extension names no audio format; give `format`")
-    if not values and container in ("FLAC", "OGG", "MP3", "MP4"):
+    if not values and container in ("FLAC", "OGG", "MP3", "MP4", "WV"):
         raise FileError(f"has no samples, and .{extension} needs some; use `format=wav`")
     encoding = _choose_encoding(extension, source.encoding)
     if encoding not in ENCODINGS:
@@ -81,7 +90,9 @@ def _choose_format(extension: str, source: AudioFormat, values: int, warn: Warn)
         container = "RF64" if too_large else source.container
     elif too_large and container in ("AIFF", "AU"):
         raise LimitError(f".{extension} holds at most 4 GB; use `format=wav`")
-    return AudioFormat(container, encoding, source.rate, {} if container in ("AU", "NIST") else source.tags)
+    return AudioFormat(
+        container, encoding, source.rate, {} if container in ("AU", "NIST", "W64") else source.tags
+    )
 
 
 def _choose_encoding(extension: str, source: str) -> str:
@@ -124,7 +135,7 @@ def _encode(file: BinaryIO, samples: NDArray[Any], target: AudioFormat, warn: Wa
                 )
             yield stored
 
-    if target.container in ("MP3", "MP4") or target.encoding.startswith("FLAC"):
+    if target.container in ("MP3", "MP4", "WV") or target.encoding.startswith("FLAC"):
         from preshape.files.audio.ffmpeg_encoder import encode
     else:
         from preshape.files.audio.sndfile_encoder import encode
