@@ -26,6 +26,12 @@ RESIZES = [
     {"method": "bilinear", "like": "opencv"},
 ]
 SMALL_RUN = "import preshape; print(preshape.resize([[0., 90, 180]], (1, 2), method='nearest').tolist())"
+COUNTED_RUN = f"""
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    {SMALL_RUN}
+print(int(bool(compiled.buffer)))
+"""
 
 
 def between_protected_pages(array, at_end):
@@ -101,18 +107,63 @@ def start(code, **environment):
     )
 
 
-def test_processes_share_a_cache_and_survive_its_damage(tmp_path):
-    def run_together(count):
-        for process in [start(SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(count)]:
-            assert process.communicate()[0] == "[[0.0, 180.0]]\n"
+def test_processes_compile_once_between_them_and_again_after_damage(tmp_path):
+    def compilations(count):
+        processes = [start(COUNTED_RUN, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(count)]
+        return sum(int(process.communicate()[0].removeprefix("[[0.0, 180.0]]")) for process in processes)
 
-    run_together(3)
+    assert compilations(3) == 1
     [compiled] = tmp_path.rglob("*.nbc")
-    written = compiled.stat().st_mtime_ns
-    run_together(1)
-    assert compiled.stat().st_mtime_ns == written
-    compiled.write_bytes(b"")
-    run_together(1)
+    content = bytearray(compiled.read_bytes())
+    code = content.index(b"\x7fELF") + 64 if b"\x7fELF" in content else len(content) // 2
+    content[code : code + 512] = bytes(512)
+    compiled.write_bytes(content)
+    assert compilations(2) == 1
+
+
+def test_a_fork_while_another_thread_imports_or_compiles(tmp_path):
+    code = f"""
+import os, signal, sys, threading, time
+import preshape
+def fork_once(module):
+    while module not in sys.modules:
+        time.sleep(0.001)
+    if not (child := os.fork()):
+        signal.alarm(40)
+        exec({SMALL_RUN!r})
+        sys.stdout.flush()
+        os._exit(0)
+    return child
+resize = preshape.resize
+threading.Thread(target=lambda: resize([[True]], (1, 3), method="nearest")).start()
+for child in [fork_once("numba"), fork_once("numba.np.arraymath")]:
+    os.waitpid(child, 0)
+"""
+    output = start(code, NUMBA_CACHE_DIR=str(tmp_path), PYTHONWARNINGS="ignore").communicate()[0]
+    assert output == "[[0.0, 180.0]]\n" * 2
+
+
+def test_a_large_call_from_a_thread_that_outlives_the_main_one():
+    code = """
+import threading, numpy, preshape
+def late():
+    threading.main_thread().join()
+    from preshape.backends.cpu import spread
+    spread.usable_cores = lambda: 2
+    print(preshape.resize(numpy.ones((2, 2)), (999, 999), method="nearest").sum())
+threading.Thread(target=late).start()
+"""
+    assert start(code).communicate()[0] == "998001.0\n"
+
+
+def test_an_error_in_any_part_of_a_spread_call_reaches_the_caller(many_threads):
+    with pytest.raises(ZeroDivisionError):
+        spread.spread(lambda start, stop: 1 / (stop - 100), 100, 100)
+
+
+def test_without_the_compiler_the_error_names_the_numpy_device():
+    code = f"try:\n    {SMALL_RUN}\nexcept preshape.PreshapeError as error:\n    print(error)"
+    assert 'device="numpy"' in start(code, NUMBA_DISABLE_JIT="1").communicate()[0]
 
 
 def test_kernels_run_with_nowhere_to_cache_them():

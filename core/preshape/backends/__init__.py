@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends.loading import loading
 from preshape.errors import ArgumentError
 from preshape.plans.composition import Canvas, Placement, Scaling
 from preshape.plans.suppression import Suppression
@@ -95,4 +96,5 @@ def load_backend(device: str) -> Backend:
 
 @functools.cache
 def _imported(device: str) -> Backend:
-    return cast(Backend, importlib.import_module(f"preshape.backends.{device}"))
+    with loading:
+        return cast(Backend, importlib.import_module(f"preshape.backends.{device}"))

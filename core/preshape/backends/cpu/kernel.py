@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import pickle
-import threading
 import zlib
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -11,8 +9,15 @@ from types import FunctionType
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 from numpy.typing import NDArray
+
+from preshape.backends.cpu.cache import KernelCache
+from preshape.backends.loading import loading
+from preshape.errors import UnavailableError
+
+if numba.config.DISABLE_JIT:
+    raise UnavailableError('NUMBA_DISABLE_JIT is set, so no kernel can be compiled; use `device="numpy"`')
 
 Input = Annotated[NDArray[Any], "read-only"]
 """A kernel's argument that may be read-only. Like every array a kernel takes, it is flat and contiguous."""
@@ -21,7 +26,6 @@ Buffer = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Kernels allocate nothing, so reference counting is off. Division by zero gives infinity or NaN.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_compiling = threading.Lock()
 
 
 def inlined(function: _Function) -> _Function:
@@ -44,7 +48,7 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         if self._compiled is None:
-            with _compiling:
+            with loading:
                 self._compiled = self._compiled or self._compile(arguments)
         return self._compiled(*arguments)
 
@@ -57,14 +61,21 @@ class Kernel:
         )
         # numba names cache files after the function. A name per variant stops processes that compile two
         # variants at once from mixing them up. It also covers what numba's own key misses: edits to helpers
-        # in other files, and bounds checking.
-        identity = repr((self._variant, str(signature), _source_checksum(), numba.config.BOUNDSCHECK))
+        # in other files, and bounds checking. Unlike processors that share a folder each get a file.
+        build = (
+            _source_checksum(),
+            numba.config.BOUNDSCHECK,
+            cpu_target.target_context.codegen().magic_tuple(),
+        )
+        identity = repr((self._variant, str(signature), build))
         function = FunctionType(original.__code__, original.__globals__, closure=original.__closure__)
         function.__qualname__ = f"{original.__name__}_{zlib.crc32(identity.encode()):08x}"
         dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
-        with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process instead
-            dispatcher._cache = _Cache(function)
-        dispatcher.compile(signature)
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process instead
+                dispatcher._cache = KernelCache(function)
+                stack.enter_context(dispatcher._cache.locked())
+            dispatcher.compile(signature)
         dispatcher.disable_compile()
         return cast(Callable[..., Any], dispatcher)
 
@@ -73,22 +84,6 @@ class Kernel:
 def kernel_for(function: Callable[..., Any], dtype: Hashable) -> Kernel:
     """The kernel of a function whose variants differ only in one dtype."""
     return Kernel(function)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, quicker to load, and never the reason that a kernel does not run."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba first imports its whole library of NumPy functions, and SciPy. That doubles its start-up, and
-        # compiled kernels call none of it.
-        try:
-            return self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(signature, compiled)
 
 
 @functools.cache

@@ -1,9 +1,11 @@
 """Share one large call between the cores that the process may use."""
 
+import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 
 from preshape.machine import usable_cores
 
@@ -21,21 +23,32 @@ def spread(run: Callable[[int, int], object], units: int, size: int) -> None:
         return
     parts = min(most, _PARTS_PER_THREAD * threads)
     remaining = iter(range(parts))
+    errors: list[BaseException] = []
 
-    def work() -> None:
-        for part in remaining:
-            run(units * part // parts, units * (part + 1) // parts)
+    def work(busy: "threading.Lock") -> None:
+        with busy:
+            try:
+                for part in remaining:
+                    run(units * part // parts, units * (part + 1) // parts)
+            except BaseException as error:
+                errors.append(error)
 
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():  # it never started if the pool is busy with other callers
-            helper.result()
+    locks = [threading.Lock() for _ in range(threads)]
+    # Once the main thread has ended, or where no thread can be started, the caller takes every part.
+    with contextlib.suppress(RuntimeError):
+        for lock in locks[1:]:
+            _pool().submit(work, lock)
+    work(locks[0])
+    for lock in locks:
+        with lock:  # a helper that starts after this finds no part left
+            pass
+    if errors:
+        raise errors[0]
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="preshape")
+def _pool() -> futures.Executor:
+    return futures.ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="preshape")
 
 
 if hasattr(os, "register_at_fork"):  # a forked child, such as a data loader's, has none of the pool's threads
