@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from preshape import merge_boxes
+from preshape.ops.merge import merge_with_members
 from tests.cuda.devices import Foreign, assert_same
 from tests.oracle.merging import scene
 
@@ -11,15 +12,12 @@ from tests.oracle.merging import scene
 @pytest.mark.parametrize("seed", [0, 1, 16])
 def test_merging(seed):
     boxes, scores, options = scene(seed, 20)
-    expected = merge_boxes(boxes, scores, **options, device="numpy")
-    if seed:
-        found = merge_boxes(boxes, scores, **options, device="cuda")
-    else:
-        found = merge_boxes(Foreign(np.asfortranarray(boxes, float)), scores, **options, device="cuda")
-        found = found[0].copy_to_host().astype(boxes.dtype), found[1].copy_to_host()
+    boxes = np.asfortranarray(boxes, float)
+    expected = merge_with_members(boxes, scores, **options, device="numpy")
+    found = merge_with_members(boxes if seed else Foreign(boxes), scores, **options, device="cuda")
     assert len(expected[1]) < len(boxes)
-    assert_same(found[0], expected[0])
-    assert_same(found[1], expected[1])
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_same(ours if seed else ours.copy_to_host(), theirs)
 
 
 @pytest.mark.parametrize(("corner", "score", "named"), [(1e39, 0, "box"), (1, np.nan, "score")])

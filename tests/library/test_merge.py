@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from preshape import merge_boxes
+from preshape.ops.merge import merge_with_members
 from tests.oracle import merging
 
 
@@ -32,7 +33,8 @@ def test_against_plain_loops(device, seed, count, shift, flip):
     boxes, scores = boxes + shift, scores + shift / 10
     if flip:
         boxes[::3] = boxes[::3, [2, 1, 0, 3] if seed % 2 else [2, 3, 0, 1]]
-    assert merged(boxes, scores, **options, device=device) == merging.merge(boxes, scores, **options)
+    found = merge_with_members(boxes, scores, **options, device=device)
+    assert tuple(each.tolist() for each in found) == merging.merge(boxes, scores, **options)
 
 
 @pytest.mark.parametrize("seed", range(7))

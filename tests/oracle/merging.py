@@ -14,20 +14,21 @@ def overlap(a, b, metric):
 def merge(boxes, scores, iou_threshold=0.5, metric="iou", classes=None):
     wide, narrow = np.asarray(boxes, np.float64), np.asarray(boxes, np.float32)
     free = sorted(range(len(wide)), key=lambda i: (-np.float32(scores[i]), *narrow[i], i))
-    merged, kept = [], []
+    merged, kept, merged_into = [], [], [-1] * len(wide)
     while free:
         best = free.pop(0)
-        box = wide[best]
+        box, merged_into[best] = wide[best], best
         for other in list(free):
             if classes is not None and classes[other] != classes[best]:
                 continue
             if not iou_threshold or overlap(narrow[best], narrow[other], metric) >= np.float32(iou_threshold):
                 free.remove(other)
                 if overlap(box, wide[other], metric) >= iou_threshold:
+                    merged_into[other] = best
                     box = np.array([*map(min, box[:2], wide[other, :2]), *map(max, box[2:], wide[other, 2:])])
         merged.append(box.tolist())
         kept.append(best)
-    return merged, kept
+    return merged, kept, merged_into
 
 
 def scene(seed, count):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from preshape.backends.loading import loading
 from preshape.errors import ArgumentError
 from preshape.plans.composition import Canvas, Placement, Scaling
+from preshape.plans.merging import Merging
 from preshape.plans.suppression import Suppression
 from preshape.plans.tables import Resampling, Selection
 
@@ -80,6 +81,11 @@ class Backend(Protocol):
         Groups from the host are int32 in `0 .. boxes - 1`. Raises `unusable_box`, else `unusable_score`, for
         the first of each.
         """
+
+    def merge(
+        self, boxes: Array, scores: Array, groups: Array | None, plan: Merging
+    ) -> tuple[Array, Array, Array]:
+        """As `suppress`, for float64: the kept boxes once grown, their indices, and which each box joined."""
 
     def soft_suppress(
         self, boxes: Array, scores: Array, groups: Array | None, plan: Suppression, decay: np.float32

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from preshape.backends import load_backend
+from preshape.backends import Array, Backend, load_backend
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice, numeric_array, real_number
 from preshape.ops.nms import _scene
@@ -39,13 +39,34 @@ def merge_boxes(
     ([[0, 0, 5, 4], [8, 8, 9, 9]], [1, 2])
     """
     backend = load_backend(device)
+    merged, kept, _ = _merge(boxes, scores, iou_threshold, metric, classes, backend)
+    return backend.deliver(merged, boxes), backend.deliver(kept, boxes)
+
+
+def merge_with_members(
+    boxes: Any, scores: Any, *, iou_threshold: float, metric: str, classes: Any, device: str
+) -> tuple[Any, Any, Any]:
+    """`merge_boxes`, and for each given box the index of the kept one that it is now part of.
+
+    That is its own if it was kept, and -1 if it was claimed but no longer matched the grown box.
+    """
+    backend = load_backend(device)
+    results = _merge(boxes, scores, iou_threshold, metric, classes, backend)
+    merged, kept, merged_into = (backend.deliver(each, boxes) for each in results)
+    return merged, kept, merged_into
+
+
+def _merge(
+    boxes: Any, scores: Any, iou_threshold: float, metric: str, classes: Any, backend: Backend
+) -> tuple[Array, Array, Array]:
     threshold = real_number(iou_threshold, "iou_threshold")
     if not 0 <= threshold <= 1:
         raise ArgumentError(f"`iou_threshold` must be in [0, 1], not {iou_threshold}")
     plan = plan_merging(threshold, choice(metric, "metric", ("iou", "ios")))
     dtype = numeric_array(boxes, "boxes", backend, "iuf").dtype
     if scene := _scene(boxes, scores, classes, np.dtype(np.float64), backend):
-        merged, kept = backend.merge(*scene, plan)
+        merged, kept, merged_into = backend.merge(*scene, plan)
     else:
-        merged, kept = backend.adopt(np.empty((0, 4))), backend.adopt(np.empty(0, np.int32))
-    return backend.deliver(backend.convert(merged, dtype), boxes), backend.deliver(kept, boxes)
+        merged = backend.adopt(np.empty((0, 4)))
+        kept = merged_into = backend.adopt(np.empty(0, np.int32))
+    return backend.convert(merged, dtype), kept, merged_into

@@ -15,23 +15,23 @@ from preshape.plans.merging import Merging
 
 def merge(
     boxes: NDArray[np.float64], scores: NDArray[np.float64], groups: NDArray[np.int32] | None, plan: Merging
-) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int32]]:
     rounded, ranked = rank_boxes(boxes, scores, plan)
     groups = np.empty(0, np.int32) if groups is None else groups
     tree = build_tree(rounded.ravel(), groups, np.arange(len(boxes)), False)
     stamps, owners = np.ones(len(tree.queue) * FAN, np.int32), np.empty(len(boxes), np.int32)
-    grown, kept = np.empty(boxes.shape), np.empty(len(boxes), np.int32)
+    grown, kept, merged_into = np.empty(boxes.shape), np.empty_like(owners), np.empty_like(owners)
     count = kernel_for(_merging_sweep, rounded.dtype)(
         *tree, stamps, owners, ranked, np.require(boxes, requirements="CA").ravel(),
-        plan.claiming.threshold, plan.threshold, plan.claiming.over_smaller, grown.ravel(), kept,
+        plan.claiming.threshold, plan.threshold, plan.claiming.over_smaller, grown.ravel(), kept, merged_into,
     )  # fmt: skip
-    return grown[:count].copy(), kept[:count].copy()
+    return grown[:count].copy(), kept[:count].copy(), merged_into
 
 
 def _merging_sweep(
     nodes: Buffer, levels: Input, slots: Buffer, groups: Input, spans: Buffer, queue: Buffer,
     stamps: Buffer, owners: Buffer, ranked: Input, boxes: Input,
-    claim_above: Any, grow_from: Any, over_smaller: bool, grown: Buffer, kept: Buffer,
+    claim_above: Any, grow_from: Any, over_smaller: bool, grown: Buffer, kept: Buffer, merged_into: Buffer,
 ) -> int:  # fmt: skip
     """A free box claims its neighbours; a claimed one joins its owner when its own turn comes.
 
@@ -42,9 +42,11 @@ def _merging_sweep(
         index = at(ranked, rank)
         slot = at(slots, index)
         if not at(stamps, slot):
-            _grow(grown, at(owners, slot), _row(boxes, index), grow_from, over_smaller)
+            owner = at(owners, slot)
+            joins = _grow(grown, owner, _row(boxes, index), grow_from, over_smaller)
+            merged_into[np.uint32(index)] = at(kept, owner) if joins else -1
             continue
-        kept[count], stamps[slot] = index, 0
+        kept[count], merged_into[index], stamps[slot] = index, index, 0
         for corner in range(4):
             grown[4 * count + corner] = at(boxes, 4 * index + corner)
         group = at(groups, index) if len(groups) else 0
@@ -74,7 +76,7 @@ def _row(boxes: Buffer, row: int) -> tuple[Any, Any, Any, Any]:
 
 
 @helper
-def _grow(grown: Buffer, row: int, other: Any, threshold: Any, over_smaller: bool) -> None:
+def _grow(grown: Buffer, row: int, other: Any, threshold: Any, over_smaller: bool) -> bool:
     (left, top, right, bottom), (x1, y1, x2, y2) = _row(grown, row), other
     shared = max(min(right, x2) - max(left, x1), 0.0) * max(min(bottom, y2) - max(top, y1), 0.0)
     area, other_area = (right - left) * (bottom - top), (x2 - x1) * (y2 - y1)
@@ -82,3 +84,5 @@ def _grow(grown: Buffer, row: int, other: Any, threshold: Any, over_smaller: boo
         to: Any = np.uint32(row) * 4
         grown[to], grown[to + 1] = x1 if x1 < left else left, y1 if y1 < top else top
         grown[to + 2], grown[to + 3] = x2 if x2 > right else right, y2 if y2 > bottom else bottom
+        return True
+    return False

@@ -5,6 +5,7 @@ from preshape.backends.cuda.compose import compose
 from preshape.backends.cuda.exchange import adopt, deliver, describe, resident
 from preshape.backends.cuda.frames import frames
 from preshape.backends.cuda.gather import gather
+from preshape.backends.cuda.merge import merge
 from preshape.backends.cuda.paste import paste
 from preshape.backends.cuda.resample import resample
 from preshape.backends.cuda.scale import scale
@@ -18,6 +19,7 @@ __all__ = [
     "describe",
     "frames",
     "gather",
+    "merge",
     "paste",
     "resample",
     "resident",

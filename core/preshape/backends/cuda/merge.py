@@ -35,7 +35,7 @@ class _Scene(NamedTuple):
 
 def merge(
     boxes: Operand, scores: Operand, groups: Operand | None, plan: Merging
-) -> tuple[GpuArray, GpuArray]:
+) -> tuple[GpuArray, GpuArray, GpuArray]:
     count, over_smaller = boxes.shape[0], int(plan.claiming.over_smaller)
     blocks = ceiling(count, THREADS)
     with queued(boxes, scores, groups) as queue:
@@ -56,12 +56,12 @@ def merge(
             *((0, 0) if labels is None else (labels.address, *labels.strides)),
             kept.address, kept.size, plan.claiming.threshold, over_smaller, owners.address,
         )  # fmt: skip
-        members = rank(queue, owners)
+        members, merged_into = rank(queue, owners), queue.empty((count,), np.int32)
         queue.launch(
             _grow_kernel(), blocks, scene, members.address, owners.address, plan.threshold, over_smaller,
-            grown.address,
+            grown.address, merged_into.address,
         )  # fmt: skip
-    return grown, kept
+    return grown, kept, merged_into
 
 
 def _ranked(queue: Queue, boxes: GpuArray, scores: GpuArray) -> GpuArray:
@@ -200,22 +200,31 @@ def _grow_kernel() -> Callable[..., None]:
         return op.load(owners + 8 * op.load(members + 4 * position, np.int32), np.float64)
 
     @op.inlined
-    def box_at(scene: _Scene, members: int, position: int) -> tuple[Any, ...]:
-        return _given_box(
-            scene, op.load(scene.order + 4 * op.load(members + 4 * position, np.int32), np.int32)
-        )
+    def index_at(scene: _Scene, members: int, position: int) -> Any:
+        return op.load(scene.order + 4 * op.load(members + 4 * position, np.int32), np.int32)
 
     def grow_kernel(
-        scene: _Scene, members: int, owners: int, threshold: Any, over_smaller: int, grown: int
+        scene: _Scene,
+        members: int,
+        owners: int,
+        threshold: Any,
+        over_smaller: int,
+        grown: int,
+        merged_into: int,
     ) -> None:
         position = cuda.grid(1)
         while position < scene.size:
             owner = owner_at(members, owners, position)
             if position == 0 or owner_at(members, owners, position - 1) != owner:
-                box, member = box_at(scene, members, position), position + 1
+                best, member = index_at(scene, members, position), position + 1
+                box = _given_box(scene, best)
+                op.store(merged_into + 4 * best, best, np.int32)
                 while member < scene.size and owner_at(members, owners, member) == owner:
-                    other = box_at(scene, members, member)
-                    if _overlap(box, other, zero, over_smaller) >= threshold:
+                    index = index_at(scene, members, member)
+                    other = _given_box(scene, index)
+                    joins = _overlap(box, other, zero, over_smaller) >= threshold
+                    op.store(merged_into + 4 * index, best if joins else -1, np.int32)
+                    if joins:
                         box = (
                             other[0] if other[0] < box[0] else box[0],
                             other[1] if other[1] < box[1] else box[1],

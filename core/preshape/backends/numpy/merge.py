@@ -12,24 +12,25 @@ from preshape.plans.merging import Merging
 
 def merge(
     boxes: NDArray[np.float64], scores: NDArray[np.float64], groups: NDArray[np.int32] | None, plan: Merging
-) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int32]]:
     rounded, ranked = rank_boxes(boxes, scores, plan)
     corners, claiming = np.ascontiguousarray(rounded.T), plan.claiming
-    grown, is_kept = boxes.copy(), np.zeros(len(boxes), bool)
+    grown, merged_into = boxes.copy(), np.full(len(boxes), -1, np.int32)
     for rest in [ranked] if groups is None else _split(ranked, groups):
         while len(rest) > 1:
             best, rest = rest[0], rest[1:]
-            is_kept[best] = True
+            merged_into[best] = best
             claimed = _overlaps(corners[:, best], corners.take(rest, 1), claiming) > claiming.threshold
             box = grown[best]
-            for other in boxes[rest[claimed]]:
+            for index, other in zip(rest[claimed], boxes[rest[claimed]], strict=True):
                 if _overlaps(box, other[:, None], claiming)[0] >= plan.threshold:
+                    merged_into[index] = best
                     np.copyto(box[:2], other[:2], where=other[:2] < box[:2])
                     np.copyto(box[2:], other[2:], where=other[2:] > box[2:])
             rest = rest[~claimed]
-        is_kept[rest] = True
-    kept = ranked[is_kept[ranked]]
-    return grown[kept], kept.astype(np.int32)
+        merged_into[rest] = rest
+    kept = ranked[merged_into[ranked] == ranked]
+    return grown[kept], kept.astype(np.int32), merged_into
 
 
 def rank_boxes(
