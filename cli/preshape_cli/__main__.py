@@ -2,10 +2,12 @@
 
 import gc
 import os
-from typing import NoReturn
+
+from preshape_cli.signals import exit_on_signals
 
 
-def start() -> NoReturn:
+def start() -> None:
+    exit_on_signals()
     # Each saves about a tenth of the start-up: imports make no garbage, and nothing here needs BLAS threads.
     gc.disable()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

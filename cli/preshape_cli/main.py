@@ -5,7 +5,6 @@ import gc
 import importlib
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
@@ -14,14 +13,12 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from preshape import __version__
-from preshape.atomic import abandon_writes
-from preshape.errors import PreshapeError, describe_error
-from preshape_cli import flags
+from preshape.batch import PreshapeError, abandon_writes, describe_error
+from preshape_cli import flags, signals
 from preshape_cli.reporter import print_result, say
 
 COMMANDS = ("resize", "pad", "frame", "nms", "compare", "identify", "info")
 _USAGE_ERROR = 2
-_INTERRUPTED = 130
 
 
 def _print_version(wanted: bool) -> None:
@@ -85,24 +82,28 @@ def execute(arguments: Sequence[str]) -> int:
         say("error", " ".join(message.split()))
         return _USAGE_ERROR
     except (PreshapeError, OSError, MemoryError) as error:
-        say("error", describe_error(error))
+        if signals.interrupted_at is None:
+            say("error", describe_error(error), None, *getattr(error, "paths", ()))
         return _USAGE_ERROR
     return code or (0 if arguments else _USAGE_ERROR)
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     _prepare_streams()
     try:
-        code = execute(sys.argv[1:])
-    except KeyboardInterrupt:
-        code = _INTERRUPTED
+        try:
+            signals.raise_on_signals()
+            code = execute(sys.argv[1:])
+        finally:
+            signals.ignore_signals()
+    except BaseException:  # an import that is interrupted may raise anything
+        if signals.interrupted_at is None:
+            raise
     finally:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
         abandon_writes()
-    if code == _INTERRUPTED:
-        say("error", "interrupted; finished outputs are whole, and --skip-existing resumes a run")
+    if signals.interrupted_at is not None:
+        code = signals.EXIT_CODE
+        say("error", signals.MESSAGE)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     # Threads may still be inside a codec or a kernel, and tearing numba down takes longer than a small run.

@@ -1,4 +1,4 @@
-"""The options that resize, pad, frame and nms share, declared once."""
+"""The options that the commands with `INPUT...` share, declared once."""
 
 import dataclasses
 import functools
@@ -8,20 +8,30 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from preshape.errors import ArgumentError
+from preshape.batch.request import Request, refuse_unused
+
+__all__ = ["RunOptions", "refuse_idle", "refuse_unused", "with_run_options", "with_run_options_except"]
 
 _option = functools.partial(typer.Option, rich_help_panel="Running")
 
 
 @dataclasses.dataclass(frozen=True)
-class RunOptions:
+class RunOptions(Request):
+    """A request, with each field's flag and help, and the choices that only concern the report."""
+
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT", help="Files, or folders to walk.", show_default=False)
+        list[str],
+        typer.Argument(
+            metavar="INPUT", help="Files, or folders to walk; - is standard input.", show_default=False
+        ),
     ]
     output: Annotated[
         str | None,
         typer.Option(
-            "-o", "--output", metavar="OUT", help="The output file, or a folder that mirrors the input tree."
+            "-o",
+            "--output",
+            metavar="OUT",
+            help="The output file, a folder that mirrors the input tree, or - for standard output.",
         ),
     ] = None
     device: Annotated[
@@ -41,28 +51,47 @@ class RunOptions:
     scheduler: Annotated[
         str | None, _option(metavar="ADDRESS", help="Run on a Dask cluster, such as tcp://host:8786.")
     ] = None
+    manifest: Annotated[
+        str | None,
+        _option(metavar="FILE", help="Write a JSON line for each output: where it lies on its source."),
+    ] = None
+    files_from: Annotated[
+        str | None,
+        _option(
+            metavar="FILE", help="Take the inputs from a list, such as find prints; - is standard input."
+        ),
+    ] = None
 
 
-def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+Command = Callable[..., None]
+
+
+def with_run_options(command: Command) -> Command:
     """Show Typer the fields of `RunOptions` in place of a command's first parameter."""
-    shared = inspect.signature(RunOptions).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @functools.wraps(command)
-    def with_options(**values: Any) -> None:
-        options = RunOptions(**{name: values.pop(name) for name in shared})
-        command(options, **values)
-
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options
+    return with_run_options_except()(command)
 
 
-def refuse_unused(flag: str, given: bool, reason: str) -> None:
-    """A flag that can have no effect is a usage error: whoever typed it expects one."""
-    if given:
-        raise ArgumentError(f"{flag} has no effect {reason}")
+def with_run_options_except(*left_out: str) -> Callable[[Command], Command]:
+    """The fields that are left out keep their defaults, and the command may have its own of those names."""
+
+    def decorate(command: Command) -> Command:
+        fields = inspect.signature(RunOptions).parameters
+        shared = {name: fields[name] for name in RunOptions.__annotations__ if name not in left_out}
+        if "inputs" in shared and "files_from" in shared:
+            shared["inputs"] = shared["inputs"].replace(default=None)
+        _, *own = inspect.signature(command).parameters.values()
+
+        @functools.wraps(command)
+        def with_options(**values: Any) -> None:
+            given = {name: values.pop(name) for name in shared}
+            command(RunOptions(**{**given, "inputs": given.get("inputs") or []}), **values)
+
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate
 
 
 refuse_idle = refuse_unused

@@ -8,15 +8,18 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TextIO
 
+from preshape.batch import ArgumentError
+from preshape.batch.discovery import describe_passed_over
 from preshape.batch.jobs import Outcome
 from preshape_cli.flags import as_flags
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"error": "1;31", "warning": "33", "note": "36"}
 _DISTINCT_MESSAGES = 1000
+_BLOCK_BYTES = 1 << 20
 
 
 def printable(text: str) -> str:
@@ -24,11 +27,14 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(level: str, message: str, path: str | None = None) -> None:
-    """One line on standard error; `level` is error, warning or note."""
+def say(level: str, message: str, path: str | None = None, *named: str | None) -> None:
+    """One line on standard error, about `path`. `level` is error, warning or note.
+
+    `named` are further paths in the message.
+    """
     label = f"\x1b[{_COLOURS[level]}m{level}:\x1b[0m" if _wants_colour() else f"{level}:"
     subject = "" if path is None else f"{path}: "
-    _print_message(f"{label} {printable(subject + as_flags(message, path))}")
+    _print_message(f"{label} {printable(subject + as_flags(message, path, *named))}")
 
 
 def print_result(line: str) -> None:
@@ -37,7 +43,18 @@ def print_result(line: str) -> None:
 
 
 def print_json(record: Mapping[str, object]) -> None:
-    print_result(json.dumps(record))
+    with _writing_to(sys.stdout):
+        sys.stdout.write(f"{json.dumps(record)}\n")
+        sys.stdout.flush()
+
+
+def print_file(path: str) -> None:
+    with open(path, "rb") as file, _writing_to(sys.stdout):
+        while block := file.read(_BLOCK_BYTES):
+            if sys.stdout.isatty() and b"\0" in block:
+                raise ArgumentError("the result is not text, and standard output is a terminal; redirect it")
+            sys.stdout.buffer.write(block)
+        sys.stdout.buffer.flush()
 
 
 def finite(number: float) -> float | None:
@@ -47,12 +64,6 @@ def finite(number: float) -> float | None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def describe_passed_over(extensions: Counter[str]) -> str:
-    return ", ".join(
-        f"{n:,} {f'.{name}' if name else 'without extension'}" for name, n in extensions.most_common(12)
-    )
 
 
 class Reporter:
@@ -67,9 +78,11 @@ class Reporter:
         self.statuses: Counter[str] = Counter()
 
     def report(self, outcome: Outcome) -> None:
+        if outcome.status == "passed over":
+            return
         self.statuses[outcome.status] += 1
         self._last = outcome
-        source, output = outcome.job
+        source, output = outcome.job.input, outcome.job.output
         for warning in outcome.warnings:
             self.mention("warning", warning, source)
         for note in () if self._quiet else outcome.notes:
@@ -94,17 +107,21 @@ class Reporter:
         else:
             say(level, message, path)
 
-    def summarise(self, passed_over: Counter[str], unfinished: int = 0) -> None:
+    def summarise(self, passed_over: Counter[str], unfinished: int = 0, stack: str | None = None) -> None:
+        """`stack` describes the one array that all files went to."""
         last, alone = self._last, self.statuses.total() == 1 and not (passed_over or unfinished)
         if self._quiet or (alone and last and last.status == "failed"):
             summary = ""
         elif alone and last and last.status == "ok" and not self._dry_run:
-            summary = _describe_result(last)
+            summary = stack or _describe_result(last)
         else:
-            parts = [f"{counted(self.statuses['ok'], 'file')} {'to write' if self._dry_run else 'written'}"]
+            verb = "to write" if self._dry_run else "stacked" if stack else "written"
+            parts = [f"{counted(self.statuses['ok'], 'file')} {verb}"]
             others = {each: self.statuses[each] for each in ("skipped", "failed")}
             parts += [f"{count:,} {what}" for what, count in others.items() if count]
             summary = f"{', '.join(parts)} in {time.monotonic() - self._started:.1f} s"
+            if stack:
+                summary += f"; {stack}"
             if passed_over:
                 summary += f"; passed over {describe_passed_over(passed_over)}"
             if unfinished:
@@ -120,9 +137,12 @@ class Reporter:
             _print_message(printable(summary))
 
     @contextlib.contextmanager
-    def progress(self, total: int) -> Iterator[Callable[[], None]]:
-        """A function to call as each file ends. Draws a bar only on a terminal, for several files."""
-        if self._quiet or self._dry_run or total < 2 or not sys.stderr.isatty():
+    def progress(self, total: int, settled: int = 0) -> Iterator[Callable[[], object]]:
+        """A function to call as each file ends. Draws a bar only on a terminal, for several files.
+
+        The first `settled` files need no work, and are left out so that the rate is true.
+        """
+        if self._quiet or self._dry_run or total - settled < 2 or not sys.stderr.isatty():
             yield lambda: None
             return
         from rich import console, progress
@@ -131,7 +151,20 @@ class Reporter:
             def render(self, task: progress.Task) -> str:
                 return f"{task.speed or 0:,.1f} files/s"
 
-        with progress.Progress(
+        done = -settled
+
+        def advance() -> None:
+            nonlocal done
+            done += 1
+
+        class Bar(progress.Progress):
+            # Told the count only when it is drawn: telling it of each file costs more than reporting one.
+            def get_renderables(self) -> Iterable[console.RenderableType]:
+                for task in self.task_ids:
+                    self.update(task, completed=max(done, 0))
+                return super().get_renderables()
+
+        with Bar(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
             RateColumn(),
@@ -142,8 +175,8 @@ class Reporter:
             refresh_per_second=4,
             transient=True,
         ) as bar:
-            task = bar.add_task("", total=total)
-            yield lambda: bar.advance(task)
+            bar.add_task("", total=total - settled)
+            yield advance
 
 
 def _print_message(line: str) -> None:
@@ -170,7 +203,8 @@ def _wants_colour() -> bool:
 
 def _record(outcome: Outcome) -> dict[str, object]:
     return {
-        **outcome.job._asdict(),
+        "input": outcome.job.input,
+        "output": outcome.job.output,
         "status": outcome.status,
         "warnings": [as_flags(warning, outcome.job.input) for warning in outcome.warnings],
         "device": outcome.device,
@@ -185,6 +219,8 @@ def _record(outcome: Outcome) -> dict[str, object]:
 def _describe_result(outcome: Outcome) -> str:
     parts = [] if outcome.job.output is None else [f"wrote {outcome.job.output}"]
     match outcome.details:
+        case {"tiles": int(tiles)} if outcome.job.output is not None and "shape" not in outcome.details:
+            return f"wrote {counted(tiles, 'tile')} to {os.path.dirname(outcome.job.output)}"
         case {"kept": kept, "total": total}:
             parts.append(f"kept {kept:,} of {total:,} boxes")
         case {"shape": [*shape], "dtype": dtype} if parts:

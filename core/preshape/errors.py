@@ -17,6 +17,14 @@ class ArgumentError(PreshapeError, ValueError):
     """An argument or option that cannot be used."""
 
 
+class CollisionError(ArgumentError):
+    """An output that would replace an input or another output. `paths` are those that the message names."""
+
+    def __init__(self, message: str, *paths: str | None) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
 class LimitError(ArgumentError):
     """A request that would exhaust memory or disk, or passes a stated limit."""
 

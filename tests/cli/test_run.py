@@ -199,7 +199,7 @@ ODD_NAMES = [
     "\u732b",
     "new\nline",
     "\x1b[2J",
-    "`a` `axes`",
+    "`a` `axes` b",
     "n" * 251,
 ]
 

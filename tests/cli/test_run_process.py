@@ -42,33 +42,38 @@ def assert_outputs(names):
     assert all(np.load(f"out/{name}").tolist() == [2, 1, 2, 3, 2] for name in names)
 
 
-def stop_in_the_middle_of_a_write(number):
+def stop_in_the_middle_of_a_write(number, to_group):
     with subprocess.Popen(
         [sys.executable, "-c", STALLS, *PAD, "--jobs", "1"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell job ignores it
     ) as process:
         try:
             assert process.stdout.readline() == "stalled\n"
-            process.send_signal(number)
+            (os.killpg if to_group else os.kill)(process.pid, number)
             return process.wait(60), process.stderr.read()
         finally:
             process.kill()
 
 
 def test_after_kill_9_skip_existing_finishes_the_run_and_cleans_up(cli):
-    stop_in_the_middle_of_a_write(signal.SIGKILL)
+    stop_in_the_middle_of_a_write(signal.SIGKILL, to_group=True)
     partial, *whole = sorted(os.listdir("out"))
     assert (partial.startswith("."), whole) == (True, NAMES[:2])
     assert cli(*PAD, "--skip-existing").err.startswith("3 files written, 2 skipped")
     assert_outputs(NAMES)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "kill"])
-def test_an_interrupt_waits_for_no_file_and_leaves_no_partial_one(number):
-    code, errors = stop_in_the_middle_of_a_write(number)
+@pytest.mark.parametrize(
+    ("number", "to_group"),
+    [(signal.SIGINT, True), (signal.SIGTERM, False), (signal.SIGHUP, True)],
+    ids=["ctrl-c", "kill", "hang-up"],
+)
+def test_an_interrupt_waits_for_no_file_and_leaves_no_partial_one(number, to_group):
+    code, errors = stop_in_the_middle_of_a_write(number, to_group)
     assert (code, errors.count("\n"), "interrupted" in errors) == (130, 1, True)
     assert_outputs(NAMES[:2])
 

@@ -1,88 +1,155 @@
-"""Refuse, before any work, outputs that would replace an input or each other."""
+"""Refuse, before any work, outputs that would replace an input or each other.
+
+Only a hash is kept for each file, as there may be millions. Equal hashes are then looked into.
+"""
 
 import functools
 import os
+import re
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
+from preshape.batch.discovery import Batch, require_folder
 from preshape.batch.jobs import Job
-from preshape.errors import ArgumentError
-from preshape.paths import STANDARD_INPUT
+from preshape.batch.pipes import STANDARD_INPUTS
+from preshape.errors import ArgumentError, CollisionError
+from preshape.paths import extension_of, split_name
 
 # The default file systems of macOS and Windows take A.png and a.png for one file.
-_FOLDS_CASE = sys.platform in ("darwin", "win32")
+_fold: Callable[[str], str] = str.casefold if sys.platform in ("darwin", "win32") else str
 
 
-def refuse_collisions(jobs: Sequence[Job]) -> None:
-    """Only a hash is kept for each file, as there may be millions. Equal hashes are then looked into."""
-    real_folder = functools.cache(os.path.realpath)
+class _Places:
+    """Paths with the links in their folders resolved, once for each folder."""
 
-    def target(job: Job) -> str:
-        folder, name = os.path.split(job.output or "")
-        return os.path.join(real_folder(folder), name)
+    def __init__(self) -> None:
+        self.folders: dict[str, str] = {}
 
+    def of(self, path: str) -> str:
+        folder, name = split_name(path)
+        if (real := self.folders.get(folder)) is None:
+            real = self.folders[folder] = os.path.join(os.path.realpath(folder), "")
+        return real + name
+
+
+def refuse_collisions(jobs: Sequence[Job], parts: str | None = None) -> None:
+    """With `parts`, a job's outputs are named as its own, with a match of that pattern after the stem."""
+    places = _Places()
     writers = [job for job in jobs if job.output is not None]
-    _refuse_replacing_inputs(jobs, writers, target)
-    _refuse_sharing(writers, target)
-    input_folders = _with_ancestors({real_folder(os.path.dirname(job.input)) for job in jobs})
-    output_folders = _with_ancestors({real_folder(os.path.dirname(job.output or "")) for job in writers})
+
+    def key(job: Job) -> str:
+        place = _fold(places.of(job.output or ""))
+        return os.path.splitext(place)[0] if parts else place
+
+    taken: set[int] = set()
     for job in writers:
-        if (path := target(job)) in input_folders:
-            raise ArgumentError(f"{job.output} would replace a folder of inputs; choose another -o")
-        if path in output_folders:
-            raise ArgumentError(f"{job.output}, the output of {job.input}, is also a folder of other outputs")
+        if (code := hash(key(job))) in taken:
+            other = next(each for each in writers if key(each) == key(job))
+            if other is not job:
+                what = "have outputs of one name," if parts else "both be written to"
+                message = f"{other.input} and {job.input} would {what} {job.output}"
+                raise CollisionError(message, other.input, job.input)
+        taken.add(code)
 
-
-def _refuse_replacing_inputs(jobs: Sequence[Job], writers: list[Job], target: Callable[[Job], str]) -> None:
-    existing = [job for job in writers if os.path.exists(target(job))]
-    if not existing:
+    output_folders = _with_ancestors(places.folders.values())
+    input_folders = _with_ancestors(map(os.path.realpath, {split_name(job.input)[0] for job in jobs}))
+    if parts:
+        _refuse_replacing_inputs(jobs, _existing_parts(writers, parts, places))
         return
-    inputs, outputs = (
-        _hashes(_identity(job.input) for job in jobs),
-        _hashes(map(_identity, map(target, existing))),
-    )
-    for position in np.flatnonzero(np.isin(outputs, inputs)):
-        writer = existing[position]
-        for reader in (jobs[each] for each in np.flatnonzero(inputs == outputs[position]).tolist()):
-            if _identity(reader.input) == _identity(target(writer)):
-                raise ArgumentError(
-                    f"{writer.output} would replace the input {reader.input}; choose another -o"
+    if any(map(os.path.isdir, places.folders.values())):
+        _refuse_replacing_inputs(jobs, ((job.output or "", places.of(job.output or "")) for job in writers))
+    for folder in input_folders | output_folders:
+        if hash(_fold(folder)) in taken:
+            for job in (each for each in writers if key(each) == _fold(folder)):
+                message = (
+                    f"{job.output} would replace a folder of inputs; choose another `output`"
+                    if folder in input_folders
+                    else f"{job.output}, the output of {job.input}, is also a folder of other outputs"
                 )
+                raise CollisionError(message, job.input, job.output)
 
 
-def _refuse_sharing(writers: list[Job], target: Callable[[Job], str]) -> None:
-    hashes = _hashes(_fold(target(job)) for job in writers)
-    ordered = np.sort(hashes)
-    first: dict[str, Job] = {}
-    for position in np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]])):
-        job = writers[position]
-        if (other := first.setdefault(_fold(target(job)), job)) is not job:
-            raise ArgumentError(f"{other.input} and {job.input} would both be written to {job.output}")
+def refuse_extra_output(keyword: str, path: str, jobs: Sequence[Job], parts: str | None = None) -> None:
+    """Refuse a further output, such as a manifest, that is in the way of any file of the jobs."""
+    if os.path.isdir(path) or not split_name(path)[1]:
+        raise ArgumentError(f"`{keyword}` must name a file, and {path} is a folder")
+    require_folder(os.path.dirname(path), keyword)
+    places = _Places()
+    place = _fold(places.of(path))
+    identity, above = _identity(place), _with_ancestors([os.path.dirname(place)])
+    whole = parts and _fold(_whole_of(place, parts))
+    for job in jobs:
+        if identity and _identity(job.input) == identity:
+            clash = f"the input {job.input}"
+        elif job.output is not None and (
+            (output := _fold(places.of(job.output))) in (place, whole)
+            or output in above
+            or output.startswith(place + os.sep)
+        ):
+            clash = f"the output {job.output}"
+        else:
+            continue
+        raise CollisionError(f"`{keyword}` {path} would replace {clash}; choose another name", job.input)
 
 
-def _hashes(keys: Iterable[Hashable]) -> NDArray[np.int64]:
-    return np.fromiter(map(hash, keys), np.int64)
+def pass_over_clashes(batch: Batch, parts: str | None = None) -> None:
+    """Drop the optional jobs whose output is that of a job that is not optional, or of an earlier one."""
+    if not any(job.optional for job in batch.jobs):
+        return
+    places = _Places()
+
+    def key(job: Job) -> str:
+        place = _fold(places.of(job.output or ""))
+        return os.path.splitext(place)[0] if parts else place
+
+    free = {key(job) for job in batch.jobs if job.optional}
+    free.difference_update(key(job) for job in batch.jobs if not job.optional)
+    kept = []
+    for job in batch.jobs:
+        if job.optional and key(job) not in free:
+            batch.passed_over[extension_of(job.input)] += 1
+            continue
+        if job.optional:
+            free.remove(key(job))
+        kept.append(job)
+    batch.jobs = kept
+
+
+def _refuse_replacing_inputs(jobs: Sequence[Job], outputs: Iterable[tuple[str, str]]) -> None:
+    """`outputs` are paths as they were typed, each with its place."""
+    inputs = functools.cache(lambda: {hash(_identity(job.input)) for job in jobs})
+    for output, place in outputs:
+        if os.access(place, os.F_OK) and (identity := _identity(place)) and hash(identity) in inputs():
+            for job in (each for each in jobs if _identity(each.input) == identity):
+                message = f"{output} would replace the input {job.input}; choose another `output`"
+                raise CollisionError(message, output, job.input)
+
+
+def _existing_parts(writers: Sequence[Job], parts: str, places: _Places) -> Iterable[tuple[str, str]]:
+    wholes = {_fold(places.of(job.output or "")) for job in writers}
+    for folder, real in places.folders.items():
+        for name in os.listdir(real) if os.path.isdir(real) else ():
+            if (whole := _whole_of(name, parts)) != name and _fold(real + whole) in wholes:
+                yield folder + name, real + name
+
+
+def _whole_of(path: str, parts: str) -> str:
+    stem, extension = os.path.splitext(path)
+    return re.sub(f"(?:{parts})$", "", stem) + extension
 
 
 def _identity(path: str) -> tuple[int, int] | None:
     """The same numbers for every name of a file, links of both kinds included."""
     try:
-        status = os.fstat(0) if path == STANDARD_INPUT else os.stat(path)
+        status = os.fstat(0) if path in STANDARD_INPUTS else os.stat(path)
     except OSError:
         return None
     return status.st_dev, status.st_ino
 
 
-def _fold(path: str) -> str:
-    return path.casefold() if _FOLDS_CASE else path
-
-
-def _with_ancestors(folders: set[str]) -> set[str]:
+def _with_ancestors(folders: Iterable[str]) -> set[str]:
     found: set[str] = set()
-    for folder in folders:
+    for folder in map(os.path.normpath, folders):
         while folder not in found:
             found.add(folder)
             folder = os.path.dirname(folder)

@@ -1,15 +1,20 @@
 """`--device auto`: NumPy until the run is large enough to repay loading numba."""
 
+import os
 import sys
 from dataclasses import dataclass
 
+from preshape.backends import load_backend
+
 _SECONDS_TO_LOAD_NUMBA = 0.6
+_JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 
 @dataclass
 class DeviceChoice:
     name: str
     files: int = 1
+    """How many this process will work on."""
     _seconds_on_numpy: float = 0.0
 
     def pick(self, numpy_seconds: float) -> str:
@@ -20,6 +25,13 @@ class DeviceChoice:
         """
         if self.name != "auto":
             return self.name
+        if _JIT_DISABLED:
+            return "numpy"
         self._seconds_on_numpy += numpy_seconds
         repays = max(numpy_seconds * self.files, self._seconds_on_numpy) > _SECONDS_TO_LOAD_NUMBA
         return "cpu" if repays or "preshape.backends.cpu" in sys.modules else "numpy"
+
+
+def load_device(name: str) -> None:
+    """Raises `UnavailableError` if it cannot be used."""
+    load_backend(name)

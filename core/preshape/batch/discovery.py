@@ -1,13 +1,31 @@
-"""From the paths a user typed to the list of jobs, with a mirrored output tree."""
+"""From the paths a user typed or listed to the jobs, with a mirrored output tree."""
 
 import os
+import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from preshape.atomic import missing_folders
+from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
+from preshape.batch.pipes import STANDARD_INPUTS, is_pipe
+from preshape.batch.request import Request, is_folder, is_single_file
+from preshape.batch.walk import Tree, read_tree
 from preshape.errors import ArgumentError, describe_error
 from preshape.paths import STANDARD_INPUT, extension_of
+
+__all__ = [
+    "Batch",
+    "describe_passed_over",
+    "discover",
+    "is_folder",
+    "is_single_file",
+    "require_folder",
+    "walk",
+]
+
+_REPEATED_LINK = "is a link that was followed already by another path, so its files are not taken again"
 
 
 @dataclass
@@ -16,95 +34,105 @@ class Batch:
     unreadable: list[Outcome] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
     """Files in the input folders that the command does not read, by extension."""
-
-
-def is_folder(source: str) -> bool:
-    """`-` is standard input, even beside a folder of that name."""
-    return source != STANDARD_INPUT and os.path.isdir(source)
-
-
-def is_single_file(inputs: Sequence[str]) -> bool:
-    return len(inputs) == 1 and not is_folder(inputs[0])
-
-
-def names_a_file(inputs: Sequence[str], output: str) -> bool:
-    """Whether `output` is the one output file, rather than a folder for the outputs."""
-    return is_single_file(inputs) and bool(extension_of(output)) and not os.path.isdir(output)
+    warnings: list[tuple[str, str]] = field(default_factory=list)
+    """A path and a message each."""
+    pipes: list[str] = field(default_factory=list)
+    """The inputs that can be read only once."""
+    holds_output: bool = False
+    """Whether the output folder lies inside an input folder."""
 
 
 def discover(
-    inputs: Sequence[str], output: str | None, extensions: Collection[str], rename: Callable[[str], str]
+    request: Request, formats: Formats, extension: str | None, output: str | None, *, one_output: bool
 ) -> Batch:
-    """Pair each input with its output. `rename` maps a path below an input folder to one below `output`."""
+    """Pair each input with its output: `output` itself if it is the `one_output`, else a file below it.
+
+    A folder's files come before the folders in it, unless all go to one output; then paths are sorted.
+    """
     batch = Batch()
-    if output is None or names_a_file(inputs, output):
-        if not is_single_file(inputs):
-            raise ArgumentError("several inputs need an output folder: give -o")
-        _require_folder(os.path.dirname(output or ""))
-        if _exists(inputs[0], batch):
-            batch.jobs.append(Job(inputs[0], output))
-        return batch
-    _require_folder(output)
-    for source in dict.fromkeys(inputs):
-        if source == STANDARD_INPUT:
-            raise ArgumentError("standard input must be the only input, with -o naming a file or left out")
-        if os.path.isdir(source):
-            for relative in walk(source, batch, exclude=output):
-                if (extension := extension_of(relative)) in extensions:
-                    batch.jobs.append(
-                        Job(os.path.join(source, relative), os.path.join(output, rename(relative)))
-                    )
+    require_folder(os.path.dirname(output or "") if one_output else output or "")
+    prefix = "" if one_output else os.path.join(output or "", "")
+    jobs, reads, secondary = batch.jobs, frozenset(formats.reads), frozenset(formats.secondary)
+
+    def add(source: str, name: str, own_extension: str, optional: bool = False) -> None:
+        target = output if one_output else prefix + formats.rename(name, own_extension, extension)
+        jobs.append(Job(source, target, name, len(jobs), optional))
+
+    for source in dict.fromkeys(request.inputs):
+        if is_folder(source):
+            names, folder = walk(source, batch, exclude=output), os.path.join(source, "")
+            for name in sorted(names) if one_output else names:
+                if (own := extension_of(name)) in reads:
+                    add(folder + name, name, own, own in secondary)
                 else:
-                    batch.passed_over[extension] += 1
-        elif _exists(source, batch):
-            batch.jobs.append(Job(source, os.path.join(output, rename(os.path.basename(source)))))
+                    batch.passed_over[own] += 1
+        elif source == STANDARD_INPUT and not (one_output or extension):
+            raise ArgumentError("standard input has no name or extension: give `output` a file, or `format`")
+        elif _is_found(source, batch):
+            add(
+                source,
+                "stdin" if source == STANDARD_INPUT else os.path.basename(source),
+                extension_of(source),
+            )
+    if request.files_from is not None:
+        for source, name in _listed_files(request.files_from):
+            if not os.path.isdir(source) and _is_found(source, batch):  # `find` prints folders too
+                add(source, name, extension_of(name))
     return batch
 
 
 def walk(root: str, batch: Batch, exclude: str | None = None) -> Iterator[str]:
-    """The sorted relative paths of the visible files below `root`. Failures go to `batch.unreadable`.
-
-    Links to folders are followed, as datasets are often assembled from them, but never in a circle.
-    """
-    excluded = frozenset([os.path.realpath(exclude)] if exclude else [])
-    pending = [("", excluded | {os.path.realpath(root)})]
-    while pending:
-        below, closed = pending.pop()
-        files, folders = [], []
-        try:
-            with os.scandir(os.path.join(root, below)) as entries:
-                for entry in entries:
-                    if entry.name.startswith("."):
-                        continue
-                    relative = os.path.join(below, entry.name)
-                    if entry.is_file(follow_symlinks=False) or os.path.isfile(entry):
-                        files.append(relative)
-                    elif os.path.isdir(entry):
-                        if (real := os.path.realpath(entry)) not in closed:
-                            folders.append((relative, closed | {real}))
-                    elif not os.path.exists(entry):  # a broken link, which must fail by name
-                        files.append(relative)
-        except OSError as error:
-            _record_failure(os.path.join(root, below), error, batch)
-        yield from sorted(files)
-        pending += sorted(folders, key=lambda folder: folder[0], reverse=True)
+    """The relative paths of the visible files below `root`. What goes wrong is recorded in `batch`."""
+    tree: Tree = read_tree(root, exclude)
+    for path, error in tree.errors:
+        _record_failure(path, error, batch)
+    batch.warnings += [(path, _REPEATED_LINK) for path in tree.repeated_links]
+    batch.holds_output |= tree.holds_excluded
+    return (below + name for below, names in tree.listing() for name in names)
 
 
-def _require_folder(path: str) -> None:
+def describe_passed_over(extensions: Counter[str]) -> str:
+    return ", ".join(
+        f"{n:,} {f'.{name}' if name else 'without extension'}" for name, n in extensions.most_common(12)
+    )
+
+
+def require_folder(path: str, keyword: str = "output") -> None:
     """It need not exist yet, but nothing else may stand in its place or above it."""
-    while path and not os.path.lexists(path):
-        path = os.path.dirname(path)
+    if missing := missing_folders(path):
+        path = os.path.dirname(missing[-1])
     if path and not os.path.isdir(path):
-        raise ArgumentError(f"-o needs a folder at {path}, which is a file")
+        raise ArgumentError(f"`{keyword}` needs a folder at {path}, which is a file")
 
 
-def _exists(source: str, batch: Batch) -> bool:
-    try:
-        if source != STANDARD_INPUT:
+def _listed_files(path: str) -> Iterator[tuple[str, str]]:
+    """Each file once, with its name in the output: a path that leads elsewhere keeps no folders."""
+    if path in STANDARD_INPUTS:
+        data = sys.stdin.buffer.read()
+    else:
+        with open(path, "rb") as file:
+            data = file.read()
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell redirects
+        data = data.decode("utf-16", "replace").encode()
+    lines = data.split(b"\0") if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").splitlines()
+    seen = set()
+    for source in map(os.fsdecode, filter(bytes.strip, lines)):
+        if (name := os.path.normpath(source)) not in seen:
+            seen.add(name)
+            leaves = os.path.isabs(name) or os.path.splitdrive(name)[0] or name.startswith(os.pardir + os.sep)
+            source = os.path.join(os.curdir, source) if source == STANDARD_INPUT else source
+            yield source, os.path.basename(name) if leaves else name
+
+
+def _is_found(source: str, batch: Batch) -> bool:
+    if source not in STANDARD_INPUTS:
+        try:
             os.stat(source)
-    except OSError as error:
-        _record_failure(source, error, batch)
-        return False
+        except OSError as error:
+            _record_failure(source, error, batch)
+            return False
+    if is_pipe(source):
+        batch.pipes.append(source)
     return True
 
 

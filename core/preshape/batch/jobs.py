@@ -1,21 +1,27 @@
 """One file's job, the task that does it, and its outcome. A failure is a value, never an exception."""
 
-import os
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from preshape.errors import UnavailableError, describe_error
+from preshape.errors import UnavailableError, UnsuitableFileError, describe_error
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from preshape.files.manifest import Entry
 
 
 class Job(NamedTuple):
     input: str
     output: str | None
-    """None sends the result to standard output."""
+    """None where the result is JSON for standard output."""
+    name: str = ""
+    """The input's path below the walked folder; for a named file, its name."""
+    number: int = 0
+    """Its place among the run's inputs."""
+    optional: bool = False
+    """Whether it is passed over, rather than failed, if it proves unsuitable."""
 
 
 @dataclass(slots=True)
@@ -23,7 +29,7 @@ class Outcome:
     """A task fills this in as it goes, so its warnings outlive a later failure."""
 
     job: Job
-    status: Literal["ok", "skipped", "failed"] = "ok"
+    status: Literal["ok", "skipped", "failed", "passed over"] = "ok"
     device: str | None = None
     details: dict[str, object] = field(default_factory=dict)
     """The command's own `--json` keys."""
@@ -35,6 +41,8 @@ class Outcome:
     text: bytes | None = None
     """The result, where the job has no output path."""
     error: str | None = None
+    rows: "list[NDArray[Any]] | None" = None
+    """The input's rows of the stack, which the task hands back in place of writing; None without a stack."""
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -46,7 +54,11 @@ class Outcome:
 
 
 Task = Callable[[Job, Outcome], None]
-"""Reads, operates and writes. It must pickle, and be safe to call from several threads at once."""
+"""Reads, operates and writes. It must pickle, and be safe to call from several threads at once.
+
+Two methods are optional. `resume(job, outcome)` gives the entries of outputs that exist, without writing.
+`is_up_to_date(job)` decides what is skipped, where an output is made from more than the job's input.
+"""
 
 
 def attempt(task: Task, job: Job) -> Outcome:
@@ -56,14 +68,7 @@ def attempt(task: Task, job: Job) -> Outcome:
     except UnavailableError:
         raise
     except Exception as error:
-        outcome.status, outcome.error = "failed", describe_error(error, job.input)
+        passes = job.optional and isinstance(error, UnsuitableFileError)
+        outcome.status = "passed over" if passes else "failed"
+        outcome.error, outcome.rows = describe_error(error, job.input), None
     return outcome
-
-
-def is_up_to_date(job: Job, *, folder: bool) -> bool:
-    """Whether the output exists, as a `folder` or else as a file, and is no older than the input."""
-    try:
-        output = os.stat(job.output or "")
-        return stat.S_ISDIR(output.st_mode) == folder and output.st_mtime_ns >= os.stat(job.input).st_mtime_ns
-    except OSError:
-        return False

@@ -79,7 +79,7 @@ def run_chunk(site: Site, task: Task, jobs: Sequence[Job]) -> tuple[list[Outcome
         # Catches a worker that joined late without the files. It also ends the chunk after Ctrl-C, as Dask
         # cannot stop a running task.
         site.require_marker()
-        located = Job(site.locate(job.input), job.output and site.locate(job.output))
+        located = job._replace(input=site.locate(job.input), output=job.output and site.locate(job.output))
         outcome = attempt(task, located)
         outcome.job = job
         if outcome.error and job.output and located.output:

@@ -1,5 +1,7 @@
 """The manifest: JSON Lines that say how each output lies on its source. Pairs are (x, y)."""
 
+import json
+import os
 from typing import Annotated
 
 import msgspec
@@ -34,6 +36,22 @@ class Line(Entry, kw_only=True):
     input: str
     input_name: str
     output_name: str
+
+
+def encode_line(entry: Entry, source: str, input_name: str, output: str, output_name: str) -> bytes:
+    """The entry as a `Line`. Unlike msgspec, `json` can write a file's name that is not valid UTF-8."""
+    record = {
+        "version": VERSION,
+        "input": source,
+        "output": output,
+        "input_name": input_name.replace(os.sep, "/"),
+        "output_name": output_name,
+        "index": entry.index,
+    }
+    for key, value in msgspec.structs.asdict(entry).items():
+        if value is not None:
+            record.setdefault(key, value)
+    return f"{json.dumps(record)}\n".encode()
 
 
 def read_manifest(path: str) -> list[Line]:

@@ -1,11 +1,15 @@
 """Map a function over threads, which fill the cores when it spends its time in codecs and kernels."""
 
 import contextlib
+import functools
 import itertools
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
+
+from preshape.machine import reserve_memory, usable_memory
+from preshape.workers.memory import Ledger, affordable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,19 +24,24 @@ def map_on_threads(
 ) -> Iterator[Iterator[Result]]:
     """Give a result per item, as each finishes or `ordered` as the items are. An exception is raised again.
 
-    Leaving the block starts no further item, and waits for none.
+    Fewer threads run where memory is short. Leaving the block starts no further item, and waits for none.
     """
-    count = min(workers, len(items))
+    limit = usable_memory()
+    count = min(workers, len(items), affordable(limit))
+    ledger = Ledger(bytearray(Ledger.size(count)), limit)
     waiting: queue.SimpleQueue[int | None] = queue.SimpleQueue()
     finished: queue.SimpleQueue[tuple[int, Result] | BaseException] = queue.SimpleQueue()
     stopped = threading.Event()
     positions = iter(range(len(items)))
 
-    def work() -> None:
+    def work(worker: int) -> None:
+        reserve_memory.set(functools.partial(ledger.reserve, worker))
         try:
             while (position := waiting.get()) is not None and not stopped.is_set():
                 finished.put((position, function(items[position])))
+                ledger.release(worker)
         except BaseException as error:
+            ledger.release(worker)
             finished.put(error)
 
     def release(number: int) -> None:
@@ -54,7 +63,7 @@ def map_on_threads(
         for started in range(count):
             try:
                 # Daemons, and never the main thread: Ctrl-C must not wait for a long call into a codec.
-                threading.Thread(target=work, daemon=True).start()
+                threading.Thread(target=work, args=[started], daemon=True).start()
             except RuntimeError:  # the system allows no more threads
                 if not started:
                     raise

@@ -1,0 +1,85 @@
+"""Run jobs on this machine: on processes where they win, else on threads.
+
+Threads queue for the GIL on small files, and a crash in one decoder ends them all. Processes cost a few
+milliseconds each where they can be forked, and the whole start-up where they cannot.
+"""
+
+import contextlib
+import functools
+import operator
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+from preshape.atomic import remove_leftovers
+from preshape.batch.jobs import Job, Outcome, Task, attempt
+from preshape.workers.threads import map_on_threads
+
+_FILES_THAT_REPAY_SPAWNING = 256
+_BYTES_THAT_HIDE_A_FORK = 4 << 20
+_all_but_the_job = operator.attrgetter(*(each.name for each in fields(Outcome)[1:]))
+
+
+def start_method(jobs: Sequence[Job], device: str) -> str | None:
+    """How worker processes should be started, or None for threads."""
+    if device == "cuda":  # a GPU's context does not survive a fork, and one for each worker would fill it
+        return None
+    if len(jobs) < 2 and not any(_size(job.input) > _BYTES_THAT_HIDE_A_FORK for job in jobs):
+        return None
+    import multiprocessing
+
+    if chosen := multiprocessing.get_start_method(allow_none=True):
+        return chosen
+    # Elsewhere, and beside other threads, a forked child may find a lock held for ever.
+    if sys.platform == "linux" and threading.active_count() == 1:
+        return "fork"
+    return "spawn" if len(jobs) >= _FILES_THAT_REPAY_SPAWNING else None
+
+
+@contextlib.contextmanager
+def run_locally(
+    task: Task, jobs: Sequence[Job], workers: int, method: str | None, *, ordered: bool = False
+) -> Iterator[Iterator[Outcome]]:
+    """Give an outcome per job, as each finishes or `ordered` as the jobs are."""
+    if method is None:
+        with map_on_threads(functools.partial(attempt, task), jobs, workers, ordered=ordered) as outcomes:
+            yield outcomes
+        return
+    from preshape.workers.processes import Death, map_on_processes
+
+    function = functools.partial(_attempt_briefly, task)
+    with map_on_processes(
+        function, jobs, workers, method=method, ordered=ordered, clean_up=_clean_up
+    ) as pairs:
+        yield (
+            _failure(job, result.cause) if isinstance(result, Death) else Outcome(job, *result)
+            for job, result in pairs
+        )
+
+
+def _attempt_briefly(task: Task, job: Job) -> tuple[Any, ...]:
+    """A plain tuple unpickles several times as fast as an outcome, and the parent unpickles them all."""
+    return _all_but_the_job(attempt(task, job))
+
+
+def _failure(job: Job, cause: str) -> Outcome:
+    advice = {
+        "SIGKILL": "memory may have run out, so try fewer `jobs`",
+        "SIGTERM": "it was stopped from outside",
+        "SIGBUS": "the file may have been cut short while it was read",
+    }.get(cause, "the file may be damaged")
+    return Outcome(job, "failed", error=f"the process that worked on it died ({cause}); {advice}")
+
+
+def _clean_up(jobs: list[Job]) -> None:
+    remove_leftovers(job.output for job in jobs if job.output is not None)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0

@@ -1,0 +1,47 @@
+"""Shares memory between workers, so that large items wait their turn instead of failing together."""
+
+import time
+from typing import Any
+
+from preshape.machine import ALWAYS_FITS
+
+# An item is taken to need so many times its largest array: a decoder's own, a converted copy, the result.
+_COPIES = 3
+_BYTES_PER_WORKER = (100 << 20) + _COPIES * ALWAYS_FITS
+_SECONDS_BETWEEN_LOOKS = 0.005
+
+
+def affordable(limit: int) -> int:
+    """How many workers fit in `limit` bytes, with items too small to be reserved."""
+    return max(1, limit // _BYTES_PER_WORKER - 1)
+
+
+class Ledger:
+    """What each worker has reserved, and since when. First come, first served; the first never waits.
+
+    A worker writes only its own two numbers, so there is no lock for a killed one to leave held.
+    """
+
+    def __init__(self, buffer: Any, limit: int) -> None:
+        """`buffer` is `size(workers)` bytes of zeros that all workers see."""
+        cells = memoryview(buffer).cast("B").cast("q")
+        self._bytes, self._since = cells[0::2], cells[1::2]
+        self._budget = limit - (len(self._bytes) + 1) * _BYTES_PER_WORKER
+
+    @staticmethod
+    def size(workers: int) -> int:
+        return 16 * workers
+
+    def reserve(self, worker: int, size: int) -> None:
+        """Wait until there is room for an array of `size` bytes, and keep it until `release`."""
+        self._bytes[worker] = wanted = max(self._bytes[worker], _COPIES * (size - ALWAYS_FITS))
+        self._since[worker] = self._since[worker] or time.monotonic_ns()
+        while (ahead := self._reserved_before(worker)) and ahead + wanted > self._budget:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    def release(self, worker: int) -> None:
+        self._since[worker] = self._bytes[worker] = 0
+
+    def _reserved_before(self, worker: int) -> int:
+        turns = list(zip(self._since.tolist(), range(len(self._bytes)), strict=True))
+        return sum(self._bytes[other] for since, other in turns if since and (since, other) < turns[worker])
