@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.plans.tables import Pass, Real, Taps, box_taps, make_taps, window
+from preshape.plans.tables import Axis, Pass, Real, Taps, box_taps, make_taps, window
 
 _Curve = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -48,15 +48,16 @@ _CURVES: dict[str, tuple[float, _Curve]] = {
 }
 
 
-@functools.lru_cache(256)
-def antialiased_taps(n: int, m: int, method: str, real: Real = np.float64) -> Taps:
+@functools.lru_cache(512)
+def antialiased_taps(axis: Axis, method: str, real: Real = np.float64) -> Taps:
     """The method's curve, stretched by the shrink ratio and normalised. An unchanged axis is not filtered."""
+    n, m, start, stop = axis
     if n == m:
-        return box_taps(m, 1, real(1))
+        return box_taps(stop, 1, real(1), start)
     radius, curve = _CURVES[method]
     scale = real(n) / real(m)
     stretch = max(scale, real(1))
-    centre, reach = (np.arange(m).astype(real) + 0.5) * scale, radius * stretch
+    centre, reach = (axis.outputs.astype(real) + 0.5) * scale, radius * stretch
     first = np.maximum(np.floor((centre - reach).astype(np.float64) + 0.5), 0)
     count = np.minimum(np.floor((centre + reach).astype(np.float64) + 0.5), n) - first
     positions = window(first, count)

@@ -1,43 +1,69 @@
-"""A whole resize as tables: the rule's own, cut down to the crop, and then the letterbox."""
+"""A resize as tables: the rule's own for the part that is needed, and a mirrored border around it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from preshape.plans.geometry import Geometry
+from preshape.plans.geometry import Geometry, Span
 from preshape.plans.mirror import extended
-from preshape.plans.rules import Rule
-from preshape.plans.tables import Request, Resampling, Selection
+from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Picks, Request, Resampling, Selection, make_taps
 
 Selections = tuple[Selection | None, ...]
 """One per axis of an NHWC batch; None takes an axis whole."""
 
 
 class ResizePlan(NamedTuple):
-    resize: Resampling | Selections
-    letterbox: Selections | None
+    tables: Resampling | Selections
+    kernel_input: np.dtype[Any]
+    result: np.dtype[Any]
 
 
-def plan_resize(rule: Rule, request: Request, geometry: Geometry, edge: str) -> ResizePlan:
-    """`edge` is how a letterbox is filled: "constant", "reflect" or "symmetric"."""
-    spans = list(zip(geometry.resized, geometry.offset, geometry.output, strict=True))
-    letterbox = None
-    if any(offset > 0 or offset + n < output for n, offset, output in spans):
-        letterbox = (
-            None,
-            *(extended(n, -offset, output - offset, edge) for n, offset, output in spans),
-            None,
-        )
-        parts = [(0, n) for n in geometry.resized]
-    else:
-        parts = [(-offset, output) for _, offset, output in spans]
+class Border(NamedTuple):
+    geometry: Geometry
+    mirror: Selections | None
+    """None for a constant."""
 
-    tables = rule.plan(request)
+
+def needed_part(geometry: Geometry, edge: str) -> tuple[Span, Span]:
+    """The rows and columns to compute. A mirror can show some that a later crop hides."""
+    return geometry.kept if edge != "constant" and geometry.has_border else geometry.shown
+
+
+def plan_tables(rule: Callable[[Request], Picks | Resampling], request: Request) -> Resampling | Selections:
+    tables = rule(request)
     if isinstance(tables, Resampling):
-        passes = (each.part(*parts[each.axis - 1]) for each in (tables.first, tables.second))
-        return ResizePlan(Resampling(*passes), letterbox)
+        return tables
     picks = (
-        Selection.of(np.minimum(indices[start : start + length].astype(np.int64), n - 1))
-        for indices, (start, length), n in zip(tables, parts, request.source, strict=True)
+        Selection.of(np.minimum(indices.astype(np.int64), axis.n - 1))
+        for indices, axis in zip(tables, (request.y, request.x), strict=True)
     )
-    return ResizePlan((None, *picks, None), letterbox)
+    return None, *picks, None
+
+
+def plan_border(geometry: Geometry, edge: str) -> Border | None:
+    """`edge` is "constant", "reflect" or "symmetric"."""
+    if not geometry.has_border:
+        return None
+    if edge == "constant":
+        return Border(geometry, None)
+    mirrors = (
+        extended(stop - start, -offset - start, side - offset - start, edge)
+        for (start, stop), offset, side in zip(geometry.kept, geometry.offset, geometry.output, strict=True)
+    )
+    return Border(geometry, (None, *mirrors, None))
+
+
+def as_filter(tables: Resampling | Selections) -> Resampling:
+    """Picking bytes as a filter of one tap, for the kernels that take only filters."""
+    if isinstance(tables, Resampling):
+        return tables
+
+    def along(axis: int) -> Pass:
+        selection = tables[axis]
+        assert selection
+        index = selection.indices()[:, None]
+        taps = make_taps(int(index[-1, 0]) + 1, index, np.ones(index.shape, np.int32), 1)
+        return Pass(axis, "fixed", taps, np.dtype(np.uint8))
+
+    return Resampling(along(X_AXIS), along(Y_AXIS))

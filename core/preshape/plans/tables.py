@@ -78,9 +78,10 @@ def two_taps(n: int, first: NDArray[Any], second: NDArray[Any], weights: tuple[N
     return make_taps(n, np.stack([first, second], 1), np.stack(weights, 1), 2)
 
 
-def box_taps(m: int, ratio: int, weight: np.generic) -> Taps:
-    """Equal weights on each run of `ratio` inputs; at ratio 1, the identity."""
-    return make_taps(m * ratio, np.arange(m * ratio).reshape(m, ratio), np.full((m, ratio), weight), ratio)
+def box_taps(stop: int, ratio: int, weight: np.generic, start: int = 0) -> Taps:
+    """Equal weights on each run of `ratio` inputs, for outputs `start` to `stop`. At ratio 1, the identity."""
+    positions = np.arange(start * ratio, stop * ratio).reshape(-1, ratio)
+    return make_taps(stop * ratio, positions, np.full(positions.shape, weight), ratio)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +108,6 @@ class Pass:
     @property
     def size(self) -> int:
         return len(self.taps.count)
-
-    def part(self, start: int, length: int) -> "Pass":
-        """The same filter, for some of its outputs."""
-        return dataclasses.replace(self, taps=Taps(*(table[start : start + length] for table in self.taps)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,24 +137,28 @@ def float_resampling(
     )
 
 
-class Request(NamedTuple):
-    """What a resize rule may depend on. Sizes are (height, width)."""
+class Axis(NamedTuple):
+    """`n` inputs become `m` outputs. Only those from `start` to `stop` get tables, as a crop drops the rest."""
 
-    source: tuple[int, int]
-    size: tuple[int, int]
+    n: int
+    m: int
+    start: int
+    stop: int
+
+    @property
+    def outputs(self) -> NDArray[np.int64]:
+        return np.arange(self.start, self.stop)
+
+
+class Request(NamedTuple):
+    """What a resize rule may depend on."""
+
+    y: Axis
+    x: Axis
     channels: int
     dtype: np.dtype[Any]
     """Of the result."""
     coords: str
-
-    @property
-    def y(self) -> tuple[int, int]:
-        """The input and output lengths."""
-        return self.source[0], self.size[0]
-
-    @property
-    def x(self) -> tuple[int, int]:
-        return self.source[1], self.size[1]
 
 
 Picks = tuple[NDArray[Any], NDArray[Any]]

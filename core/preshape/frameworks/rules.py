@@ -1,0 +1,86 @@
+"""Every resize that preshape reproduces. What is not listed here is refused, never approximated."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from preshape.errors import ArgumentError
+from preshape.frameworks import opencv, pillow, tensorflow, timm, torch, transformers, ultralytics
+from preshape.frameworks.rows import COORDS, Reader, Rule
+
+RULES = (*tensorflow.RULES, *torch.RULES, *opencv.RULES, *pillow.RULES)
+READERS: dict[str | None, Reader] = {
+    None: Reader(turns=True, weights_alpha=True),
+    "tf": tensorflow.READER,
+    "torch": torch.READER,
+    "opencv": opencv.READER,
+    "pillow": pillow.READER,
+    "timm": timm.READER,
+    "ultralytics": ultralytics.READER,
+    **transformers.READERS,
+}
+FITS = {**timm.FITS, **transformers.FITS, **ultralytics.FITS}
+"""The frameworks' own ways to choose a size."""
+
+
+def matching_rules(like: str, method: str, coords: str | None, antialias: bool | None) -> list[Rule]:
+    """The rules that these arguments name, the default first. Raises if there is none for any dtype."""
+    family = [rule for rule in RULES if rule.like == like]
+    if not family:
+        raise ArgumentError(f"`like` must be one of {_listed(rule.like for rule in RULES)}, not {like!r}")
+    if coords not in (None, *COORDS):
+        raise ArgumentError(f"`coords` must be one of {_listed(COORDS)}, not {coords!r}")
+    named = [rule for rule in family if method is not None and method in (rule.method, rule.alias)]
+    if antialias is None and named and (reason := named[0].needs_antialias):
+        raise ArgumentError(
+            f"{like} {method} needs `antialias=True` or `antialias=False`: {reason}; "
+            f"{like} has {_describe(family)}"
+        )
+    found = [rule for rule in named if coords in (None, rule.coords) and antialias in (None, rule.antialias)]
+    if not found:
+        given = {"method": method, "coords": coords, "antialias": antialias}
+        wanted = " ".join(_keyword(name, value) for name, value in given.items() if value is not None)
+        others = _listed(rule.like for rule in RULES if rule.method == method and rule.like != like)
+        elsewhere = f"; {method} exists in {others}: see `like`" if others else ""
+        raise ArgumentError(f"{like} has no rule for {wanted}; it has {_describe(family)}{elsewhere}")
+    return found
+
+
+def rule_for(
+    like: str, method: str, coords: str | None, antialias: bool | None, dtype: np.dtype[Any]
+) -> Rule | None:
+    """The dtype chooses among rules for one framework call. It never changes `coords` or `antialias`."""
+    rules = matching_rules(like, method, coords, antialias)
+    default = rules[0].coords, rules[0].antialias
+    return next((each for each in rules if (each.coords, each.antialias) == default and each.takes(dtype)), None)
+
+
+def find_rule(
+    like: str, method: str, coords: str | None, antialias: bool | None, dtype: np.dtype[Any]
+) -> Rule:
+    if (rule := rule_for(like, method, coords, antialias, dtype)) is None:
+        takes_floats = rule_for(like, method, coords, antialias, np.dtype(np.float32))
+        remedy = '; `dtype="float32"` converts first' if takes_floats else ""
+        usable = _describe([each for each in RULES if each.like == like and each.takes(dtype)])
+        raise ArgumentError(
+            f"{like} {method} does not take {dtype.name}{remedy}; for {dtype.name}, {like} has {usable}"
+        )
+    return rule
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))
+
+
+def _keyword(name: str, value: object) -> str:
+    return f'`{name}="{value}"`' if isinstance(value, str) else f"`{name}={value}`"
+
+
+def _describe(rules: list[Rule]) -> str:
+    def variants(method: str) -> str:
+        return _listed(
+            rule.coords + " antialiased" * rule.antialias for rule in rules if rule.method == method
+        )
+
+    return _listed(f"{rule.method} ({variants(rule.method)})" for rule in rules)

@@ -1,0 +1,101 @@
+"""TensorFlow's resize rules. Its float32 rounding is part of them: exact fractions pick other pixels."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import ArgumentError
+from preshape.frameworks.rows import ALIGN_CORNERS, ASYMMETRIC, FLOATS, HALF_PIXEL, Reader, Rule
+from preshape.plans.tables import (
+    Axis,
+    Picks,
+    Real,
+    Request,
+    Resampling,
+    Taps,
+    float_resampling,
+    make_taps,
+    two_taps,
+    window,
+)
+
+
+def nearest(request: Request) -> Picks:
+    return nearest_axis(request.y, request.coords), nearest_axis(request.x, request.coords)
+
+
+def area(request: Request) -> Resampling:
+    real = _real_for(request.dtype)
+    scale_y, scale_x = (axis_scale(axis, request.coords, real) for axis in (request.y, request.x))
+    if scale_y == 0 or scale_x == 0:
+        raise ArgumentError(
+            'area cannot enlarge a side of 1 with `coords="align-corners"`: its cells are empty'
+        )
+    x, y = _area_axis(request.x, scale_x, real), _area_axis(request.y, scale_y, real)
+    return float_resampling("sum", x, y, request.dtype, real(1) / (scale_y * scale_x))
+
+
+def bilinear(request: Request) -> Resampling:
+    x, y = (
+        _bilinear_axis(axis, request.coords, _real_for(request.dtype)) for axis in (request.x, request.y)
+    )
+    return float_resampling("lerp", x, y, request.dtype)
+
+
+def axis_scale(axis: Axis, coords: str, real: Real) -> Any:
+    n, m = axis.n, axis.m
+    return real(n - 1) / real(m - 1) if coords == "align-corners" and m > 1 else real(n) / real(m)
+
+
+def nearest_axis(axis: Axis, coords: str) -> NDArray[Any]:
+    outputs = axis.outputs.astype(np.float32)
+    position = (outputs + 0.5 if coords == "half-pixel" else outputs) * axis_scale(axis, coords, np.float32)
+    return np.asarray(np.floor(position.astype(np.float64) + (0.5 if coords == "align-corners" else 0)))
+
+
+def _real_for(dtype: np.dtype[Any]) -> Real:
+    """TensorFlow would lose digits of float64 and of wide integers, so those are averaged in float64."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+@functools.lru_cache(256)
+def _area_axis(axis: Axis, scale: Any, real: Real) -> Taps:
+    edges = np.arange(axis.start, axis.stop + 1).astype(real) * scale
+    count = np.maximum(np.ceil(edges[1:]) - np.floor(edges[:-1]), 1)
+    positions = window(np.floor(edges[:-1]), count)
+    low, high = edges[:-1, None], edges[1:, None]
+    left, right = positions.astype(real), (positions + 1).astype(real)
+    cut_left, cut_right = left < low, right > high
+    weights = np.where(cut_left, np.where(cut_right, scale, right - low), np.where(cut_right, high - left, 1))
+    return make_taps(axis.n, positions, weights, count)
+
+
+@functools.lru_cache(256)
+def _bilinear_axis(axis: Axis, coords: str, real: Real) -> Taps:
+    outputs, scale = axis.outputs.astype(real), axis_scale(axis, coords, real)
+    position = (outputs + 0.5) * scale - 0.5 if coords == "half-pixel" else outputs * scale
+    fraction = position - np.floor(position)
+    return two_taps(axis.n, np.floor(position), np.ceil(position), (1 - fraction, fraction))
+
+
+def _raw_op(name: str, coords: str) -> str:
+    return f"tf.raw_ops.Resize{name}(images=x, size=(h, w), align_corners={coords == ALIGN_CORNERS})"
+
+
+_NUMBERS = (*(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")), "float16", *FLOATS)
+RULES = tuple(
+    Rule("tf", method, coords, False, dtypes, plan, call)
+    for method, name, dtypes, plan in (
+        ("area", "Area", _NUMBERS, area),
+        ("nearest", "NearestNeighbor", None, nearest),
+        ("bilinear", "Bilinear", _NUMBERS, bilinear),
+    )
+    for coords, call in (
+        (HALF_PIXEL, f'tf.image.resize(x, (h, w), method="{method}")'),
+        (ALIGN_CORNERS, _raw_op(name, ALIGN_CORNERS)),
+        (ASYMMETRIC, _raw_op(name, ASYMMETRIC)),
+    )
+)
+READER = Reader()

@@ -1,0 +1,158 @@
+"""transformers' image processors: how they read, and the ways in which families choose a size."""
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import ArgumentError
+from preshape.frameworks.rows import Fit, Limits, Reader
+from preshape.plans.geometry import Size
+
+_YOLOS_MULTIPLE = 16
+_QWEN_MOST_ASPECT = 200
+_SIGLIP_PRECISION = 1e-5
+
+
+def _ratio_inside(source: Size, size: Size) -> float:
+    return min(size[0] / source[0], size[1] / source[1])
+
+
+def _round_down(size: Size, multiple: int) -> Size:
+    return size[0] // multiple * multiple, size[1] // multiple * multiple
+
+
+def _inside(source: Size, limits: Limits) -> Size:
+    ratio = _ratio_inside(source, limits.size)
+    return int(source[0] * ratio), int(source[1] * ratio)
+
+
+def _sam(source: Size, limits: Limits) -> Size:
+    ratio = _ratio_inside(source, limits.size)
+    return int(source[0] * ratio + 0.5), int(source[1] * ratio + 0.5)
+
+
+def _janus(source: Size, limits: Limits) -> Size:
+    """The fewest `pixels` are those of the smallest side, squared."""
+    ratio, least = _ratio_inside(source, limits.size), math.isqrt(limits.pixels[0])
+    return max(round(source[0] * ratio), least), max(round(source[1] * ratio), least)
+
+
+def _shortest_edge(source: Size, limits: Limits) -> Size:
+    """The short side is `size`, or less where the long side would pass `max_size`."""
+    short, long = sorted(source)
+    wanted: float = limits.size[0]
+    if long / short * wanted > limits.max_size:
+        wanted = limits.max_size * short / long
+    sides = round(wanted), int(wanted * long / short)
+    return sides[::-1] if source[1] < source[0] else sides
+
+
+def _detr(source: Size, limits: Limits) -> Size:
+    size = _shortest_edge(source, limits)
+    return source if size[source[1] < source[0]] == min(source) else size
+
+
+def _yolos(source: Size, limits: Limits) -> Size:
+    return _round_down((_shortest_edge if source[1] < source[0] else _detr)(source, limits), _YOLOS_MULTIPLE)
+
+
+def _vilt(source: Size, limits: Limits) -> Size:
+    short, long = sorted(source)
+    sides: list[float] = [limits.size[0], long * (limits.size[0] / short)]
+    if max(sides) > limits.max_size:
+        sides = [side * (limits.max_size / max(sides)) for side in sides]
+    size = int(sides[0] + 0.5), int(sides[1] + 0.5)
+    return _round_down(size if source[0] < source[1] else size[::-1], limits.multiple_of)
+
+
+def _nearest_multiples(source: Size, ratios: tuple[float, float], multiple: int) -> Size:
+    return round(ratios[0] * source[0] / multiple) * multiple, round(ratios[1] * source[1] / multiple) * multiple
+
+
+def _dpt_stretch(source: Size, limits: Limits) -> Size:
+    ratios = limits.size[0] / source[0], limits.size[1] / source[1]
+    return _nearest_multiples(source, ratios, limits.multiple_of)
+
+
+def _dpt(source: Size, limits: Limits) -> Size:
+    """Of the two ratios, the one nearer 1."""
+    ratio = min(limits.size[0] / source[0], limits.size[1] / source[1], key=lambda each: abs(1 - each))
+    return _nearest_multiples(source, (ratio, ratio), limits.multiple_of)
+
+
+def _donut(source: Size, limits: Limits) -> Size:
+    """A thumbnail: the longer side is cut to its limit, and the other follows."""
+    height, width = min(source[0], limits.size[0]), min(source[1], limits.size[1])
+    if (height, width) == source or source[0] == source[1]:
+        return height, width
+    if source[0] > source[1]:
+        return height, source[1] * height // source[0]
+    return source[0] * width // source[1], width
+
+
+def _pixtral(source: Size, limits: Limits) -> Size:
+    ratio = max(source[0] / limits.size[0], source[1] / limits.size[1], 1)
+    return math.floor(source[0] / ratio), math.floor(source[1] / ratio)
+
+
+def _qwen2_vl(source: Size, limits: Limits) -> Size:
+    if max(source) / min(source) > _QWEN_MOST_ASPECT:
+        raise ArgumentError(f"this model takes no picture over {_QWEN_MOST_ASPECT} times as long as it is wide")
+    (fewest, most), unit, area = limits.pixels, limits.multiple_of, source[0] * source[1]
+    down, across = (round(side / unit) for side in source)
+    if down * across * unit**2 > most:
+        down, across = (max(1, math.floor(side / math.sqrt(area / most) / unit)) for side in source)
+    elif down * across * unit**2 < fewest:
+        down, across = (math.ceil(side * math.sqrt(fewest / area) / unit) for side in source)
+    return down * unit, across * unit
+
+
+def _siglip2(source: Size, limits: Limits) -> Size:
+    """The largest scale within the budget, by bisection."""
+    unit = limits.multiple_of
+
+    def size_at(scale: float) -> Size:
+        return math.ceil(source[0] * scale / unit) * unit, math.ceil(source[1] * scale / unit) * unit
+
+    low, high = _SIGLIP_PRECISION / 10, 100.0
+    while high - low >= _SIGLIP_PRECISION:
+        middle = (low + high) / 2
+        low, high = (middle, high) if math.prod(size_at(middle)) <= limits.pixels[1] else (low, middle)
+    return size_at(low)
+
+
+FITS = {
+    "transformers-inside": Fit(_inside),
+    "sam": Fit(_sam),
+    "janus": Fit(_janus, ("size", "pixels")),
+    "detr": Fit(_detr, ("size", "max_size")),
+    "yolos": Fit(_yolos, ("size", "max_size")),
+    "vilt": Fit(_vilt, ("size", "max_size")),
+    "dpt": Fit(_dpt),
+    "dpt-stretch": Fit(_dpt_stretch),
+    "glpn": Fit(lambda source, limits: _round_down(source, limits.multiple_of), ()),
+    "donut": Fit(_donut),
+    "pixtral": Fit(_pixtral),
+    "qwen2_vl": Fit(_qwen2_vl, ("pixels",)),
+    "siglip2": Fit(_siglip2, ("pixels",)),
+}
+
+
+def _blend_as_torchvision(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    values = pixels * np.float32(1 / 255)
+    blended = values[..., :3] * values[..., 3:] + (1 - values[..., 3:])
+    return np.asarray(blended * np.float32(256 - 1e-3)).astype(np.uint8)
+
+
+def _blend_as_numpy(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    alpha = pixels[..., 3:] / 255
+    return np.asarray(np.rint(alpha * pixels[..., :3] + (1 - alpha) * 255)).astype(np.uint8)
+
+
+_READER = Reader(turns=True, turns_only_files=True, feeds_a_model=True, clips_gray=True)
+READERS = {
+    "transformers": dataclasses.replace(_READER, blend=_blend_as_torchvision),
+    "transformers-pil": dataclasses.replace(_READER, blend=_blend_as_numpy),
+}
