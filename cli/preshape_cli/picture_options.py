@@ -11,7 +11,7 @@ import typer
 from preshape.files.picture import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, LOSSY_EXTENSIONS
 from preshape_cli.options import refuse_unused
 
-picture_option = functools.partial(typer.Option, rich_help_panel="Pictures")
+picture_option = functools.partial(typer.Option, rich_help_panel="Read and write pictures")
 
 orient_option = functools.partial(
     picture_option, "--orient/--no-orient", help="Turn pictures upright by their EXIF tag."
@@ -26,6 +26,14 @@ Quality = Annotated[
         metavar="Q",
         help="For JPEG, WebP and AVIF output. WebP is lossless at 100.",
         show_default=str(DEFAULT_QUALITY),
+    ),
+]
+SaveRecipe = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="Also save the job as JSON, for Recipe.load.",
+        rich_help_panel="Make a model's input",
     ),
 ]
 MaxPixels = Annotated[

@@ -1,22 +1,52 @@
-"""Resize, mirror-pad, frame and NMS with the same bits as the framework you name."""
+"""From files to a model's exact input and back, with the same bits as the framework you name."""
 
-from preshape.errors import PreshapeError
-from preshape.ops.frame import frame, frame_shape, overlap_add
-from preshape.ops.merge import merge_boxes
-from preshape.ops.nms import nms, soft_nms
-from preshape.ops.pad import mirror_pad
-from preshape.ops.resize import resize
-from preshape.version import __version__
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "PreshapeError",
-    "__version__",
-    "frame",
-    "frame_shape",
-    "merge_boxes",
-    "mirror_pad",
-    "nms",
-    "overlap_add",
-    "resize",
-    "soft_nms",
-]
+from preshape.errors import PreshapeError as PreshapeError
+from preshape.errors import PreshapeWarning as PreshapeWarning
+from preshape.version import __version__ as __version__
+
+# Each module is imported when one of its names is first used: start-up is most of a small run.
+_MODULES = {
+    "ops.frame": ("frame", "frame_shape", "overlap_add"),
+    "ops.merge": ("merge_boxes",),
+    "ops.nms": ("nms", "soft_nms"),
+    "ops.pad": ("mirror_pad",),
+    "ops.resize": ("resize",),
+    "recipes.recipe": ("Recipe", "load"),
+    "recipes.steps": ("Collate", "Crop", "Layout", "Normalize", "Pad", "Patches", "Read", "Resize"),
+    "recipes.transform": ("Transform",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+# isort: off
+if TYPE_CHECKING:  # the same names, for editors and type checkers
+    from preshape.ops.frame import frame as frame, frame_shape as frame_shape, overlap_add as overlap_add
+    from preshape.ops.merge import merge_boxes as merge_boxes
+    from preshape.ops.nms import nms as nms, soft_nms as soft_nms
+    from preshape.ops.pad import mirror_pad as mirror_pad
+    from preshape.ops.resize import resize as resize
+    from preshape.recipes.recipe import Recipe as Recipe, load as load
+    from preshape.recipes.steps import (
+        Collate as Collate,
+        Crop as Crop,
+        Layout as Layout,
+        Normalize as Normalize,
+        Pad as Pad,
+        Patches as Patches,
+        Read as Read,
+        Resize as Resize,
+    )
+    from preshape.recipes.transform import Transform as Transform
+else:
+    __all__ = ["PreshapeError", "PreshapeWarning", "__version__", *_HOMES]
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'preshape' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"preshape.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

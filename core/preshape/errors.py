@@ -41,6 +41,10 @@ class UnavailableError(PreshapeError, RuntimeError):
     """A device or scheduler that was asked for and cannot be used."""
 
 
+class PreshapeWarning(UserWarning):
+    """What a command would print as a warning, such as a damaged file that could still be read."""
+
+
 def describe_error(error: Exception, subject: str | None = None) -> str:
     """One line for any exception; `subject` is the path that the caller names already."""
     if isinstance(error, PreshapeError):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from preshape.plans.rules import RULES
+from preshape.frameworks.rules import RULES
 
 NOISE = np.random.default_rng(5).integers(0, 256, (45, 61, 4), dtype=np.uint8)
 RGB = Image.fromarray(NOISE[..., :3])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from preshape.backends import load_backend
+from preshape.frameworks.rules import RULES
 from preshape.plans.composition import Canvas, Placement, Scaling
-from preshape.plans.rules import RULES
 from preshape.plans.tables import Request
 from tests.cuda.devices import Foreign, assert_same, noise
 

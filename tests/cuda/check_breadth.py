@@ -10,7 +10,7 @@ from PIL import Image
 
 from preshape import frame, mirror_pad, nms, resize
 from preshape.errors import ArgumentError
-from preshape.plans.rules import RULES
+from preshape.frameworks.rules import RULES
 from tests.cuda.devices import Foreign, check, crowd, noise
 
 NUMBERS = ["int8", "uint16", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]

@@ -5,7 +5,7 @@ import pytest
 
 from preshape import frame, mirror_pad, nms, resize
 from preshape.errors import LimitError
-from preshape.plans.rules import RULES
+from preshape.frameworks.rules import RULES
 from tests.cuda.devices import Foreign, assert_same, check, crowd, noise
 
 PICTURES = noise((3, 270, 481, 3), np.uint8)

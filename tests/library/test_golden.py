@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from preshape.plans.rules import RULES, find_rule
+from preshape.frameworks.rules import RULES, find_rule
 from tests.oracle.cases import FAMILIES, digest, preshape_answer, spot_values, tolerance
 
 ANSWERS = [

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import preshape
-from preshape.plans.rules import RULES
+from preshape.frameworks.rules import RULES
 from tests.oracle import loops
 from tests.oracle.cases import values
 

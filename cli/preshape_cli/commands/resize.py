@@ -1,41 +1,37 @@
-"""`preshape resize`."""
+"""`preshape resize`: its flags become a recipe."""
 
 import functools
 import os
-import re
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Annotated, Literal
 
-import numpy as np
 import typer
 
+from preshape import Crop, Layout, Normalize, Pad, Read, Recipe, Resize
 from preshape.batch.jobs import Job
-from preshape.batch.tasks.resize import ResizeTask
+from preshape.batch.tasks import recipe_jobs
+from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS
+from preshape.batch.tasks.resize import READS, WRITES, ResizeTask, refuse_picture_output
 from preshape.errors import ArgumentError
-from preshape.files.picture import READ_EXTENSIONS, WRITE_EXTENSIONS
 from preshape.paths import extension_of
-from preshape.plans.mirror import MODES
-from preshape.plans.rules import find_rule, matching_rules
-from preshape.recipes.letterbox import Fill
-from preshape.recipes.resizing import ResizeSettings
-from preshape.recipes.size import Target, place
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, refuse_idle, with_run_options
+from preshape_cli.options import RunOptions, refuse_unused, with_run_options
 from preshape_cli.picture_options import (
     MaxPixels,
     Quality,
+    SaveRecipe,
     orient_option,
     picture_option,
-    refuse_idle_quality,
+    refuse_unused_quality,
 )
+from preshape_cli.sizes import read_box, read_fill, read_numbers, read_size
 
-_FORMATS = runner.Formats(reads={*READ_EXTENSIONS, "npy"}, writes={*WRITE_EXTENSIONS, "npy"})
-_SIDES = re.compile(r"(\d{1,12})?\s*([x\N{MULTIPLICATION SIGN}])?\s*(?(2)(\d{1,12})?)", re.IGNORECASE)
-_PERCENT = re.compile(r"(\d{1,12}\.?\d{0,20}|\.\d{1,20})\s*%")
+_FORMATS = runner.Formats(reads=READS, writes=WRITES)
 
-_size_option = functools.partial(typer.Option, rich_help_panel="Size")
-_rule_option = functools.partial(typer.Option, rich_help_panel="Rule")
+_size_option = functools.partial(typer.Option, rich_help_panel="Choose the size")
+_frame_option = functools.partial(typer.Option, rich_help_panel="Crop, or add a border")
+_rule_option = functools.partial(typer.Option, rich_help_panel="Match a framework")
+_model_option = functools.partial(typer.Option, rich_help_panel="Make a model's input")
 
 
 @with_run_options
@@ -51,38 +47,60 @@ def resize(
     fit: Annotated[
         Literal["stretch", "inside", "outside", "pad"] | None,
         _size_option(
-            help="Keep the aspect and fit inside the size, cover it, or fit inside and pad to it.",
+            help="Stretch to the size; or keep the aspect, and fit inside it, cover it, or fit inside "
+            "and pad.",
             show_default="stretch",
         ),
     ] = None,
     rounding: Annotated[
         Literal["nearest", "down"] | None,
-        _size_option(help="How a derived side is rounded; torchvision rounds down.", show_default="nearest"),
+        _size_option(
+            help="How to round the side that follows from the aspect. torchvision rounds down.",
+            show_default="nearest",
+        ),
+    ] = None,
+    no_enlarge: Annotated[bool, _size_option("--no-enlarge", help="Never make a side longer.")] = False,
+    crop: Annotated[
+        str | None, _frame_option(metavar="WxH", help="After resizing, cut out this size.")
+    ] = None,
+    crop_rounding: Annotated[
+        Literal["even", "down"] | None,
+        _frame_option(
+            help="How to round a centred crop's offset: to even as torchvision does, or down as "
+            "transformers does.",
+            show_default="even",
+        ),
     ] = None,
     fill: Annotated[
         str | None,
-        _size_option(
+        _frame_option(
             metavar="F",
             help="The border of --fit pad: a value, one per channel (255,128,0), reflect or symmetric.",
             show_default="0",
         ),
     ] = None,
-    crop: Annotated[str | None, _size_option(metavar="WxH", help="Then cut out the centre.")] = None,
-    no_enlarge: Annotated[bool, _size_option("--no-enlarge", help="Let no side grow.")] = False,
+    anchor: Annotated[
+        Literal["center", "top-left"] | None,
+        _frame_option(
+            help="Where the picture lies in its border, and where --crop cuts.", show_default="center"
+        ),
+    ] = None,
+    like: Annotated[
+        str | None,
+        _rule_option(
+            metavar="NAME",
+            help="Give the same values as tf, torch, opencv or pillow. This also reads as they do: "
+            "only opencv "
+            "turns pictures upright, and only pillow weights colour by alpha.",
+            show_default="tf",
+        ),
+    ] = None,
     method: Annotated[
         str | None,
         _rule_option(
             metavar="M",
             help="area, nearest, bilinear, bicubic or lanczos.",
             show_default="area; nearest for a palette",
-        ),
-    ] = None,
-    like: Annotated[
-        Literal["tf", "torch", "opencv", "pillow"] | None,
-        _rule_option(
-            help="The framework to match. Once given, only opencv turns pictures upright, and only pillow "
-            "weights colour by alpha.",
-            show_default="tf",
         ),
     ] = None,
     coords: Annotated[
@@ -93,26 +111,36 @@ def resize(
         bool | None,
         _rule_option(
             "--antialias/--no-antialias",
-            help="Widen the filter when shrinking. torch bilinear needs one of the two.",
+            help="Widen the filter when shrinking. torch's bilinear and bicubic need one of the two.",
             show_default="the framework's",
         ),
     ] = None,
+    color: Annotated[
+        Literal["keep", "rgb", "bgr", "gray"],
+        _model_option(help="Convert first, as Pillow's convert does. bgr needs an array as output."),
+    ] = "keep",
+    mean: Annotated[
+        str | None,
+        _model_option(metavar="M,M,M", help="Last, compute (x / 255 - mean) / std, as torchvision does."),
+    ] = None,
+    std: Annotated[
+        str | None,
+        _model_option(metavar="S,S,S", help="See --mean. For either, one value serves all channels."),
+    ] = None,
     dtype: Annotated[
         Literal["float32"] | None,
-        _rule_option(help="Convert first, without rescaling, and do not round. For .npy or TIFF output."),
+        _model_option(help="Convert first, without rescaling, and do not round. For array or TIFF output."),
     ] = None,
     layout: Annotated[
         Literal["hwc", "chw"] | None,
-        _rule_option(help="The order of the axes in .npy files, in and out.", show_default="hwc"),
+        _model_option(help="The order of the axes in arrays, in and out.", show_default="hwc"),
     ] = None,
-    color: Annotated[
-        Literal["keep", "rgb", "gray"], picture_option(help="Convert first, as Pillow's convert does.")
-    ] = "keep",
+    save_recipe: SaveRecipe = None,
     premultiply: Annotated[
         bool | None,
         picture_option(
             "--premultiply/--no-premultiply",
-            help="Weight colour by alpha.",
+            help="Weight colour by alpha, so that invisible pixels do not bleed.",
             show_default="on; off with --like tf, torch or opencv",
         ),
     ] = None,
@@ -125,7 +153,7 @@ def resize(
         bool, picture_option("--fast-decode", help="Decode large JPEGs at reduced size. This changes values.")
     ] = False,
 ) -> None:
-    """Resize pictures and .npy arrays, with the bits of the framework you name.
+    """Resize pictures and arrays, with the same values as the framework you name.
 
     Profiles, EXIF, depth, palettes and frames are kept. What an output format cannot hold gets a warning.
 
@@ -134,90 +162,66 @@ def resize(
     preshape resize samples/astronaut.jpg -o small.png --size 299x299
 
     preshape resize samples/astronaut.jpg -o boxed.npy --size 640x384 --fit pad --fill 114 --like opencv
+
+    preshape resize samples/astronaut.jpg -o input.npy --size 224 --mean 0.5 --std 0.5 --layout chw
     """
-    target = _read_target(size, fit, rounding, crop, no_enlarge)
-    refuse_idle("--fill", fill is not None and fit != "pad", "without --fit pad")
-    settings = ResizeSettings(
-        target,
-        method=method,
-        coords=coords,
-        like=like,
-        antialias=antialias,
-        fill=_read_fill("0" if fill is None else fill),
-        color=None if color == "keep" else color,
-        dtype=dtype,
-        premultiply=premultiply,
-        orient=orient,
-        max_pixels=max_pixels,
+    sides, cut = read_size(size), None if crop is None else read_box(crop, "crop")
+    is_box = isinstance(sides, tuple) and None not in sides
+    refuse_unused(
+        "`fit`", fit is not None and not is_box, f"with `size={size.strip()}`, which keeps the aspect"
     )
-    rule = like or "tf", "area" if method is None else method, coords, antialias
-    matching_rules(*rule)
-    if dtype:
-        find_rule(*rule, np.dtype(dtype))
-    refuse_idle("--premultiply", bool(premultiply) and not settings.averages, f"with --method {method}")
-    refuse_idle("--premultiply", bool(premultiply and settings.color), "with --color, which drops alpha")
-    refuse_idle_quality(quality, runner.output_format(options, _FORMATS))
+    is_exact = is_box and fit in (None, "stretch")
+    refuse_unused("`rounding`", rounding is not None and is_exact, "when both sides are exact; see `fit`")
+    if isinstance(sides, str) and no_enlarge:
+        refuse_unused("`no_enlarge`", float(sides[:-1]) <= 100, f"with `size={sides}`")
+        raise ArgumentError(f"`no_enlarge` contradicts `size={sides}`")
+    refuse_unused("`fill`", fill is not None and fit != "pad", "without `fit=pad`")
+    refuse_unused("`anchor`", anchor is not None and fit != "pad" and not cut, "without `fit=pad` or `crop`")
+    refuse_unused("`crop_rounding`", crop_rounding is not None and not cut, "without `crop`")
+    refuse_unused("`crop_rounding`", crop_rounding is not None and anchor == "top-left", "in a corner")
+
+    resizing = Resize(
+        sides,
+        fit="inside" if fit == "pad" else fit or "stretch",
+        rounding=rounding or "nearest",
+        enlarge=not no_enlarge,
+        method=method,
+        like="tf" if like is None else like,
+        coords=coords,
+        antialias=antialias,
+        premultiply=premultiply,
+        dtype=dtype,
+    )
+    converts = None if color == "keep" else color
+    normalizes = mean is not None or std is not None
+    steps = [
+        Read(like, color=converts, orient=orient, fast_decode=fast_decode, max_pixels=max_pixels),
+        resizing,
+        fit == "pad" and Pad(sides, fill=0 if fill is None else read_fill(fill), anchor=anchor or "center"),
+        cut and Crop(cut, rounding=crop_rounding or "even", anchor=anchor or "center"),
+        normalizes and Normalize(read_numbers(mean, "mean", 0.0), read_numbers(std, "std", 1.0)),
+        layout == "chw" and Layout("chw", squeeze=not normalizes),
+    ]
+    recipe = Recipe(step for step in steps if step)
+
+    if is_box and fit != "outside":  # no source gives a larger picture than one of this size does
+        recipe.transform(sides)
+    refuse_unused("`premultiply`", bool(premultiply) and not resizing.averages, f"with `method={method}`")
+    refuse_unused("`premultiply`", bool(premultiply and converts), "with `color`, which drops alpha")
+    refuse_unused_quality(quality, runner.output_format(options, _FORMATS))
 
     def check(jobs: Sequence[Job]) -> None:
-        if any(map(os.path.isdir, options.inputs)):  # what a folder holds today is no usage error
-            return
-        inputs = {extension_of(job.input) for job in jobs}
-        only_pictures = inputs <= READ_EXTENSIONS and extension_of(jobs[0].output or "") != "npy"
-        refuse_idle("--layout", layout is not None and only_pictures, "without a .npy input or output")
-        refuse_idle("--orient", bool(orient) and inputs == {"npy"}, "on .npy input")
-        refuse_idle("--fast-decode", fast_decode and inputs == {"npy"}, "on .npy input")
+        outputs = {extension_of(job.output or "") for job in jobs}
+        if outputs.isdisjoint(("", *ARRAY_EXTENSIONS)):
+            refuse_picture_output(recipe.pipeline, max(outputs, key=lambda each: each.startswith("tif")))
+        if not any(map(os.path.isdir, options.inputs)):  # what a folder holds today is no usage error
+            inputs = {extension_of(job.input) for job in jobs}
+            only_pictures = inputs <= READS - {*ARRAY_EXTENSIONS} and outputs.isdisjoint(ARRAY_EXTENSIONS)
+            refuse_unused("`layout`", layout is not None and only_pictures, "without a .npy input or output")
+            refuse_unused("`orient`", bool(orient) and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
+            refuse_unused("`fast_decode`", fast_decode and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
+        recipe_jobs.save_recipe(recipe, save_recipe, jobs, [], options.dry_run)
 
-    make_task = functools.partial(
-        ResizeTask, settings, layout=layout or "hwc", quality=quality, fast_decode=fast_decode
+    runner.run(
+        options, _FORMATS, lambda device: ResizeTask(recipe, device, layout or "hwc", quality), check=check
     )
-    runner.run(options, _FORMATS, make_task, check=check)
-
-
-def _read_target(
-    size: str, fit: str | None, rounding: str | None, crop: str | None, no_enlarge: bool
-) -> Target:
-    percent = _PERCENT.fullmatch(size.strip())
-    scale = Fraction(percent[1]) / 100 if percent else None
-    height, width = _read_sides(size)
-    if not (scale or height or width):
-        raise ArgumentError(
-            f"--size takes 640x480 (width by height), 224, 640x, x480 or 50%, all above 0; not {size!r}"
-        )
-    cut = None
-    if crop is not None:
-        rows, columns = _read_sides(crop)
-        if not (rows and columns):
-            raise ArgumentError(f"--crop takes 640x480 (width by height) or 224, all above 0; not {crop!r}")
-        cut = rows, columns
-    target = Target(height, width, scale, fit or "stretch", rounding or "nearest", cut, not no_enlarge)
-
-    refuse_idle("--fit", fit is not None and not target.box, f"with --size {size}, which keeps the aspect")
-    derives = not target.box or target.fit != "stretch"
-    refuse_idle("--rounding", rounding is not None and not derives, "when both sides are exact; see --fit")
-    if scale and no_enlarge:
-        refuse_idle("--no-enlarge", scale <= 1, f"with --size {size}")
-        raise ArgumentError(f"--no-enlarge contradicts --size {size}")
-    if target.box and target.fit != "outside":
-        place(target, target.box)  # a crop that does not fit this source fits none
-    return target
-
-
-def _read_sides(text: str) -> tuple[int | None, int | None]:
-    """Height and width. Both are None unless every number given is above 0."""
-    if not (match := _SIDES.fullmatch(text.strip())):
-        return None, None
-    width, height = (int(side) if side else None for side in (match[1], match[3] if match[2] else match[1]))
-    return (None, None) if 0 in (width, height) else (height, width)
-
-
-def _read_fill(text: str) -> Fill:
-    if text in MODES:
-        return text
-    try:
-        return tuple(
-            int(each) if each.strip().lstrip("+-").isdigit() else float(each) for each in text.split(",")
-        )
-    except ValueError:
-        raise ArgumentError(
-            f"--fill takes a number, one per channel (255,128,0), {' or '.join(MODES)}; not {text!r}"
-        ) from None

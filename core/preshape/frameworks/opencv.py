@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from preshape.frameworks.rows import ASYMMETRIC, BYTES, HALF_PIXEL, Reader, Rule
 from preshape.plans.tables import (
-    Axis,
     QUARTER_ROUNDING_UP,
     X_AXIS,
     Y_AXIS,
+    Axis,
     Pass,
     Picks,
     Request,

@@ -46,6 +46,8 @@ class Reader:
     turns_only_files: bool = False
     """Whether a PIL image is left as it is."""
     weights_alpha: bool = False
+    weights_in_bytes: bool = True
+    """Whether bytes that are weighted by alpha are rounded to bytes again before they are filtered."""
     averages_key: bool = False
     """Whether a value that stands for transparent is averaged like any other."""
     rounds_depth: tuple[tuple[str, str], ...] = ()

@@ -53,7 +53,9 @@ def rule_for(
     """The dtype chooses among rules for one framework call. It never changes `coords` or `antialias`."""
     rules = matching_rules(like, method, coords, antialias)
     default = rules[0].coords, rules[0].antialias
-    return next((each for each in rules if (each.coords, each.antialias) == default and each.takes(dtype)), None)
+    return next(
+        (each for each in rules if (each.coords, each.antialias) == default and each.takes(dtype)), None
+    )
 
 
 def find_rule(

@@ -38,9 +38,7 @@ def area(request: Request) -> Resampling:
 
 
 def bilinear(request: Request) -> Resampling:
-    x, y = (
-        _bilinear_axis(axis, request.coords, _real_for(request.dtype)) for axis in (request.x, request.y)
-    )
+    x, y = (_bilinear_axis(axis, request.coords, _real_for(request.dtype)) for axis in (request.x, request.y))
     return float_resampling("lerp", x, y, request.dtype)
 
 
@@ -98,4 +96,4 @@ RULES = tuple(
         (ASYMMETRIC, _raw_op(name, ASYMMETRIC)),
     )
 )
-READER = Reader()
+READER = Reader(weights_in_bytes=False)

@@ -68,7 +68,9 @@ def _vilt(source: Size, limits: Limits) -> Size:
 
 
 def _nearest_multiples(source: Size, ratios: tuple[float, float], multiple: int) -> Size:
-    return round(ratios[0] * source[0] / multiple) * multiple, round(ratios[1] * source[1] / multiple) * multiple
+    return round(ratios[0] * source[0] / multiple) * multiple, round(
+        ratios[1] * source[1] / multiple
+    ) * multiple
 
 
 def _dpt_stretch(source: Size, limits: Limits) -> Size:
@@ -99,7 +101,9 @@ def _pixtral(source: Size, limits: Limits) -> Size:
 
 def _qwen2_vl(source: Size, limits: Limits) -> Size:
     if max(source) / min(source) > _QWEN_MOST_ASPECT:
-        raise ArgumentError(f"this model takes no picture over {_QWEN_MOST_ASPECT} times as long as it is wide")
+        raise ArgumentError(
+            f"this model takes no picture over {_QWEN_MOST_ASPECT} times as long as it is wide"
+        )
     (fewest, most), unit, area = limits.pixels, limits.multiple_of, source[0] * source[1]
     down, across = (round(side / unit) for side in source)
     if down * across * unit**2 > most:
@@ -152,7 +156,7 @@ def _blend_as_numpy(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 _READER = Reader(turns=True, turns_only_files=True, feeds_a_model=True, clips_gray=True)
-READERS = {
+READERS: dict[str | None, Reader] = {
     "transformers": dataclasses.replace(_READER, blend=_blend_as_torchvision),
     "transformers-pil": dataclasses.replace(_READER, blend=_blend_as_numpy),
 }

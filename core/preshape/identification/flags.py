@@ -1,8 +1,9 @@
 """A match of `identify` as the arguments of `preshape resize`, leaving out those at their default."""
 
 from preshape.errors import ArgumentError
+from preshape.frameworks.rows import Rule
+from preshape.frameworks.rules import matching_rules
 from preshape.identification.search import Match
-from preshape.plans.rules import Rule, matching_rules
 
 
 def resize_flags(match: Match) -> list[str]:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends import load_backend
 from preshape.comparison.values import Tally
 from preshape.errors import ArgumentError
+from preshape.identification.settings import Fill, Target, place
+from preshape.ops.resizing import add_border, fill_values
 from preshape.plans.geometry import ROUNDINGS, Geometry, Size
 from preshape.plans.mirror import MODES
-from preshape.recipes.letterbox import Fill, add_border
-from preshape.recipes.size import Target, place
+from preshape.plans.resizing import plan_border
 
 _SAMPLES_PER_SIDE = 32
 _MOST_PIXELS_CROPPED = 600
@@ -58,7 +60,7 @@ class Alignment:
     def error(self, geometry: Geometry) -> float:
         """The mean error of the best of a box filter and of picking a pixel under each `coords`."""
         rows, columns = (
-            _Axis(self._source.shape[axis], *(each[axis] for each in geometry)) for axis in (0, 1)
+            _Axis(self._source.shape[axis], *(each[axis] for each in geometry[:3])) for axis in (0, 1)
         )
         wanted = self._target[rows.samples[:, None], columns.samples]
         picked = self._source[rows.picks[:, :, None], columns.picks[:, None]]
@@ -99,7 +101,13 @@ def find_fill(target: NDArray[Any], geometry: Geometry, dtype: np.dtype[Any]) ->
 
     def error(fill: Fill) -> float:
         tally = Tally()
-        tally.add_arrays(add_border(target[:1, *inside], geometry, fill, "numpy"), target[:1])
+        mirrors = isinstance(fill, str)
+        plan = plan_border(geometry, str(fill) if mirrors else "constant")
+        assert plan
+        filled = None if mirrors else fill_values(fill, target.shape[3], target.dtype)
+        tally.add_arrays(
+            np.asarray(add_border(target[:1, *inside], plan, filled, load_backend("numpy"))), target[:1]
+        )
         return tally.rms_error
 
     errors: dict[Fill, float] = {fill: error(fill) for fill in (constant, *MODES)}

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.batch.device import DeviceChoice
+from preshape.backends import load_backend
 from preshape.batch.jobs import Job, Outcome
 from preshape.comparison.values import Tally, is_numeric
 from preshape.errors import FileError, PreshapeError, Warn
 from preshape.files.array import read_array
 from preshape.files.kinds import kind_of
 from preshape.files.picture import Picture, expand, is_opaque, read_picture, round_to
+from preshape.frameworks.rows import Rule
+from preshape.frameworks.rules import RULES
 from preshape.identification.geometry import Alignment, find_fill, possible_targets
 from preshape.identification.jpeg import Compress, compress_like
+from preshape.identification.settings import Fill, ResizeSettings, Target
 from preshape.identification.views import Content, View, as_batch, possible_views
 from preshape.machine import usable_cores
 from preshape.plans.geometry import Geometry
-from preshape.plans.rules import RULES, Rule
-from preshape.recipes.letterbox import Fill
-from preshape.recipes.resizing import ResizeSettings, resize_array, resize_picture
-from preshape.recipes.size import Target
+from preshape.recipes.running import run_to_array
 from preshape.workers.threads import map_on_threads
 
 _MOST_GEOMETRIES = 8
@@ -181,7 +181,6 @@ def _try(view: View, compress: Compress | None, trial: tuple[Rule, ResizeSetting
 
 def _resize(source: Content, settings: ResizeSettings) -> NDArray[Any]:
     # Never cpu: each rule runs once, and would wait longer for its kernel to compile.
-    device, unheard = DeviceChoice("numpy"), Outcome(Job("", None))
-    if isinstance(source, Picture):
-        return as_batch(resize_picture(source, settings, device, unheard))
-    return as_batch(resize_array(source, settings, device, unheard))
+    return as_batch(
+        np.asarray(run_to_array(settings.pipeline(), source, load_backend("numpy"), Outcome(Job("", None))))
+    )

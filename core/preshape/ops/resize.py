@@ -2,23 +2,36 @@
 
 import functools
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, LimitError
-from preshape.machine import require_memory
-from preshape.ops.arguments import choice, element, numeric_array, switch, whole_pair
-from preshape.plans.geometry import FITS, ROUNDINGS, Size, plan_geometry
+from preshape.errors import ArgumentError, PreshapeWarning
+from preshape.frameworks.rules import find_rule
+from preshape.ops.arguments import choice, numeric_array, switch
+from preshape.ops.resizing import (
+    add_border,
+    apply_resize,
+    fill_values,
+    is_pil_image,
+    other_layout,
+    plan_resize,
+    require_room,
+    whole_size,
+)
+from preshape.plans.geometry import ANCHORS, CROP_ROUNDINGS, FITS, ROUNDINGS, Geometry, Size, fitted_size
 from preshape.plans.mirror import MODES
-from preshape.plans.resizing import ResizePlan, plan_resize
-from preshape.plans.rules import find_rule
-from preshape.plans.tables import Request, Resampling
+from preshape.plans.resizing import Border, ResizePlan, plan_border
 
-_LONGEST_SIDE = 2**31 - 1
-_TABLE_BYTES_PER_PIXEL_OF_SIDE = 128
 _FLOAT32 = np.dtype(np.float32)
+_IGNORED_MODES = {
+    "P": "palette indices are averaged like values",
+    "PA": "palette indices are averaged like values",
+    "LA": "colour is not weighted by alpha",
+    "RGBA": "colour is not weighted by alpha",
+}
 
 
 def resize(
@@ -33,21 +46,26 @@ def resize(
     layout: str = "hwc",
     fit: str = "stretch",
     rounding: str = "nearest",
-    fill: float | str = 0,
+    fill: Any = 0,
     crop: Any = None,
+    crop_rounding: str = "even",
+    anchor: str = "center",
+    enlarge: bool = True,
     device: str = "cpu",
 ) -> Any:
-    """Resize pictures to `size`, (height, width), with the bits of the framework named by `like`.
+    """Resize arrays to `size`, (height, width) or a square's side, with the bits of the framework `like`.
 
     `images` is HW, HWC or NHWC (CHW or NCHW with `layout="chw"`), with any number of channels, all treated
     alike. The result keeps the dtype, integers rounded half to even and clamped; `dtype="float32"` converts
     first, without rescaling. `coords` and `antialias` default to the framework's own.
 
     `fit` is "stretch" (exactly `size`), "inside" or "outside" (keep the aspect; the derived side is rounded
-    by `rounding`), or "pad": "inside", centred on `fill`, which is a value, "reflect" or "symmetric". `crop`,
-    (height, width), then cuts out the centre.
+    by `rounding`), or "pad": "inside", then a border of `fill`, which is a value, one for each channel,
+    "reflect" or "symmetric". `crop` then cuts out a part of that size, its offset rounded by `crop_rounding`.
+    `anchor` places both. Without `enlarge`, no side grows.
 
-    Raises `ValueError` for a bad argument, or a combination that the framework does not have.
+    Raises `ValueError` for a bad argument, or a combination that the framework does not have. Warns if the
+    array looks like the other layout, and of a PIL image whose mode matters: a `Recipe` respects that.
 
     >>> resize([[0, 90, 180]], (1, 2), device="numpy").tolist()
     [[30, 150]]
@@ -57,37 +75,46 @@ def resize(
     arguments = (
         source.shape,
         source.dtype,
-        whole_pair(size, "size", 1, "(height, width)"),
-        None if crop is None else whole_pair(crop, "crop", 1, "(height, width)"),
+        whole_size(size, "size"),
+        None if crop is None else whole_size(crop, "crop"),
         None if antialias is None else switch(antialias, "antialias"),
+        enlarge is True or switch(enlarge, "enlarge"),
         choice(fill, "fill", MODES) if isinstance(fill, str) else "constant",
     )
     try:
-        job = _prepare(*arguments, method, coords, like, dtype, layout, fit, rounding)
+        job = _prepare(*arguments, method, coords, like, dtype, layout, fit, rounding, crop_rounding, anchor)
     except TypeError as error:  # an unhashable option, or a dtype that NumPy does not know
         raise ArgumentError(f"an option of resize has the wrong type: {error}") from error
-    constant = element(fill, "fill", job.result) if fit == "pad" and not isinstance(fill, str) else None
+    constant = None
+    if fit == "pad" and not isinstance(fill, str):
+        constant = fill_values(fill, job.channels, job.plan.result)
+        if layout == "chw":  # each channel is a picture of the batch
+            constant = np.resize(constant, (job.batch_shape[0], 1, 1, 1))
+    if job.averages and is_pil_image(images) and (loss := _IGNORED_MODES.get(images.mode)):
+        _warn(f"resize ignores a PIL image's mode, {images.mode}, so {loss}; a Recipe respects it")
+    if job.other_layout:
+        _warn(
+            f"images of shape {source.shape} are read as {layout}, but look like "
+            f'`layout="{job.other_layout}"`'
+        )
 
     if 0 in job.batch_shape:
-        return backend.deliver(backend.adopt(np.empty(job.shape, job.result)), images)
-    batch = source.reshape(job.batch_shape)
-    if isinstance(job.plan.resize, Resampling):
-        batch = backend.resample(backend.convert(batch, job.kernel_input), job.plan.resize)
-    else:
-        batch = backend.gather(batch, job.plan.resize, None)
-    batch = backend.convert(batch, job.result)
-    if job.plan.letterbox:
-        batch = backend.gather(batch, job.plan.letterbox, constant)
+        return backend.deliver(backend.adopt(np.empty(job.shape, job.plan.result)), images)
+    batch = apply_resize(source.reshape(job.batch_shape), job.plan, backend)
+    if job.border:
+        batch = add_border(batch, job.border, constant, backend)
     return backend.deliver(batch.reshape(job.shape), images)
 
 
 class _Job(NamedTuple):
     plan: ResizePlan
+    border: Border | None
     batch_shape: tuple[int, ...]
     """The input as NHWC."""
-    kernel_input: np.dtype[Any]
-    result: np.dtype[Any]
+    channels: int
     shape: tuple[int, ...]
+    averages: bool
+    other_layout: str | None
 
 
 @functools.lru_cache(128)
@@ -97,6 +124,7 @@ def _prepare(
     size: Size,
     crop: Size | None,
     antialias: bool | None,
+    enlarge: bool,
     edge: str,
     method: str,
     coords: str | None,
@@ -105,9 +133,13 @@ def _prepare(
     layout: str,
     fit: str,
     rounding: str,
+    crop_rounding: str,
+    anchor: str,
 ) -> _Job:
     """All that does not depend on the pixels, remembered because it can take longer than a small resize."""
     choice(layout, "layout", ("hwc", "chw"))
+    choice(crop_rounding, "crop_rounding", CROP_ROUNDINGS)
+    choice(anchor, "anchor", ANCHORS)
     if not 2 <= len(shape) <= 4:
         raise ArgumentError(f"images must have 2, 3 or 4 axes (HW, HWC or NHWC), not shape {shape}")
     y = len(shape) - (2 if layout == "chw" or len(shape) == 2 else 3)
@@ -118,28 +150,29 @@ def _prepare(
         raise ArgumentError(f'`dtype` must be None or, for real numbers, "float32", not {dtype!r}')
     result = source_dtype if dtype is None else _FLOAT32
     rule = find_rule(like, method, coords, antialias, result)
-    geometry = plan_geometry(
-        source, size, choice(fit, "fit", FITS), choice(rounding, "rounding", ROUNDINGS), crop
-    )
 
-    sides = (*source, *geometry.resized, *geometry.output)
+    height, width = fitted_size(
+        source, size, choice(fit, "fit", (*FITS, "pad")), choice(rounding, "rounding", ROUNDINGS)
+    )
+    geometry = Geometry.of((height, width) if enlarge else (min(height, source[0]), min(width, source[1])))
+    if fit == "pad":
+        geometry = geometry.padded(size, anchor)
+    if crop:
+        geometry = geometry.cropped(crop, crop_rounding, anchor)
+
     result_shape = (*leading, *geometry.output, *trailing)
-    needed = math.prod(result_shape) * result.itemsize + sum(sides[2:4]) * _TABLE_BYTES_PER_PIXEL_OF_SIDE
-    require_memory(needed, f"a result of shape {result_shape}")
-    if max(sides) > _LONGEST_SIDE:
-        raise LimitError(f"a side of {max(sides):,} is past the limit of {_LONGEST_SIDE:,}")
-
-    native = result.newbyteorder("=")
-    working = native if rule.method == "nearest" else _kernel_dtype(native)
+    require_room(source, geometry, result_shape, result.itemsize)
     channels = 1 if len(shape) == 2 else shape[-3 if layout == "chw" else -1]
-    plan = plan_resize(
-        rule, Request(source, geometry.resized, channels, working, rule.coords), geometry, edge
+    return _Job(
+        plan_resize(rule, source, geometry, edge, channels, source_dtype, result),
+        plan_border(geometry, edge),
+        (math.prod(leading), *source, math.prod(trailing)),
+        channels,
+        result_shape,
+        rule.method != "nearest",
+        other_layout(shape, layout),
     )
-    small_integers = source_dtype.kind in "iu" and source_dtype.itemsize <= 2
-    kernel_input = source_dtype.newbyteorder("=") if small_integers else working
-    return _Job(plan, (math.prod(leading), *source, math.prod(trailing)), kernel_input, result, result_shape)
 
 
-def _kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Kernels write small integers directly; wide ones and float16 are converted afterwards."""
-    return dtype if dtype.kind in "iu" and dtype.itemsize <= 2 else np.promote_types(dtype, np.float32)
+def _warn(message: str) -> None:
+    warnings.warn(message, PreshapeWarning, stacklevel=3)

@@ -51,10 +51,14 @@ class Geometry(NamedTuple):
     def padded(self, size: Size, anchor: str = "center") -> "Geometry":
         """An odd pixel of the border goes to the bottom or the right."""
         if size[0] < self.output[0] or size[1] < self.output[1]:
-            raise ArgumentError(f"the picture is {_describe(self.output)}, and cannot be padded to {_describe(size)}")
+            raise ArgumentError(
+                f"the picture is {_describe(self.output)}, and cannot be padded to {_describe(size)}"
+            )
         return self._moved(size, anchor, lambda growth: growth // 2)
 
-    def cropped(self, size: Size, rounding: str = "even", anchor: str = "center", pad: bool = False) -> "Geometry":
+    def cropped(
+        self, size: Size, rounding: str = "even", anchor: str = "center", pad: bool = False
+    ) -> "Geometry":
         """With `pad`, a side that is too short gets a border. Rounding "floor" puts its odd pixel first."""
         if not pad and (size[0] > self.output[0] or size[1] > self.output[1]):
             raise ArgumentError(

@@ -19,7 +19,9 @@ def plan_scaling(mean: Sequence[float], std: Sequence[float], factor: float, ari
         return Scaling(ones, ones * inverse, means, stds)
     if arithmetic == "fused":
         return Scaling(ones, ones, means * inverse, stds * inverse)
-    return Scaling(np.full(len(mean), factor, np.float32 if arithmetic == "multiply" else np.float64), ones, means, stds)
+    return Scaling(
+        np.full(len(mean), factor, np.float32 if arithmetic == "multiply" else np.float64), ones, means, stds
+    )
 
 
 def scaled(values: NDArray[Any], plan: Scaling) -> NDArray[np.float32]:

@@ -79,7 +79,7 @@ def two_taps(n: int, first: NDArray[Any], second: NDArray[Any], weights: tuple[N
 
 
 def box_taps(stop: int, ratio: int, weight: np.generic, start: int = 0) -> Taps:
-    """Equal weights on each run of `ratio` inputs, for outputs `start` to `stop`. At ratio 1, the identity."""
+    """Equal weights on each run of `ratio` inputs, for outputs `start` to `stop`; at 1, the identity."""
     positions = np.arange(start * ratio, stop * ratio).reshape(-1, ratio)
     return make_taps(stop * ratio, positions, np.full(positions.shape, weight), ratio)
 
@@ -138,7 +138,7 @@ def float_resampling(
 
 
 class Axis(NamedTuple):
-    """`n` inputs become `m` outputs. Only those from `start` to `stop` get tables, as a crop drops the rest."""
+    """`n` inputs become `m` outputs. Only `start` to `stop` get tables, as a crop drops the rest."""
 
     n: int
     m: int

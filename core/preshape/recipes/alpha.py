@@ -6,27 +6,46 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends import Backend
 from preshape.files.picture import round_to
+from preshape.frameworks.rules import READERS, find_rule
 from preshape.machine import require_memory
+from preshape.ops.resizing import apply_resize, plan_resize
+from preshape.recipes.planning import Filtering
 
-Resizer = Callable[[NDArray[Any], str | None], NDArray[Any]]
-"""Takes pixels and the library's `dtype`."""
+_Resizer = Callable[[NDArray[Any], np.dtype[Any]], NDArray[Any]]
+"""Takes pixels and the dtype to give."""
 
 
-def resize_weighted(pixels: NDArray[Any], resizer: Resizer, result: np.dtype[Any]) -> NDArray[Any]:
+def resize_weighted(pixels: NDArray[Any], operation: Filtering, backend: Backend) -> NDArray[Any]:
+    step, result = operation.resize, operation.plan.result
+    assert step
+
+    def resizer(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+        where = operation.source, operation.geometry, operation.edge
+        plan = plan_resize(find_rule(*step.rule_name, dtype), *where, values.shape[3], values.dtype, dtype)
+        return np.asarray(apply_resize(values, plan, backend))
+
+    if result == np.uint8 and READERS[step.like].weights_in_bytes:
+        return _in_bytes(pixels, resizer)
+    return _in_floats(pixels, resizer, result)
+
+
+def _in_floats(pixels: NDArray[Any], resizer: _Resizer, result: np.dtype[Any]) -> NDArray[Any]:
     """Rounded once, at the end. Where the result is wholly transparent, its colour is 0."""
-    working = np.dtype(np.uint16) if pixels.dtype == np.uint8 else np.promote_types(pixels.dtype, np.float32)
+    real = np.promote_types(pixels.dtype, np.float32)
+    working = np.dtype(np.uint16) if pixels.dtype == np.uint8 else real
     require_memory(pixels.size * working.itemsize, "weighting by alpha")
     weighted = np.multiply(pixels, pixels[..., -1:], dtype=working)
     weighted[..., -1] = pixels[..., -1]
-    resized = resizer(weighted, None if working.kind == "f" else "float32")
+    resized = resizer(weighted, real)
     alpha = resized[..., -1:]
     plain = np.divide(resized, alpha, out=np.zeros_like(resized), where=alpha > 0)
     plain[..., -1:] = alpha
     return round_to(plain, result)
 
 
-def resize_weighted_in_bytes(pixels: NDArray[np.uint8], resizer: Resizer) -> NDArray[np.uint8]:
+def _in_bytes(pixels: NDArray[np.uint8], resizer: _Resizer) -> NDArray[np.uint8]:
     """Pillow's round trip through `RGBa`, for the rules that are defined on 8 bits."""
     product = np.multiply(pixels, pixels[..., -1:], dtype=np.uint16)
     product += 128
@@ -34,7 +53,7 @@ def resize_weighted_in_bytes(pixels: NDArray[np.uint8], resizer: Resizer) -> NDA
     product >>= 8
     weighted = product.astype(np.uint8)
     weighted[..., -1] = pixels[..., -1]
-    resized = resizer(weighted, None)
+    resized = resizer(weighted, weighted.dtype)
     alpha = resized[..., -1:]
     divisor = np.where(alpha == 0, np.uint8(255), alpha)
     plain: NDArray[np.uint8] = np.minimum(resized * np.uint16(255) // divisor, 255).astype(np.uint8)

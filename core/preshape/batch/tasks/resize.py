@@ -1,5 +1,6 @@
-"""One input of `resize`: read a picture or an array, resize it, write either."""
+"""One input of `resize`: read a picture or an array, run the recipe, write either."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,97 +9,117 @@ from numpy.typing import NDArray
 
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
-from preshape.files.array import read_array, write_array
+from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS, begin, resume
+from preshape.errors import ArgumentError, FileError
+from preshape.files.array import map_arrays, read_array, write_array, write_arrays
 from preshape.files.kinds import kind_of
 from preshape.files.picture import (
-    MOST_COLOR_CHANNELS,
+    DEFAULT_MAX_PIXELS,
+    READ_EXTENSIONS,
     WRITE_EXTENSIONS,
     Picture,
     array_to_picture,
     is_lossy,
-    picture_to_array,
-    read_picture,
     write_picture,
 )
+from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
-from preshape.plans.geometry import Size
-from preshape.recipes.resizing import ResizeSettings, resize_array, resize_picture
-from preshape.recipes.size import place
+from preshape.recipes.pipeline import Pipeline
+from preshape.recipes.reading import Content, read_file
+from preshape.recipes.recipe import Recipe
+from preshape.recipes.running import run_to_array, run_to_picture
+from preshape.recipes.steps import Layout, Read
+
+READS = frozenset({*READ_EXTENSIONS, *ARRAY_EXTENSIONS})
+WRITES = frozenset({*WRITE_EXTENSIONS, *ARRAY_EXTENSIONS})
 
 
 @dataclass(frozen=True)
 class ResizeTask:
-    settings: ResizeSettings
+    recipe: Recipe
     device: DeviceChoice
     layout: Literal["hwc", "chw"] = "hwc"
+    """Of the arrays that are read."""
     quality: int | None = None
-    fast_decode: bool = False
 
     def __call__(self, job: Job, outcome: Outcome) -> None:
         assert job.output is not None
-        if kind_of(job.input, ("picture", "array")) == "array":
-            self._from_array(job.input, job.output, outcome)
+        pipeline, extension = self.recipe.pipeline, extension_of(job.output)
+        kind = kind_of(job.input, ("picture", "array", "archive"))
+        if kind == "picture":
+            picture = read_file(pipeline, job.input, outcome)
+            if extension in ARRAY_EXTENSIONS:
+                array = self._to_array(pipeline, picture, outcome)
+                if extension == "npz":
+                    write_arrays(job.output, [("arr_0", array)])  # the name that numpy.savez gives
+                else:
+                    write_array(job.output, array)
+                outcome.details.update(shape=list(array.shape), dtype=array.dtype.name)
+                return
+            pipeline = _without_layout(pipeline, extension)
+            backend = begin(pipeline, picture, self.device, outcome)
+            self._write_picture(job.output, run_to_picture(pipeline, picture, backend, outcome), outcome)
+        elif extension in WRITE_EXTENSIONS:
+            if kind == "archive":
+                raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
+            self._array_to_picture(read_array(job.input, outcome.warn), job.output, outcome)
         else:
-            self._from_picture(job.input, job.output, outcome)
 
-    def _from_picture(self, source: str, output: str, outcome: Outcome) -> None:
-        settings = self.settings
-        picture = read_picture(
-            source,
-            orient=settings.turns,
-            max_pixels=settings.pixel_limit,
-            warn=outcome.warn,
-            least_size=self._least_size if self.fast_decode else None,
+            def work(array: Any) -> NDArray[Any]:
+                return self._to_array(pipeline, self._channels_last(np.asarray(array), outcome), outcome)
+
+            written = map_arrays(job.input, job.output, work, outcome.warn, least_rank=2)
+            outcome.details.update(written)
+
+    def resume(self, job: Job, outcome: Outcome) -> None:
+        resume(self.recipe.pipeline, job, self.layout, outcome)
+
+    def _to_array(self, pipeline: Pipeline, content: Content, outcome: Outcome) -> NDArray[Any]:
+        return np.asarray(
+            run_to_array(pipeline, content, begin(pipeline, content, self.device, outcome), outcome)
         )
-        if settings.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
-            outcome.note(
-                f"was not turned upright by its EXIF tag, as `like={settings.like}` turns nothing; "
-                "`orient=True` turns it, and `orient=False` accepts this"
-            )
-        if picture.full_size and settings.like:
-            outcome.warn("`fast_decode` changes the values, so they are not those of `like`")
-        picture = resize_picture(picture, settings, self.device, outcome)
-        if extension_of(output) == "npy":
-            self._write_array(output, picture_to_array(picture, outcome.warn), outcome)
-        else:
-            self._write_picture(output, picture, outcome)
 
-    def _from_array(self, source: str, output: str, outcome: Outcome) -> None:
-        array, settings = read_array(source), self.settings
-        if array.ndim in (3, 4):
-            array = np.moveaxis(array, -3, -1) if self.layout == "chw" else array
-            self._doubt_layout(array.shape, outcome)
-        if extension_of(output) not in WRITE_EXTENSIONS:
-            self._write_array(output, resize_array(array, settings, self.device, outcome), outcome)
-            return
-        result = resize_array(array, replace(settings, max_pixels=settings.pixel_limit), self.device, outcome)
+    def _array_to_picture(self, array: NDArray[Any], output: str, outcome: Outcome) -> None:
+        pipeline = _without_layout(self.recipe.pipeline, extension_of(output))
+        # An array has a limit on pixels only where it becomes a picture.
+        read = replace(pipeline.read, max_pixels=pipeline.read.max_pixels or DEFAULT_MAX_PIXELS)
+        limited = Pipeline([read, *(step for step in pipeline.steps if not isinstance(step, Read))])
+        result = self._to_array(limited, self._channels_last(array, outcome), outcome)
         picture = array_to_picture(result)
-        if settings.dtype and array.dtype.kind in "iu":
+        if result.dtype.kind == "f" and array.dtype.kind in "iu" and not pipeline.normalizes:
             unrounded = array.dtype.newbyteorder("=")
             picture = Picture(tuple(replace(frame, unrounded=unrounded) for frame in picture.frames))
         self._write_picture(output, picture, outcome)
 
-    def _least_size(self, source: Size) -> Size:
-        return place(self.settings.target, source).resized
-
-    def _doubt_layout(self, shape: tuple[int, ...], outcome: Outcome) -> None:
-        """`shape` has what was taken for channels last."""
-        other, side = ("chw", shape[-3]) if self.layout == "hwc" else ("hwc", shape[-2])
-        if side <= MOST_COLOR_CHANNELS < shape[-1]:
+    def _channels_last(self, array: NDArray[Any], outcome: Outcome) -> NDArray[Any]:
+        if array.ndim not in (3, 4):
+            return array
+        if other := other_layout(array.shape, self.layout):
             outcome.warn(f"was read as {self.layout} but its shape looks like {other}; see `layout={other}`")
-
-    def _write_array(self, path: str, array: NDArray[Any], outcome: Outcome) -> None:
-        if self.layout == "chw" and array.ndim > 2:
-            array = np.moveaxis(array, -1, -3)
-        write_array(path, np.ascontiguousarray(array))
-        outcome.details.update(shape=list(array.shape), dtype=array.dtype.name)
+        return np.moveaxis(array, -3, -1) if self.layout == "chw" else array
 
     def _write_picture(self, path: str, picture: Picture, outcome: Outcome) -> None:
         frames = write_picture(path, picture, quality=self.quality, warn=outcome.warn).frames
-        if self.settings.like and is_lossy(path, picture, self.quality):
+        if self.recipe.pipeline.read.like and is_lossy(path, picture, self.quality):
             outcome.warn(
                 "the output format is lossy, so its values are not those of `like`; write .png or .npy"
             )
         pixels = frames[0].pixels
         shape = pixels.shape if len(frames) == 1 else (len(frames), *np.atleast_3d(pixels).shape)
         outcome.details.update(shape=list(shape), dtype=pixels.dtype.name)
+
+
+def refuse_picture_output(pipeline: Pipeline, extension: str) -> None:
+    """Where a picture file would take the result for something that it is not."""
+    if pipeline.read.color == "bgr":
+        raise ArgumentError("`color=bgr` needs an array as output, as a picture file is RGB; write .npy")
+    if pipeline.normalizes and extension not in ("tif", "tiff"):
+        raise ArgumentError(
+            f"`mean` and `std` give floats, which .{extension} cannot hold; write .npy or .tiff"
+        )
+
+
+@functools.lru_cache(16)
+def _without_layout(pipeline: Pipeline, extension: str) -> Pipeline:
+    refuse_picture_output(pipeline, extension)
+    return Pipeline([step for step in pipeline.steps if not isinstance(step, Layout)])

@@ -1,0 +1,248 @@
+"""From steps and a source's size to operations. Neighbouring steps are fused where they can be.
+
+A stage is a resize, crops, one border and scalings. On bytes all of that is one `Composing`: a scaling is a
+table of 256 values a channel, and a border that comes before it is filled with the table's value.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import ArgumentError
+from preshape.frameworks.rules import find_rule
+from preshape.ops.resizing import fill_values, plan_resize, require_room
+from preshape.plans.composition import Canvas, Placement, Scaling
+from preshape.plans.geometry import Geometry, Size
+from preshape.plans.resizing import Border, ResizePlan, as_filter, needed_part, plan_border
+from preshape.plans.scaling import plan_scaling, scaled
+from preshape.plans.tables import Selection
+from preshape.recipes.pipeline import Pipeline
+from preshape.recipes.step import per_channel
+from preshape.recipes.steps import Crop, Layout, Normalize, Pad, Resize
+
+_BYTE, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
+
+
+class Form(NamedTuple):
+    """All that a plan depends on, of a source."""
+
+    size: Size
+    stored_size: Size
+    """Less than `size` where a JPEG was decoded small."""
+    channels: int
+    dtype: np.dtype[Any]
+    is_indexed: bool = False
+    is_weighted: bool = False
+    """Whether colour is weighted by alpha."""
+
+
+class Filtering(NamedTuple):
+    """A resize or a crop, and a border, on any dtype."""
+
+    resize: Resize | None
+    source: Size
+    geometry: Geometry
+    edge: str
+    plan: ResizePlan
+    is_weighted: bool
+    border: Border | None
+    fill: NDArray[Any] | None
+
+
+class Composing(NamedTuple):
+    placement: Placement
+    canvas: Canvas
+
+
+class Storing(NamedTuple):
+    dtype: np.dtype[Any]
+    channels_first: bool
+
+
+class Reordering(NamedTuple):
+    channels: Selection
+
+
+Operation = Filtering | Composing | Scaling | Storing | Reordering
+
+
+@functools.lru_cache(512)
+def plan(pipeline: Pipeline, form: Form, composed: bool = False) -> tuple[Operation, ...]:
+    """With `composed`, bytes always end in a `Composing`, which a whole batch can share."""
+    planner = _Planner(form, swapped=pipeline.read.color == "bgr")
+    for step in pipeline.middle:
+        if isinstance(step, Resize):
+            planner.resize(step)
+        elif isinstance(step, Normalize):
+            planner.normalize(step)
+        else:
+            planner.frame(step)
+    planner.finish(pipeline.layout, composed)
+    return tuple(planner.operations)
+
+
+class _Planner:
+    def __init__(self, form: Form, swapped: bool) -> None:
+        self.operations: list[Operation] = []
+        self._form, self._dtype, self._is_scaled = form, form.dtype, False
+        self._order = tuple(range(form.channels))[:: -1 if swapped else 1]
+        self._begin(form.size, form.stored_size)
+
+    def _begin(self, size: Size, stored_size: Size) -> None:
+        self._source, self._geometry = stored_size, Geometry.of(size)
+        self._resize: Resize | None = None
+        self._scalings: tuple[Normalize, ...] = ()
+        self._edge = "constant"
+        self._fill: NDArray[Any] | None = None
+
+    def resize(self, step: Resize) -> None:
+        geometry = step.place(self._geometry)
+        if self._resize and geometry.output == self._geometry.output and not step.dtype:
+            return  # as Donut's second resize is, for most pictures
+        self._flush()
+        if self._form.is_indexed and step.method is None:
+            step = dataclasses.replace(step, method="nearest", antialias=None)
+        self._resize, self._geometry = step, geometry
+
+    def frame(self, step: Crop | Pad) -> None:
+        """A crop or a border."""
+        grown = step.place(Geometry.of(self._geometry.output))
+        mirrors = isinstance(step.fill, str)
+        if grown.has_border and (self._geometry.has_border or (mirrors and self._scalings)):
+            self._flush()
+        self._geometry = step.place(self._geometry)
+        if grown.has_border:
+            self._edge = step.fill if mirrors else "constant"
+            dtype = _FLOAT32 if self._scalings else self._filtered
+            self._fill = None if mirrors else fill_values(step.fill, self._form.channels, dtype)
+
+    def normalize(self, step: Normalize) -> None:
+        if self._form.dtype != _BYTE and step.factor != 1:
+            raise ArgumentError(
+                "`mean` and `std` are for 8-bit pictures, and the full scale of "
+                f"{self._form.dtype.name} is unknown"
+            )
+        if not self._can_compose:
+            self._flush()
+        scaling = _scaling(step, self._form.channels)
+        if self._can_compose:
+            self._scalings += (step,)
+            self._fill = None if self._fill is None else scaled(self._fill, scaling)
+        elif step.arithmetic == "multiply64" or self._dtype.kind == "c":
+            raise ArgumentError(f'`arithmetic="{step.arithmetic}"` cannot scale {self._dtype.name}')
+        else:
+            self.operations.append(scaling)
+            self._dtype = _FLOAT32
+        self._is_scaled = True
+
+    def finish(self, layout: Layout | None, composed: bool) -> None:
+        channels_first, dtype = (layout.order == "chw", layout.dtype) if layout else (False, None)
+        if composed and not self._can_compose:
+            self._flush()
+        if self._can_compose and (composed or channels_first or dtype or self._is_swapped):
+            self._compose(channels_first, dtype)
+            return
+        self._flush()
+        if channels_first or dtype or not self.operations:  # the result is never the caller's own array
+            self.operations.append(Storing(np.dtype(dtype or self._dtype), channels_first))
+
+    @property
+    def _filtered(self) -> np.dtype[Any]:
+        return _FLOAT32 if self._resize and self._resize.dtype else self._dtype
+
+    @property
+    def _is_swapped(self) -> bool:
+        return self._order[0] != 0
+
+    @property
+    def _is_weighted(self) -> bool:
+        changes = self._resize and self._resize.averages and self._geometry.resized != self._source
+        return bool(changes and self._form.is_weighted and (self._scalings or not self._is_scaled))
+
+    @property
+    def _can_compose(self) -> bool:
+        return self._filtered == _BYTE and self._edge == "constant" and not self._is_weighted
+
+    def _flush(self) -> None:
+        if self._scalings:
+            self._compose(False, None)
+            return
+        if self._is_swapped:
+            self.operations.append(Reordering(Selection.of(np.array(self._order))))
+            self._order = self._order[::-1]
+        geometry = self._geometry
+        if self._resize or geometry != Geometry.of(geometry.resized):
+            tables, border = self._tables(self._filtered), plan_border(geometry, self._edge)
+            self.operations.append(
+                Filtering(
+                    self._resize,
+                    self._source,
+                    geometry,
+                    self._edge,
+                    tables,
+                    self._is_weighted,
+                    border,
+                    self._fill,
+                )
+            )
+            self._dtype = self._filtered
+            self._begin(geometry.output, geometry.output)
+
+    def _compose(self, channels_first: bool, dtype: str | None) -> None:
+        geometry, result = self._geometry, np.dtype(dtype or (_FLOAT32 if self._scalings else _BYTE))
+        placement = Placement(as_filter(self._tables(result).tables), *geometry.corner)
+        fill = (0,) if self._fill is None else tuple(self._fill.tolist())
+        canvas = _canvas(geometry.output, self._order, self._scalings, fill, result, channels_first)
+        self.operations.append(Composing(placement, canvas))
+        self._dtype, self._order = result, tuple(sorted(self._order))
+        self._begin(geometry.output, geometry.output)
+
+    def _tables(self, result: np.dtype[Any]) -> ResizePlan:
+        geometry, channels = self._geometry, self._form.channels
+        require_room(self._source, geometry, (1, *geometry.output, channels), result.itemsize)
+        if self._resize is None:
+            rows, columns = (
+                Selection.run(start, stop - start) for start, stop in needed_part(geometry, self._edge)
+            )
+            return ResizePlan((None, rows, columns, None), self._dtype, self._dtype)
+        rule = find_rule(*self._resize.rule_name, self._filtered)
+        return plan_resize(rule, self._source, geometry, self._edge, channels, self._dtype, self._filtered)
+
+
+def _scaling(step: Normalize, channels: int) -> Scaling:
+    def for_each_channel(name: str) -> tuple[float, ...]:
+        if len(values := per_channel(getattr(step, name), name)) not in (1, channels):
+            advice = "add `color=rgb`" if len(values) == 3 else "one for each channel"
+            raise ArgumentError(
+                f"`{name}` has {len(values)} values and a pixel has {channels}; give one, or {advice}"
+            )
+        return values * math.ceil(channels / len(values))
+
+    return plan_scaling(for_each_channel("mean"), for_each_channel("std"), step.factor, step.arithmetic)
+
+
+@functools.lru_cache(512)
+def _canvas(
+    size: Size,
+    order: tuple[int, ...],
+    scalings: tuple[Normalize, ...],
+    fill: tuple[float, ...],
+    dtype: np.dtype[Any],
+    channels_first: bool,
+) -> Canvas:
+    """Sources of every size share it, as backends know it by its identity."""
+    with np.errstate(over="ignore"):
+        fills = np.resize(np.array(fill, np.float32), len(order)).astype(dtype)
+        return Canvas(size, order, _table(scalings, len(order), dtype), fills, channels_first)
+
+
+@functools.lru_cache(32)
+def _table(scalings: tuple[Normalize, ...], channels: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    values = np.repeat(np.arange(256, dtype=np.float32)[:, None], channels, 1)
+    for step in scalings:
+        values = scaled(values, _scaling(step, channels))
+    return values.T.astype(dtype, order="C")

@@ -1,0 +1,174 @@
+"""From any source to pixels, as a framework reads them: turned or not, and in its colours and depth."""
+
+import os
+from dataclasses import replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from preshape.backends import Array, Backend
+from preshape.errors import ArgumentError, FileError
+from preshape.files.kinds import kind_of
+from preshape.files.picture import (
+    DEFAULT_MAX_PIXELS,
+    Frame,
+    Picture,
+    array_to_picture,
+    convert_color,
+    expand,
+    picture_of_image,
+    read_picture,
+    require_pixels,
+    to_depth,
+    turn_upright,
+)
+from preshape.frameworks.rules import rule_for
+from preshape.ops.arguments import numeric_array
+from preshape.ops.resizing import is_pil_image
+from preshape.recipes.pipeline import Pipeline
+
+Content = Picture | Array
+"""An array is HW, HWC or NHWC, and its channels are plain data."""
+
+
+class Listener(Protocol):
+    def warn(self, message: str) -> None:
+        """Something was lost or is in doubt."""
+
+    def note(self, message: str) -> None:
+        """Something is worth knowing, but no cause for worry."""
+
+
+def turns(pipeline: Pipeline) -> bool:
+    return pipeline.reader.turns if pipeline.read.orient is None else pipeline.read.orient
+
+
+def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Listener) -> Content:
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        file = os.fsdecode(source) if isinstance(source, str | os.PathLike) else bytes(source)
+        if kind_of(file, ("picture", "array")) == "picture":
+            return read_file(pipeline, file, listener)
+        from preshape.files.array import read_array
+
+        return read_array(file, listener.warn)
+    if is_pil_image(source):
+        return _read_image(pipeline, source)
+    return numeric_array(source, "the source", backend)
+
+
+def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Picture:
+    read = pipeline.read
+    picture = read_picture(
+        source,
+        orient=turns(pipeline),
+        max_pixels=read.max_pixels or DEFAULT_MAX_PIXELS,
+        warn=listener.warn,
+        least_size=pipeline.least_size if read.fast_decode else None,
+    )
+    if read.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
+        listener.note(
+            f"was not turned upright by its EXIF tag, as `like={read.like}` turns nothing; "
+            "`orient=True` turns it, and `orient=False` accepts this"
+        )
+    if picture.full_size and read.like:
+        listener.warn("`fast_decode` changes the values, so they are not those of `like`")
+    return replace(picture, frames=picture.frames[:1]) if pipeline.reader.feeds_a_model else picture
+
+
+def _read_image(pipeline: Pipeline, image: Any) -> Picture:
+    require_pixels(image.width * image.height, pipeline.read.max_pixels or DEFAULT_MAX_PIXELS, "the picture")
+    if not (image.width and image.height):
+        raise ArgumentError("the image has no pixels")
+    picture = picture_of_image(
+        _on_white(image) if pipeline.read.blend and image.has_transparency_data else image
+    )
+    is_left = pipeline.read.orient is None and pipeline.reader.turns_only_files
+    return turn_upright(picture) if turns(pipeline) and not is_left else picture
+
+
+def _on_white(image: Any) -> Any:
+    from PIL import Image
+
+    blended = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    blended.info = {"exif": image.getexif().tobytes()}
+    return blended
+
+
+def as_picture_if_colored(pipeline: Pipeline, array: Array) -> Content:
+    """An array becomes a picture only where its channels must mean something, and are not yet as wanted."""
+    shape, dtype, color = array.shape, array.dtype, pipeline.read.color
+    if len(shape) not in (2, 3, 4) or dtype.kind not in "biufc":
+        raise FileError(f"holds {dtype} of shape {shape}; resize takes numbers with 2, 3 or 4 axes")
+    if 0 in (shape[-3:-1] if len(shape) > 2 else shape):
+        raise FileError(f"holds an array of shape {shape}, which has no pixels to resize")
+    if pipeline.reader.feeds_a_model and (dtype != np.uint8 or len(shape) == 4):
+        raise FileError(f"is {dtype} of shape {shape}, and this model takes one HWC picture of uint8")
+    if pipeline.read.max_pixels:
+        require_pixels(
+            int(np.prod(shape[:-1] if len(shape) > 2 else shape)), pipeline.read.max_pixels, "the array"
+        )
+    is_ready = color in ("rgb", "bgr") and len(shape) == 3 and shape[2] == 3 and dtype == np.uint8
+    if is_ready or not (color or any(step.premultiply for step in pipeline.resizes)):
+        return array
+    if color and len(shape) == 3 and shape[0] <= 4 < shape[2]:
+        raise FileError(f"has shape {shape}, which looks like CHW; a recipe takes its channels last")
+    pixels = np.asarray(array)
+    if pipeline.read.blend and pipeline.reader.blend and shape[2:] == (4,):
+        pixels = pipeline.reader.blend(pixels)
+    return array_to_picture(pixels)
+
+
+def convert_frame(pipeline: Pipeline, frame: Frame, picture: Picture, listener: Listener) -> Frame:
+    """The frame in the colours and depth that the steps take. Red and blue are swapped later."""
+    reader, resizes = pipeline.reader, pipeline.resizes
+    if pipeline.read.color:
+        frame = _reduce_depth(pipeline, frame, picture.format, listener)
+        if caution := reader.cautions.get(frame.mode):
+            listener.warn(caution)
+        color: Literal["rgb", "gray"] = "gray" if pipeline.read.color == "gray" else "rgb"
+        return convert_color(frame, color, listener.warn)
+    if frame.mode == "palette" and not any(step.method and step.averages for step in resizes):
+        if any(step.method is None for step in resizes):
+            listener.note("a palette picture keeps its indices, by nearest; `color=rgb` averages its colours")
+        return frame
+    if frame.mode == "palette":
+        listener.note("palette indices became colours, to be averaged; `method=nearest` keeps a mask's")
+    return (
+        expand(frame) if pipeline.averages and (frame.mode == "palette" or not reader.averages_key) else frame
+    )
+
+
+def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener: Listener) -> Frame:
+    """Where only 8 bits will do, 16 are cut down as the framework's reader cuts them."""
+    reader, dtype = pipeline.reader, frame.pixels.dtype
+    if dtype == np.uint8 or frame.mode == "palette":
+        return frame
+    if reader.feeds_a_model:
+        if dtype.name != "uint16" or frame.metadata.bits or frame.mode == "cmyk":
+            raise FileError(
+                f"holds {frame.metadata.bits or 8 * dtype.itemsize}-bit values, whose full scale this "
+                "model's "
+                "framework does not know; convert it to 8 bits first"
+            )
+        if reader.clips_gray and frame.mode == "gray":
+            listener.warn(
+                "16-bit grey was clipped at 255, as the model's framework does; convert it to 8 bits first"
+            )
+            return replace(frame, pixels=np.minimum(frame.pixels, 255).astype(np.uint8), key=None)
+        listener.warn("16-bit values were reduced to the 8 bits that the model takes")
+    else:
+        step = pipeline.resizes[0] if pipeline.resizes else None
+        if step is None or step.dtype or dtype.name != "uint16" or rule_for(*step.rule_name, dtype):
+            return frame
+        if not (rule := rule_for(*step.rule_name, np.dtype(np.uint8))):
+            return frame
+        listener.warn(
+            f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; `like=tf` "
+            "keeps them"
+        )
+    if caution := reader.cautions.get(f"{frame.mode}16"):
+        listener.warn(caution)
+    if (source, frame.mode) in reader.rounds_depth:
+        return to_depth(frame, 8)
+    frame = expand(frame)
+    return replace(frame, pixels=(frame.pixels >> 8).astype(np.uint8))

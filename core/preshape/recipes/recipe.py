@@ -1,0 +1,180 @@
+"""`Recipe` and `load`."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.backends import load_backend
+from preshape.errors import ArgumentError, FileError, PreshapeWarning
+from preshape.files.picture import Picture, picture_to_array
+from preshape.frameworks.rules import RULES
+from preshape.machine import usable_cores
+from preshape.ops.arguments import is_on_gpu, whole_number
+from preshape.ops.resizing import other_layout, whole_size
+from preshape.recipes.collating import Item, collate, make_item
+from preshape.recipes.pipeline import Pipeline
+from preshape.recipes.reading import Content, convert_frame, read_source
+from preshape.recipes.running import run_to_array
+from preshape.recipes.saving import from_record, save_steps
+from preshape.recipes.step import Step
+from preshape.recipes.steps import Read, Resize
+from preshape.recipes.transform import Transform
+from preshape.workers.threads import map_on_threads
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Recipe:
+    """A list of steps that takes a source to a model's input. It cannot be changed, and it pickles.
+
+    >>> from preshape import Crop, Layout, Normalize, Resize
+    >>> recipe = Recipe([Resize(8, fit="outside"), Crop(6), Normalize(0.5, 0.5), Layout("chw")])
+    >>> recipe(np.zeros((30, 40, 3), np.uint8), device="numpy").shape
+    (3, 6, 6)
+    """
+
+    steps: tuple[Step, ...]
+    pipeline: Pipeline = field(compare=False)
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        if not isinstance(steps, Iterable):
+            raise ArgumentError(f"a recipe takes a list of steps, not {steps!r}")
+        object.__setattr__(self, "steps", tuple(steps))
+        object.__setattr__(self, "pipeline", Pipeline(self.steps))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Recipe":
+        """Read what `save` wrote. Raises `ValueError` for an unknown step, key or version, or a bad value."""
+        from preshape.files.json_text import read_json
+
+        with _naming(path):
+            return cls(from_record(read_json(os.fspath(path))))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the steps as JSON that a person can edit."""
+        save_steps(os.fspath(path), self.steps)
+
+    def __call__(self, source: Any, *, device: str = "cpu") -> Any:
+        """The result for a path, encoded bytes, a PIL image, or an HWC array or tensor, with no batch axis.
+
+        Raises `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
+        """
+        backend, listener = load_backend(device), _Warner(source)
+        with _naming(source):
+            result = run_to_array(self.pipeline, self._read(source, device, listener), backend, listener)
+        return backend.deliver(result, source)
+
+    def batch(
+        self, sources: Iterable[Any], *, device: str = "cpu", jobs: int | None = None
+    ) -> dict[str, Any]:
+        """The arrays for `model(**batch)`, made on `jobs` threads. On "cuda" they stay on the GPU."""
+        backend = load_backend(device)
+        if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
+            raise ArgumentError("`sources` must be a list of sources; call the recipe itself for one")
+        if not (sources := list(sources)):
+            raise ArgumentError("`sources` is empty")
+        threads = usable_cores() if jobs is None else whole_number(jobs, "jobs", 1)
+
+        def work(number: int) -> Item:
+            source = sources[number]
+            try:
+                listener = _Warner(source)
+                content = self._read(source, device, listener)
+                return make_item(self.pipeline, content, backend, listener, together=device == "cuda")
+            except (FileError, ArgumentError) as error:
+                raise _named(error, _name_of(source) or f"source {number}") from error
+
+        numbers = range(len(sources))
+        # An array on a GPU leaves threads nothing to do, and belongs to this thread's stream.
+        if threads == 1 or len(sources) == 1 or any(map(is_on_gpu, sources)):
+            return collate(self.pipeline, map(work, numbers), len(sources), backend)
+        with map_on_threads(work, numbers, threads, ordered=True) as items:
+            return collate(self.pipeline, items, len(sources), backend)
+
+    def transform(self, size: Any) -> Transform:
+        """How the result lies on a picture of `size`, (height, width), once it is read and turned."""
+        return self.pipeline.transform(whole_size(size, "size"))
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.steps[index]
+
+    def __repr__(self) -> str:
+        return "".join(["Recipe([\n", *(f"    {step},\n" for step in self.steps), "])"])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Recipe, (self.steps,)
+
+    def _read(self, source: Any, device: str, listener: "_Warner") -> Content:
+        content = read_source(self.pipeline, source, load_backend(device), listener)
+        if not (isinstance(content, Picture) or self.pipeline.read.color) and other_layout(
+            content.shape, "hwc"
+        ):
+            listener.warn(
+                f"a source of shape {content.shape} looks like CHW, and a recipe takes its channels last"
+            )
+        return content
+
+
+def load(
+    source: Any, *, like: str | None = None, color: str | None = None, orient: bool | None = None
+) -> NDArray[Any]:
+    """The array that `preshape resize` sees in a path or bytes: HW, HWC, or NHWC for several frames.
+
+    `like`, `color` and `orient` are those of `Read`. A palette picture gives its indices, unless `color` is
+    given.
+    """
+    read = Read(like, color=color, orient=orient)
+    # With `color`, the depth is what that framework's default resize takes.
+    resizes = like and color and any(rule.like == like for rule in RULES)
+    pipeline = Pipeline([read, Resize(1, like=like)] if like and resizes else [read])
+    listener = _Warner(source)
+    with _naming(source):
+        content = read_source(pipeline, source, load_backend("numpy"), listener)
+        if not isinstance(content, Picture):
+            return np.asarray(run_to_array(Pipeline([read]), content, load_backend("numpy"), listener))
+        frames = tuple(convert_frame(pipeline, frame, content, listener) for frame in content.frames)
+        array = picture_to_array(replace(content, frames=frames), listener.warn)
+    return np.require(array[..., ::-1] if color == "bgr" else array, requirements=["C", "W"])
+
+
+class _Warner:
+    """Gives a command's warnings to Python's `warnings`, and drops its notes."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def warn(self, message: str) -> None:
+        name = _name_of(self._source)
+        warnings.warn(f"{name}: {message}" if name else message, PreshapeWarning, stacklevel=2)
+
+    def note(self, message: str) -> None:
+        """Notes explain flags."""
+
+
+def _name_of(source: Any) -> str | None:
+    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+
+
+def _named(error: Exception, name: str) -> ArgumentError:
+    kind = type(error) if isinstance(error, ArgumentError) else ArgumentError
+    return kind(f"{name}: {error}")
+
+
+@contextlib.contextmanager
+def _naming(source: Any) -> Iterator[None]:
+    """To a caller, a source that cannot be served is a bad argument."""
+    try:
+        yield
+    except (FileError, ArgumentError) as error:
+        raise _named(error, _name_of(source) or "the source") from error

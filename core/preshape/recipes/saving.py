@@ -1,0 +1,62 @@
+"""A recipe as JSON. Loading one only builds steps from a fixed list, so it runs no code."""
+
+import dataclasses
+import json
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+from preshape.atomic import atomic_file
+from preshape.errors import ArgumentError
+from preshape.recipes.pipeline import PICTURE_STEPS
+from preshape.recipes.step import Step
+
+MARK, VERSION = "preshape_recipe", 1
+_KINDS: dict[str, type[Step]] = {kind.__name__: kind for kind in PICTURE_STEPS}
+
+
+def to_record(steps: Sequence[Step]) -> dict[str, Any]:
+    return {MARK: VERSION, "steps": [{"step": type(step).__name__, **step.settings()} for step in steps]}
+
+
+def save_steps(path: str, steps: Sequence[Step]) -> None:
+    """A line for each step."""
+    lines = ",\n".join(f"    {json.dumps(record)}" for record in to_record(steps)["steps"])
+    with atomic_file(path) as file:
+        file.write(f'{{\n  "{MARK}": {VERSION},\n  "steps": [\n{lines}\n  ]\n}}\n'.encode())
+
+
+def from_record(record: Any) -> list[Step]:
+    if not isinstance(record, dict) or MARK not in record:
+        raise ArgumentError(f'is not a recipe, as it has no "{MARK}" key')
+    if type(record[MARK]) is not int or record[MARK] != VERSION:
+        raise ArgumentError(
+            f'has "{MARK}" version {reprlib.repr(record[MARK])}, and this preshape reads version {VERSION}'
+        )
+    _refuse_unknown(record, (MARK, "steps"))
+    if not isinstance(record.get("steps"), list):
+        raise ArgumentError('needs a list under "steps"')
+    return [_step(each, number) for number, each in enumerate(record["steps"], start=1)]
+
+
+def _step(record: Any, number: int) -> Step:
+    name = record.get("step") if isinstance(record, dict) else None
+    if not isinstance(name, str) or name not in _KINDS:
+        found = f"is {reprlib.repr(name)}" if name else 'has no "step" key'
+        raise ArgumentError(f"step {number} {found}; the steps are {', '.join(_KINDS)}")
+    fields = dataclasses.fields(_KINDS[name])
+    try:
+        _refuse_unknown(record, ("step", *(field.name for field in fields)))
+        for field in fields:
+            if field.default is dataclasses.MISSING and field.name not in record:
+                raise ArgumentError(f'needs "{field.name}"')
+        return _KINDS[name](**{key: value for key, value in record.items() if key != "step"})
+    except ArgumentError as error:
+        # Keys of the file are no flags of a command.
+        raise ArgumentError(f"step {number}, {name}: {str(error).replace('`', '')}") from None
+
+
+def _refuse_unknown(record: dict[str, Any], known: Sequence[str]) -> None:
+    for key in record:
+        if key not in known:
+            raise ArgumentError(f"has the unknown key {reprlib.repr(key)}; the keys are {', '.join(known)}")

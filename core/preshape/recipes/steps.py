@@ -1,0 +1,325 @@
+"""The steps of a picture recipe. Sizes are (height, width), and one number stands for a square."""
+
+import re
+import reprlib
+from dataclasses import KW_ONLY, dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from preshape.errors import ArgumentError
+from preshape.frameworks import rules
+from preshape.frameworks.rows import Limits
+from preshape.ops.arguments import choice, switch, whole_number, whole_pair
+from preshape.ops.resizing import whole_size
+from preshape.plans.geometry import (
+    ANCHORS,
+    CROP_ROUNDINGS,
+    FITS,
+    ROUNDINGS,
+    Geometry,
+    Size,
+    fitted_size,
+    round_up,
+    scaled_size,
+)
+from preshape.plans.mirror import MODES
+from preshape.plans.scaling import ARITHMETICS
+from preshape.recipes.step import Step, finite_number, one_or_many, per_channel
+
+COLORS = ("rgb", "bgr", "gray")
+BATCH_KEYS = (
+    "pixel_mask",
+    "original_sizes",
+    "reshaped_input_sizes",
+    "image_sizes",
+    "num_crops",
+    "pixel_attention_mask",
+    "spatial_shapes",
+    "image_grid_thw",
+    "image_merge_sizes",
+)
+PATCH_KEYS = BATCH_KEYS[-4:]
+_PERCENT = re.compile(r"(\d{1,12}\.?\d{0,20}|\.\d{1,20})\s*%")
+
+
+@dataclass(frozen=True, repr=False)
+class Read(Step):
+    """Read the source as the framework `like` does. By default a picture is upright, in its own colours.
+
+    `color` converts to "rgb", "bgr" or "gray", and drops alpha. `orient` says whether to turn a picture by
+    its EXIF tag, where the framework would choose otherwise. With `blend`, a transparent image or array in
+    memory is laid on white, as some of transformers' processors do. `fast_decode` decodes a large JPEG at
+    reduced size, which changes its values. `max_pixels` replaces the limit on pixels in and out.
+    """
+
+    like: str | None = None
+    _: KW_ONLY
+    color: str | None = None
+    orient: bool | None = None
+    blend: bool = False
+    fast_decode: bool = False
+    max_pixels: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.like is not None:
+            choice(self.like, "like", [name for name in rules.READERS if name])
+        if self.color is not None:
+            choice(self.color, "color", COLORS)
+        self._store(
+            orient=_optional_switch(self.orient, "orient"),
+            blend=switch(self.blend, "blend"),
+            fast_decode=switch(self.fast_decode, "fast_decode"),
+            max_pixels=_optional_count(self.max_pixels, "max_pixels"),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Resize(Step):
+    """Resize with the bits of the framework `like`. See `preshape.resize` for the shared arguments.
+
+    `size` may also be a percentage, "50%", or have None for the side that follows from the other. `method` is
+    area by default, but nearest for a palette. `premultiply` says whether colour is weighted by alpha; by
+    default, as the reader's framework does. `multiple_of` rounds both sides up at the end. `fit` may also
+    name a model family's own way to choose a size, which can need `max_size` or `pixels`, the fewest and the
+    most.
+    """
+
+    size: Any = None
+    _: KW_ONLY
+    fit: str = "stretch"
+    rounding: str = "nearest"
+    enlarge: bool = True
+    max_size: int | None = None
+    pixels: tuple[int, int] | None = None
+    multiple_of: int = 1
+    method: str | None = None
+    like: str = "tf"
+    coords: str | None = None
+    antialias: bool | None = None
+    premultiply: bool | None = None
+    dtype: str | None = None
+
+    def __post_init__(self) -> None:
+        choice(self.fit, "fit", (*FITS, *rules.FITS))
+        choice(self.rounding, "rounding", ROUNDINGS)
+        self._store(
+            size=self._checked_size(),
+            enlarge=switch(self.enlarge, "enlarge"),
+            max_size=_optional_count(self.max_size, "max_size"),
+            pixels=None if self.pixels is None else whole_pair(self.pixels, "pixels", 1, "(fewest, most)"),
+            multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
+            antialias=_optional_switch(self.antialias, "antialias"),
+            premultiply=_optional_switch(self.premultiply, "premultiply"),
+        )
+        needs = rules.FITS[self.fit].needs if self.fit in rules.FITS else ("size",)
+        for name in ("size", "max_size", "pixels"):
+            if (getattr(self, name) is None) == (name in needs):
+                raise ArgumentError(f'`fit="{self.fit}"` {"needs" if name in needs else "takes no"} `{name}`')
+        rules.matching_rules(*self.rule_name)
+        if self.dtype is not None:
+            rules.find_rule(*self.rule_name, np.dtype(choice(self.dtype, "dtype", ("float32",))))
+
+    @property
+    def rule_name(self) -> tuple[str, str, str | None, bool | None]:
+        return self.like, "area" if self.method is None else self.method, self.coords, self.antialias
+
+    @property
+    def averages(self) -> bool:
+        return not (self.method or "area").startswith("nearest")
+
+    def place(self, geometry: Geometry) -> Geometry:
+        source = geometry.output
+        sides = (self.size, self.size) if isinstance(self.size, int) else self.size
+        if isinstance(sides, str):
+            size = scaled_size(source, _fraction(sides), self.rounding)
+        elif self.fit in FITS:
+            size = fitted_size(source, sides, self.fit, self.rounding)
+        else:
+            limits = Limits(sides or source, self.max_size or 0, self.multiple_of, self.pixels or (0, 0))
+            size = rules.FITS[self.fit].choose(source, limits)
+        if 0 in size:
+            raise ArgumentError(
+                f"a picture of {source[1]}x{source[0]} is too thin or too small for this model"
+            )
+        if not self.enlarge:
+            size = min(size[0], source[0]), min(size[1], source[1])
+        return Geometry.of(round_up(size, self.multiple_of))
+
+    def _checked_size(self) -> Any:
+        size = self.size
+        if size is None:
+            return None
+        if isinstance(size, str):
+            if not (_PERCENT.fullmatch(size) and _fraction(size)):
+                raise ArgumentError(
+                    f"`size` must be numbers, or a percentage above 0, not {reprlib.repr(size)}"
+                )
+        elif isinstance(size, list | tuple) and len(size) == 2 and size.count(None) == 1:
+            size = tuple(_optional_count(side, "size") for side in size)
+        else:
+            return _short(whole_size(size, "size"))
+        if self.fit != "stretch":
+            raise ArgumentError(f"`size` {size} keeps the aspect, so it takes no `fit`")
+        return size
+
+
+@dataclass(frozen=True, repr=False)
+class Crop(Step):
+    """Cut out the centre, or the top left corner.
+
+    The centre's offset is rounded half to "even", as torchvision does, or "down", as transformers does. A
+    picture that is too small is an error, unless there is a `fill` to centre it on. "floor" is "down", but
+    gives an odd pixel of that fill to the top and the left.
+    """
+
+    size: Any
+    _: KW_ONLY
+    rounding: str = "even"
+    anchor: str = "center"
+    fill: Any = None
+
+    def __post_init__(self) -> None:
+        choice(self.rounding, "rounding", (*CROP_ROUNDINGS, "floor"))
+        choice(self.anchor, "anchor", ANCHORS)
+        self._store(
+            size=_short(whole_size(self.size, "size")), fill=None if self.fill is None else _fill(self.fill)
+        )
+
+    def place(self, geometry: Geometry) -> Geometry:
+        return geometry.cropped(
+            whole_size(self.size, "size"), self.rounding, self.anchor, self.fill is not None
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Pad(Step):
+    """Add a border up to `size`, to a "square", or to the next `multiple_of`.
+
+    `fill` is a value, one for each channel, "reflect" or "symmetric". It is on the scale that the picture has
+    at this step: before `Normalize` it is scaled with the picture, and after it it is not.
+    """
+
+    size: Any = None
+    _: KW_ONLY
+    multiple_of: int = 1
+    fill: Any = 0
+    anchor: str = "center"
+
+    def __post_init__(self) -> None:
+        choice(self.anchor, "anchor", ANCHORS)
+        if not (self.size is None or (isinstance(self.size, str) and self.size == "square")):
+            self._store(size=_short(whole_size(self.size, "size")))
+        self._store(multiple_of=whole_number(self.multiple_of, "multiple_of", 1), fill=_fill(self.fill))
+
+    def place(self, geometry: Geometry) -> Geometry:
+        size = max(geometry.output) if self.size == "square" else self.size or geometry.output
+        return geometry.padded(round_up(whole_size(size, "size"), self.multiple_of), self.anchor)
+
+
+@dataclass(frozen=True, repr=False)
+class Normalize(Step):
+    """`(x * factor - mean) / std` in float32. By default this is torchvision's `ToTensor` and `Normalize`.
+
+    Frameworks round it differently. `arithmetic` is "divide" (by `1 / factor`), "multiply", "multiply64" (in
+    float64), or "fused": `(x - mean / factor) / (std / factor)`. Unless `factor` is 1, the source must have 8
+    bits.
+    """
+
+    mean: Any = 0.0
+    std: Any = 1.0
+    _: KW_ONLY
+    factor: float = 1 / 255
+    arithmetic: str = "divide"
+
+    def __post_init__(self) -> None:
+        choice(self.arithmetic, "arithmetic", ARITHMETICS)
+        for name in ("mean", "std"):
+            values = tuple(finite_number(each, name) for each in per_channel(getattr(self, name), name))
+            self._store(**{name: one_or_many(values)})
+        self._store(factor=finite_number(self.factor, "factor"))
+        for name in ("std", "factor"):
+            if np.abs(getattr(self, name)).min() < np.finfo(np.float32).tiny:
+                raise ArgumentError(f"`{name}` cannot be 0")
+
+
+@dataclass(frozen=True, repr=False)
+class Layout(Step):
+    """Put the channels first, "chw", or last, "hwc", and store the values as `dtype`, "float32" or "float16".
+
+    A grey picture gets an axis for its one channel, unless `squeeze` is set.
+    """
+
+    order: str
+    _: KW_ONLY
+    dtype: str | None = None
+    squeeze: bool = False
+
+    def __post_init__(self) -> None:
+        choice(self.order, "order", ("hwc", "chw"))
+        if self.dtype is not None:
+            choice(self.dtype, "dtype", ("float32", "float16"))
+        self._store(squeeze=switch(self.squeeze, "squeeze"))
+
+
+@dataclass(frozen=True, repr=False)
+class Patches(Step):
+    """Cut the picture into squares of `size`, and give each as a row, its values in the order of `Layout`.
+
+    Patches go row by row, in groups of `merge` by `merge`. Each channel of a patch is given `repeat` times,
+    as video models take a still. With `count`, rows of zeros are added up to that number.
+    """
+
+    size: int
+    _: KW_ONLY
+    merge: int = 1
+    repeat: int = 1
+    count: int | None = None
+
+    def __post_init__(self) -> None:
+        self._store(
+            **{name: whole_number(getattr(self, name), name, 1) for name in ("size", "merge", "repeat")}
+        )
+        self._store(count=_optional_count(self.count, "count"))
+
+
+@dataclass(frozen=True, repr=False)
+class Collate(Step):
+    """What `Recipe.batch` gives beside `pixel_values`: `keys`, under transformers' names.
+
+    With `pad`, smaller pictures get zeros at the bottom and the right, up to the largest of the batch.
+    """
+
+    keys: tuple[str, ...] = ()
+    _: KW_ONLY
+    pad: bool = False
+
+    def __post_init__(self) -> None:
+        keys = self.keys if isinstance(self.keys, list | tuple) else [self.keys]
+        self._store(keys=tuple(choice(key, "keys", BATCH_KEYS) for key in keys), pad=switch(self.pad, "pad"))
+
+
+def _optional_switch(value: Any, name: str) -> bool | None:
+    return None if value is None else switch(value, name)
+
+
+def _optional_count(value: Any, name: str) -> int | None:
+    return None if value is None else whole_number(value, name, 1)
+
+
+def _short(size: Size) -> int | Size:
+    return size[0] if size[0] == size[1] else size
+
+
+def _fraction(percentage: str) -> Fraction:
+    return Fraction(percentage.rstrip("%").strip()) / 100
+
+
+def _fill(fill: Any) -> Any:
+    if isinstance(fill, str):
+        return choice(fill, "fill", MODES)
+    values = per_channel(fill, "fill")
+    if not all(isinstance(each, int | float) for each in values):
+        raise ArgumentError(f"`fill` must be a number, or one for each channel, not {reprlib.repr(fill)}")
+    return one_or_many(values)
