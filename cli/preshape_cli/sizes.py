@@ -2,7 +2,7 @@
 
 import re
 
-from preshape.errors import ArgumentError
+from preshape.batch import ArgumentError
 
 _SIDES = re.compile(r"(\d{1,12})?\s*([x\N{MULTIPLICATION SIGN}])?\s*(?(2)(\d{1,12})?)", re.IGNORECASE)
 _PERCENT = re.compile(r"(\d{1,12}\.?\d{0,20}|\.\d{1,20})\s*%")

@@ -169,7 +169,7 @@ def test_letterbox(device, fill):
     ("options", "message"),
     [
         ({"size": (0, 4)}, "at least 1, not 0"),
-        ({"size": 4}, "pair"),
+        ({"size": (4, 4, 4)}, "pair"),
         ({"size": (2.5, 4)}, "2.5"),
         ({"size": (10**7, 10**7)}, "of memory"),
         ({"images": [[1, 2], [3]]}, "rectangular"),

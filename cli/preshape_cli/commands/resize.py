@@ -8,12 +8,11 @@ from typing import Annotated, Literal
 import typer
 
 from preshape import Crop, Layout, Normalize, Pad, Read, Recipe, Resize
+from preshape.batch import ArgumentError, extension_of
 from preshape.batch.jobs import Job
 from preshape.batch.tasks import recipe_jobs
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS
-from preshape.batch.tasks.resize import READS, WRITES, ResizeTask, refuse_picture_output
-from preshape.errors import ArgumentError
-from preshape.paths import extension_of
+from preshape.batch.tasks.resize import FORMATS, ResizeTask, refuse_picture_output
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_unused, with_run_options
 from preshape_cli.picture_options import (
@@ -25,8 +24,6 @@ from preshape_cli.picture_options import (
     refuse_unused_quality,
 )
 from preshape_cli.sizes import read_box, read_fill, read_numbers, read_size
-
-_FORMATS = runner.Formats(reads=READS, writes=WRITES)
 
 _size_option = functools.partial(typer.Option, rich_help_panel="Choose the size")
 _frame_option = functools.partial(typer.Option, rich_help_panel="Crop, or add a border")
@@ -208,7 +205,7 @@ def resize(
         recipe.transform(sides)
     refuse_unused("`premultiply`", bool(premultiply) and not resizing.averages, f"with `method={method}`")
     refuse_unused("`premultiply`", bool(premultiply and converts), "with `color`, which drops alpha")
-    refuse_unused_quality(quality, runner.output_format(options, _FORMATS))
+    refuse_unused_quality(quality, runner.output_format(options, FORMATS))
 
     def check(jobs: Sequence[Job]) -> None:
         outputs = {extension_of(job.output or "") for job in jobs}
@@ -216,12 +213,16 @@ def resize(
             refuse_picture_output(recipe.pipeline, max(outputs, key=lambda each: each.startswith("tif")))
         if not any(map(os.path.isdir, options.inputs)):  # what a folder holds today is no usage error
             inputs = {extension_of(job.input) for job in jobs}
-            only_pictures = inputs <= READS - {*ARRAY_EXTENSIONS} and outputs.isdisjoint(ARRAY_EXTENSIONS)
+            only_pictures = inputs <= {*FORMATS.reads} - {*ARRAY_EXTENSIONS} and outputs.isdisjoint(
+                ARRAY_EXTENSIONS
+            )
             refuse_unused("`layout`", layout is not None and only_pictures, "without a .npy input or output")
             refuse_unused("`orient`", bool(orient) and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
             refuse_unused("`fast_decode`", fast_decode and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
-        recipe_jobs.save_recipe(recipe, save_recipe, jobs, [], options.dry_run)
+        recipe_jobs.save_recipe(
+            recipe, save_recipe, jobs, [options.manifest, options.files_from], options.dry_run
+        )
 
     runner.run(
-        options, _FORMATS, lambda device: ResizeTask(recipe, device, layout or "hwc", quality), check=check
+        options, FORMATS, lambda device: ResizeTask(recipe, device, layout or "hwc", quality), check=check
     )

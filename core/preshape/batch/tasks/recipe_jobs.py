@@ -4,8 +4,9 @@ import math
 import os
 from collections.abc import Sequence
 
+from preshape.atomic import remove_leftovers
 from preshape.backends import Backend, load_backend
-from preshape.batch.collisions import refuse_collisions
+from preshape.batch.collisions import refuse_extra_output
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError, FileError
@@ -97,8 +98,7 @@ def save_recipe(
         raise ArgumentError("`save_recipe` must name a file")
     if os.path.realpath(path) in [os.path.realpath(each) for each in others if each]:
         raise ArgumentError(f"`save_recipe` would replace {path}, which this run uses; choose another name")
-    refuse_collisions([*(job._replace(output=None) for job in jobs), jobs[0]._replace(output=path)])
-    if any(job.output and os.path.abspath(job.output) == os.path.abspath(path) for job in jobs):
-        raise ArgumentError(f"`save_recipe` would replace the output {path}; choose another name")
+    refuse_extra_output("save_recipe", path, jobs)
     if not dry_run:
+        remove_leftovers([path])
         recipe.save(path)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.batch.device import DeviceChoice
+from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS, begin, resume
 from preshape.errors import ArgumentError, FileError
@@ -30,8 +31,11 @@ from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array, run_to_picture
 from preshape.recipes.steps import Layout, Read
 
-READS = frozenset({*READ_EXTENSIONS, *ARRAY_EXTENSIONS})
-WRITES = frozenset({*WRITE_EXTENSIONS, *ARRAY_EXTENSIONS})
+FORMATS = Formats(
+    reads={*READ_EXTENSIONS, *ARRAY_EXTENSIONS},
+    writes={*WRITE_EXTENSIONS, *ARRAY_EXTENSIONS},
+    secondary={"npz"},
+)
 
 
 @dataclass(frozen=True)
