@@ -13,7 +13,8 @@ from benchmarks.measure import measure_section
 SECTIONS = {
     **dict.fromkeys(("area", "nearest", "bilinear", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
-    **dict.fromkeys(("start_up", "folders", "audio", "detections"), "commands"),
+    **dict.fromkeys(("start_up", "audio", "detections"), "commands"),
+    **dict.fromkeys(("folders", "large_folders"), "folders"),
     "merging": "tiles",
     "many_files": "many_files",
     "cluster": "cluster",

@@ -5,18 +5,21 @@ import json
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from PIL import Image
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-def photographs(folder: Path, count: int, size: tuple[int, int]) -> list[str]:
-    """JPEGs of the sample photograph with grain, which brings them to a camera's two bits a pixel."""
+def photographs(folder: Path, count: int, *sizes: tuple[int, int]) -> list[str]:
+    """JPEGs of the sample photograph with grain, which brings them to a camera's two bits a pixel.
+
+    They take `sizes` in turn. At most a hundred differ, or one for each size.
+    """
     photo, random, encoded = Image.open(SAMPLES / "astronaut.jpg"), np.random.default_rng(0), []
-    for shift in range(max(count // 30, 4)):
+    for number in range(max(min(count // 30, 100), 4, len(sizes))):
+        size, shift = sizes[number % len(sizes)], number % 100
         view = np.asarray(photo.resize(size, Image.BICUBIC, (shift, shift, 400 + shift, 300 + shift)))
-        grainy = np.clip(view + random.normal(0, 4, (*size[::-1], 1)).astype(np.float32), 0, 255)
+        grainy = np.clip(view + 4 * random.standard_normal((*size[::-1], 1), np.float32), 0, 255)
         encoded.append(io.BytesIO())
         Image.fromarray(grainy.astype(np.uint8)).save(encoded[-1], "JPEG", quality=90)
     folder.mkdir()
@@ -27,6 +30,8 @@ def photographs(folder: Path, count: int, size: tuple[int, int]) -> list[str]:
 
 
 def speech(path: Path, hours: int) -> None:
+    import soundfile
+
     clip, rate = soundfile.read(SAMPLES / "speech.wav", dtype="int16")
     with soundfile.SoundFile(path, "w", rate, 1) as file:
         for _ in range(hours):

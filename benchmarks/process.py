@@ -1,10 +1,17 @@
-"""Whole processes: run one, and learn its peak memory."""
+"""Whole processes: run one, race several, and learn one's peak memory."""
 
+import os
+import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from benchmarks.measure import Row
 
 PRESHAPE = (sys.executable, "-m", "preshape_cli")
+SCRIPT = (sys.executable, Path(__file__).with_name("scripts.py"))
 # A child's peak starts at its parent's size, so a small interpreter stands between this process and it.
 _LAUNCHER = """
 import resource, subprocess, sys
@@ -21,5 +28,21 @@ def run(command: Sequence[object]) -> str:
 
 
 def run_measured(command: Sequence[object]) -> float:
-    """The command's peak resident memory in MB."""
+    """The peak resident memory, in MB, of the command's largest process."""
     return int(run([sys.executable, "-S", "-c", _LAUNCHER, *command])) * 1024 / 1e6
+
+
+def race_commands(
+    case: str, commands: Mapping[str, Sequence[object]], root: Path, suffix: str = "", rounds: int = 5
+) -> Row:
+    """Each command lacks only its output, which is named after it. The best round has warm caches."""
+    best = dict.fromkeys(commands, float("inf"))
+    for _ in range(rounds):
+        for name, command in commands.items():
+            output = root / f"{name}{suffix}"
+            shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
+            os.sync()
+            started = time.perf_counter()
+            run([*command, output])
+            best[name] = min(best[name], time.perf_counter() - started)
+    return Row(case, best)

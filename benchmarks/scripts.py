@@ -29,6 +29,23 @@ def pillow(source: str, target: str, draft: bool = False) -> None:
     _each_file(source, target, convert)
 
 
+def pillow_pool(source: str, size: str, target: str) -> None:
+    import multiprocessing
+
+    import PIL.JpegImagePlugin  # noqa: F401 (once, before the fork)
+
+    os.makedirs(target, exist_ok=True)
+    sides = tuple(map(int, size.split("x")))
+    jobs = [(f"{source}/{name}", sides, f"{target}/{name}") for name in os.listdir(source)]
+    with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+        pool.starmap(_pillow_job, jobs)
+
+
+def _pillow_job(path: str, size: tuple[int, int], output: str) -> None:
+    image = sys.modules["PIL.Image"]
+    image.open(path).resize(size, image.Resampling.BOX).save(output, quality=QUALITY)
+
+
 def pillow_draft(source: str, target: str) -> None:
     pillow(source, target, draft=True)
 
