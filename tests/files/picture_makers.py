@@ -32,6 +32,14 @@ def encoded(image, name, **options):
     return buffer.getvalue()
 
 
+def heic(pixels, **options):
+    import pillow_heif
+
+    buffer, mode = io.BytesIO(), "RGB" if pixels.dtype == np.uint8 else "RGB;16"
+    pillow_heif.encode(mode, pixels.shape[1::-1], pixels.tobytes(), buffer, quality=90, **options)
+    return buffer.getvalue()
+
+
 def png_rows(values, bits):
     rows = []
     for row in np.reshape(values, (len(values), -1)):

@@ -1,7 +1,7 @@
-"""Picture files: JPEG, PNG, TIFF, WebP, GIF, BMP and AVIF, to and from NumPy arrays.
+"""Picture files, to and from NumPy arrays. `formats` lists them.
 
 `read_picture` gives the values as stored. `write_picture` keeps what the output format can hold, and warns of
-the rest. To change the pixels in between, use `Picture.with_pixels`.
+the rest. To change the pixels in between, use `Frame.placed`.
 """
 
 from preshape.files.picture.color import convert_color, expand, flatten, is_opaque, round_to, to_depth
@@ -9,6 +9,7 @@ from preshape.files.picture.formats import (
     DEFAULT_QUALITY,
     LOSSY_EXTENSIONS,
     READ_EXTENSIONS,
+    SUBSTITUTE_EXTENSIONS,
     WRITE_EXTENSIONS,
     is_picture,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "LOSSY_EXTENSIONS",
     "MOST_COLOR_CHANNELS",
     "READ_EXTENSIONS",
+    "SUBSTITUTE_EXTENSIONS",
     "WRITE_EXTENSIONS",
     "Frame",
     "Metadata",

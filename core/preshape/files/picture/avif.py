@@ -1,17 +1,19 @@
 """AVIF. Pillow has the metadata and the timing but only 8 bits; imagecodecs has 10 and 12."""
 
+import io
 import re
 from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
+from PIL import Image
 
-from preshape.errors import Warn
-from preshape.files.picture.color import round_to, to_depth, widen
+from preshape.errors import FileError, Warn
+from preshape.files.picture.color import fill_16_bits, round_to, to_depth, widen
+from preshape.files.picture.exif import EXIF_PREFIX, ORIENTATION, code_point_chunks
 from preshape.files.picture.limits import DecodeOptions
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture, Size
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, Size
 from preshape.files.picture.pillow import (
-    exif_of,
     frames_of,
     image_of,
     metadata_of,
@@ -19,29 +21,54 @@ from preshape.files.picture.pillow import (
     save,
     size_in_header,
 )
+from preshape.files.picture.tags import pack_exif, unpack_exif
 
 _CONFIGURATION = re.compile(rb"av1C\x81.(.)", re.DOTALL)
 _HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20
 _COLOR_SPACE = re.compile(rb"(?<=colrnclx)\0(.)\0(.)", re.DOTALL)
-_SRGB_PRIMARIES, _SRGB_TRANSFERS = (1, 2), (2, 13)
-"""2 means unspecified."""
-_RGB_IN_FULL_RANGE = b"\0\1"
+_EXIF_ITEM = re.compile(rb"(infe.{8,10}?)Exif", re.DOTALL)
 _SPEED = 6
 
 
+class _PackedExif(Image.Exif):
+    """Pillow takes the orientation out for the container. The rest it would rebuild, and spoil text in it."""
+
+    def __init__(self, metadata: Metadata, warn: Warn) -> None:
+        super().__init__()
+        tags, damaged = unpack_exif(metadata.exif)
+        if damaged:
+            warn("part of the EXIF data was dropped, because it is damaged")
+        tags.pop(ORIENTATION, None)
+        self._packed = pack_exif(tags)
+        self.update({ORIENTATION: metadata.orientation, **dict.fromkeys(tags, 0)})
+
+    def tobytes(self, offset: int = 8) -> bytes:
+        return EXIF_PREFIX + self._packed if self._packed else b""
+
+
 def read_size(file: BinaryIO) -> tuple[Size, int]:
-    return size_in_header(file, "AVIF")
+    try:
+        return size_in_header(file, "AVIF")
+    except (FileError, RuntimeError, ValueError):
+        file.seek(0)
+        return size_in_header(io.BytesIO(_EXIF_ITEM.sub(rb"\1skip", file.read(), count=1)), "AVIF")
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
-    image = open_image(data, "AVIF", options)
+    try:
+        image = open_image(data, "AVIF", options)
+    except (FileError, RuntimeError, ValueError):
+        data, hidden = _EXIF_ITEM.subn(rb"\1skip", data, count=1)
+        if not hidden:
+            raise
+        image = open_image(data, "AVIF", options)
+        options.warn("the EXIF data was dropped, because it is damaged")
     boxes = data[: max(data.find(b"mdat", data.find(b"av1C")), 0) or None]  # up to the coded pixels
     flags = match[1][0] if (match := _CONFIGURATION.search(boxes)) else 0
     bits = None if not flags & _HIGH_DEPTH else 12 if flags & _TWELVE_BITS else 10
     space = _COLOR_SPACE.search(boxes)
-    special = space and (space[1][0] not in _SRGB_PRIMARIES or space[2][0] not in _SRGB_TRANSFERS)
-    color_chunks = ((b"cICP", space[1] + space[2] + _RGB_IN_FULL_RANGE),) if space and special else ()
-    frames = list(frames_of(image, metadata_of(image, bits=bits, color_chunks=color_chunks)))
+    color_chunks = code_point_chunks(space[1][0], space[2][0]) if space else ()
+    frames = list(frames_of(image, metadata_of(image, options.warn, bits=bits, color_chunks=color_chunks)))
     if bits:
         import imagecodecs
 
@@ -62,7 +89,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     # A lost profile, turn or timing shows more than lost depth.
     needs_pillow = len(picture.frames) > 1 or metadata.icc or metadata.orientation != 1
     if first.pixels.dtype == np.uint16 and not needs_pillow:
-        data = _encode_deep(first, quality, warn)
+        data = _encode_deep(fill_16_bits(first), quality, warn)
     else:
         image, *others = (image_of(to_depth(frame, 8, warn)) for frame in picture.frames)
         data = save(
@@ -75,7 +102,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
             append_images=others,
             duration=[round(frame.duration or 0) for frame in picture.frames],
             icc_profile=metadata.icc,
-            exif=exif_of(metadata, warn),
+            exif=_PackedExif(metadata, warn),
             xmp=metadata.xmp,
         )
     if code_points := dict(metadata.color_chunks).get(b"cICP"):  # neither library can set them for all depths

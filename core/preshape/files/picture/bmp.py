@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from preshape.errors import Warn
-from preshape.files.picture.color import narrow
 from preshape.files.picture.limits import DecodeOptions
 from preshape.files.picture.model import Picture, Size
 from preshape.files.picture.pillow import frame_of, image_of, metadata_of, open_image, save, size_in_header
@@ -24,6 +23,6 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     if frame.palette is not None:  # Pillow takes a palette of just black and white for a 1-bit file
         frame = replace(frame, palette=frame.padded_palette(3))
     image = image_of(frame)
-    if frame.metadata.bits == 1 and narrow(frame) is not None:
+    if frame.metadata.bits == 1 and frame.narrow_levels() is not None:
         image = image.convert("1")
     return save(image, "BMP", dpi=frame.metadata.dpi)

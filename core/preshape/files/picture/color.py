@@ -85,8 +85,9 @@ def to_depth(frame: Frame, bits: int, warn: Warn = ignore) -> Frame:
     if pixels.dtype in (np.uint8, widest):
         return frame
     if pixels.dtype == np.uint16 and frame.mode != "palette":
-        warn("16-bit values were scaled to 8 bits; write .png or .tiff to keep them")
-        frame = expand(frame)
+        depth = frame.metadata.used_bits or 16
+        warn(f"{depth}-bit values were scaled to 8 bits; write .png or .tiff to keep them")
+        frame = expand(fill_16_bits(frame))
         return replace(frame, pixels=((frame.pixels.astype(np.uint32) + 128) // 257).astype(np.uint8))
     low, high = pixels.min(), pixels.max()
     if pixels.dtype.kind == "f" and low >= -_FLOAT_OVERSHOOT and high <= 1 + _FLOAT_OVERSHOOT:
@@ -115,14 +116,31 @@ def widen(values: NDArray[Any], bits: int) -> NDArray[Any]:
     return round_to(np.linspace(0, np.iinfo(dtype).max, 2**bits), dtype).take(values)
 
 
-def narrow(frame: Frame) -> NDArray[np.uint8] | None:
-    """Grey at the 1, 2 or 4 bits it was stored in, if every value is still one of those levels."""
-    bits = frame.metadata.bits
-    if frame.mode != "gray" or frame.pixels.dtype != np.uint8 or bits not in (1, 2, 4):
-        return None
-    step = 255 // (2**bits - 1)
-    levels = frame.pixels // step
-    return levels if np.array_equal(levels * step, frame.pixels) else None
+def divide_by_alpha(pixels: NDArray[Any], opaque: int) -> None:
+    """In place, from premultiplied alpha to straight."""
+    colors, alpha = pixels[..., :-1], pixels[..., -1:] / opaque
+    with np.errstate(all="ignore"):
+        colors[:] = round_to(
+            np.divide(colors, alpha, out=np.zeros(colors.shape), where=alpha > 0), pixels.dtype
+        )
+
+
+def invert(frame: Frame) -> Frame:
+    """A frame in which zero is white, as it looks."""
+    pixels = frame.pixels.copy()
+    colors = pixels[..., :-1] if frame.has_alpha else pixels[..., :1] if frame.mode == "bands" else pixels
+    if pixels.dtype.kind == "u":  # ringing may pass the white of 12 bits
+        np.minimum(colors, frame.full_scale, out=colors)
+    colors[:] = (-1 if pixels.dtype.kind == "i" else frame.full_scale) - colors
+    return replace(frame, pixels=pixels, metadata=replace(frame.metadata, zero_is_white=False))
+
+
+def fill_16_bits(frame: Frame) -> Frame:
+    """Values of fewer bits, such as 12, scaled up to their dtype."""
+    if not (bits := frame.metadata.used_bits) or frame.pixels.dtype != np.uint16:
+        return frame
+    pixels = widen(np.minimum(frame.pixels, frame.full_scale), bits)
+    return replace(frame, pixels=pixels, metadata=replace(frame.metadata, bits=bits, used_bits=None))
 
 
 def _without_alpha(frame: Frame, pixels: NDArray[Any]) -> Frame:

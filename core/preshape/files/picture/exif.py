@@ -8,15 +8,21 @@ import re
 import struct
 from typing import Any
 
-from preshape.files.picture.model import Metadata, Size
+from preshape.errors import Warn
+from preshape.files.picture.model import Metadata, Size, ignore
+from preshape.files.picture.tags import EXIF_DIRECTORY, LONG, RATIONAL, SHORT
 
 EXIF_PREFIX = b"Exif\0\0"
-ORIENTATION, EXIF_DIRECTORY = 274, 34665
+ORIENTATION = 274
 _WIDTH, _HEIGHT, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 256, 257, 282, 283, 296
 _THUMBNAIL_START, _THUMBNAIL_LENGTH, _PIXEL_WIDTH, _PIXEL_HEIGHT = 513, 514, 40962, 40963
-_SHORT, _LONG, _RATIONAL = 3, 4, 5
 _ENTRY = 12
-_INCHES_PER_UNIT = {2: 1.0, 3: 1 / 2.54}
+_INCHES_PER_UNIT = {2: 1.0, 3: 1 / 2.54, 4: 1 / 25.4, 5: 1 / 25_400}
+_PLACEHOLDER_DPIS = ((72, 72), (96, 96))
+_HEADERS = (b"II*\0", b"MM\0*")
+_SRGB_PRIMARIES, _SRGB_TRANSFERS = (1, 2), (2, 13)
+"""2 means unspecified."""
+_RGB_IN_FULL_RANGE = (0, 1)
 _XMP_FIELD = rb"""(\b%s(?:\s*=\s*["']|>)\s*)(\d{1,9})"""
 
 
@@ -28,6 +34,7 @@ class _Directory:
         start = self._unpack("I", 4)[0] if start is None else start
         count = self._unpack("H", start)[0]
         self._link = start + 2 + count * _ENTRY
+        self.is_whole = self._link <= len(data) and start >= 8
         places = range(start + 2, min(self._link, len(data) - _ENTRY + 1), _ENTRY)
         self._entries = {self._unpack("H", place)[0]: place for place in places}
 
@@ -36,8 +43,8 @@ class _Directory:
         if (place := self._entries.get(tag)) is None:
             return None
         kind = self._unpack("H", place + 2)[0]
-        value = self._unpack("H" if kind == _SHORT else "I", place + 8)[0]
-        if kind != _RATIONAL:
+        value = self._unpack("H" if kind == SHORT else "I", place + 8)[0]
+        if kind != RATIONAL:
             return value
         numerator, denominator = self._unpack("II", value)
         return numerator / denominator if denominator else None
@@ -45,7 +52,7 @@ class _Directory:
     def update(self, tag: int, value: int) -> None:
         """Change a whole number, if the tag is there."""
         if (place := self._entries.get(tag)) is not None:
-            kind, layout = (_SHORT, "HIH2x") if value < 2**16 else (_LONG, "HII")
+            kind, layout = (SHORT, "HIH2x") if value < 2**16 else (LONG, "HII")
             struct.pack_into(self._order + layout, self._data, place + 2, kind, 1, value)
 
     def swap(self, first: int, second: int) -> None:
@@ -56,7 +63,7 @@ class _Directory:
         """For the first directory: write a longer copy at the end, so that nothing else moves."""
         entries = {tag: self._data[place : place + _ENTRY] for tag, place in self._entries.items()}
         entries[ORIENTATION] = bytearray(
-            struct.pack(self._order + "HHIH2x", ORIENTATION, _SHORT, 1, orientation)
+            struct.pack(self._order + "HHIH2x", ORIENTATION, SHORT, 1, orientation)
         )
         self._data += bytes(len(self._data) % 2)
         struct.pack_into(self._order + "I", self._data, 4, len(self._data))
@@ -74,20 +81,42 @@ class _Directory:
 
 
 def describe(
-    exif: bytes | None, xmp: bytes | None, dpi: tuple[float, float] | None, **others: Any
+    exif: bytes | None, xmp: bytes | None, dpi: tuple[float, float] | None, warn: Warn = ignore, **others: Any
 ) -> Metadata:
     """Metadata with the orientation that the tags give, and their dpi where the format gave none."""
     orientation = None
-    exif = exif.removeprefix(EXIF_PREFIX) if exif else None
-    if exif:
-        with contextlib.suppress(struct.error):
+    while exif and exif.startswith(EXIF_PREFIX):  # some programs repeat it
+        exif = exif[len(EXIF_PREFIX) :]
+    if exif and (exif[:4] not in _HEADERS or len(exif) < 10):
+        warn("the EXIF data was dropped, because it is damaged")
+        exif = None
+    elif exif:
+        try:
             main = _Directory(bytearray(exif))
             orientation = main.get(ORIENTATION)
             dpi = dpi or to_dpi(main.get(_X_RESOLUTION), main.get(_Y_RESOLUTION), main.get(_RESOLUTION_UNIT))
-    if orientation is None and xmp and (match := re.search(_XMP_FIELD % b"tiff:Orientation", xmp)):
-        orientation = int(match[2])
+            intact = main.is_whole and (orientation or 0) <= 8
+        except struct.error:
+            intact = False
+        if not intact:
+            warn("the EXIF data is damaged, so the orientation or other tags may be lost")
+    in_xmp = orientation is None and xmp and re.search(_XMP_FIELD % b"tiff:Orientation", xmp)
+    if in_xmp:
+        orientation = int(in_xmp[2])
     orientation = int(orientation) if orientation in range(1, 9) and orientation else 1
-    return Metadata(orientation, exif=exif, xmp=xmp or None, dpi=dpi, **others)
+    return Metadata(orientation, exif=exif or None, xmp=xmp or None, dpi=dpi, **others)
+
+
+def code_point_chunks(primaries: int, transfer: int) -> tuple[tuple[bytes, bytes], ...]:
+    """A colour space that is named by numbers, as `Metadata.color_chunks` holds it; nothing for sRGB."""
+    if primaries in _SRGB_PRIMARIES and transfer in _SRGB_TRANSFERS:
+        return ()
+    return ((b"cICP", bytes([primaries, transfer, *_RGB_IN_FULL_RANGE])),)
+
+
+def is_placeholder_dpi(dpi: tuple[float, float]) -> bool:
+    """What programs write when nobody chose a resolution."""
+    return (round(dpi[0]), round(dpi[1])) in _PLACEHOLDER_DPIS
 
 
 def to_dpi(across: float | None, down: float | None, unit: int | None) -> tuple[float, float] | None:

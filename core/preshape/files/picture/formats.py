@@ -23,7 +23,7 @@ class Codec(Protocol):
         """The frames as stored, not yet turned."""
 
     def encode(self, picture: Picture, quality: int | None, warn: Warn) -> bytes:
-        """`picture` has only what the format holds. No `quality` means lossless."""
+        """`picture` has only what the format holds. No `quality` means lossless. Not for one only read."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,15 @@ class Format:
     extensions: tuple[str, ...]
     signature: bytes
     """A pattern that the file begins with."""
-    modes: tuple[Mode, ...]
-    max_side: int
+    modes: tuple[Mode, ...] = ()
+    max_side: int = 0
     depth: int | None = 8
     """The bits of its widest unsigned integer; None where it holds any dtype."""
     holds: tuple[str, ...] = ()
     """Of `frames`, `timing`, `palette alpha`, `key`, `icc`, `exif`, `xmp`, `dpi` and PNG's colour chunks."""
     lossy: bool = False
+    substitute: str | None = None
+    """For a format that is only read, the extension that is written in its place."""
 
 
 _COMMON: tuple[Mode, ...] = ("gray", "gray+alpha", "rgb", "rgba")
@@ -96,21 +98,41 @@ FORMATS = (
         holds=(*_TAGS, *_ANIMATION, "cICP"),
         lossy=True,
     ),
+    Format("HEIC", ("heic", "heif", "hif"), rb"....ftyp(?:....)*?(?:hei[cxms]|hev[cxms])", substitute="jpg"),
+    Format("PNM", ("ppm", "pgm", "pbm", "pnm"), rb"P[1-6](?:\s+\d|\s*#)", substitute="png"),
+    Format(
+        "JPEG 2000",
+        ("jp2", "j2k", "j2c", "jpc", "jpf", "jpx"),
+        rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51",
+        substitute="png",
+    ),
 )
-_BY_EXTENSION = {extension: each for each in FORMATS for extension in each.extensions}
-READ_EXTENSIONS = WRITE_EXTENSIONS = frozenset(_BY_EXTENSION)
+_BY_NAME = {each.name: each for each in FORMATS}
+_BY_EXTENSION = {extension: each for each in FORMATS if not each.substitute for extension in each.extensions}
+_SIGNATURES = re.compile(b"|".join(b"(%s)" % each.signature for each in FORMATS), re.DOTALL)
+SUBSTITUTE_EXTENSIONS = {
+    "mpo": "jpg",  # a JPEG with others after it
+    **{extension: each.substitute for each in FORMATS if each.substitute for extension in each.extensions},
+}
+"""From each extension that is only read to the one that is written in its place."""
+WRITE_EXTENSIONS = frozenset(_BY_EXTENSION)
+READ_EXTENSIONS = WRITE_EXTENSIONS | frozenset(SUBSTITUTE_EXTENSIONS)
 LOSSY_EXTENSIONS = frozenset(extension for extension, each in _BY_EXTENSION.items() if each.lossy)
 
 
 def format_of_content(data: bytes) -> Format | None:
-    start = data[:SIGNATURE_LENGTH]
-    return next((each for each in FORMATS if re.match(each.signature, start, re.DOTALL)), None)
+    match = _SIGNATURES.match(data, 0, SIGNATURE_LENGTH)
+    return FORMATS[match.lastindex - 1] if match and match.lastindex else None
 
 
 def format_of_output(path: str, picture: Picture) -> Format | None:
-    """By the extension; where that names no format, the one that the picture came in."""
-    named = _BY_EXTENSION.get(extension_of(path))
-    return named or next((each for each in FORMATS if each.name == picture.format), None)
+    """By the extension; where that names no format, the one that the picture came in, or its substitute."""
+    extension = extension_of(path)
+    if named := _BY_EXTENSION.get(extension):
+        return named
+    if (source := _BY_NAME.get(picture.format or "")) is None or extension in SUBSTITUTE_EXTENSIONS:
+        return None
+    return _BY_EXTENSION[source.substitute] if source.substitute else source
 
 
 def is_picture(path: str) -> bool:
@@ -121,4 +143,4 @@ def is_picture(path: str) -> bool:
 
 @functools.cache
 def load_codec(name: str) -> Codec:
-    return cast(Codec, importlib.import_module(f"preshape.files.picture.{name.lower()}"))
+    return cast(Codec, importlib.import_module(f"preshape.files.picture.{name.lower().replace(' ', '')}"))

@@ -1,5 +1,8 @@
 """GIF, through Pillow. Frames are read as they are shown, and written whole."""
 
+import contextlib
+import struct
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -11,11 +14,12 @@ from preshape.errors import Warn
 from preshape.files.picture.color import add_color, expand
 from preshape.files.picture.limits import DecodeOptions
 from preshape.files.picture.model import Frame, Metadata, Picture, Size, ignore
-from preshape.files.picture.pillow import frames_of, image_of, open_image, size_in_header
+from preshape.files.picture.pillow import frame_of, image_of, open_image, size_in_header
 from preshape.files.picture.stacking import in_one_mode
 
 _COLORS = 256
 _TRAILER = b";"
+_IMAGE, _EXTENSION = b",!"
 _TICK = 10
 """Milliseconds."""
 _LEAVE, _CLEAR = 1, 2
@@ -26,15 +30,17 @@ def read_size(file: BinaryIO) -> tuple[Size, int]:
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
+    count, pixels, fault = _survey(data)
+    options.require_room(pixels, 2 if count == 1 else 8)
     image = open_image(data, "GIF", options)
     repeats = image.info.get("loop")
     comment = image.info.get("comment")
-    stream = frames_of(image, Metadata(extras=(("comment", comment),) if comment else ()))
+    stream = _frames(image, Metadata(extras=(("comment", comment),) if comment else ()), options)
     frames = [next(stream)]
     # Pillow gives all frames but the first as colours. They go back to indices, where they can.
     frames += (_as_indices(frame, frames[0].palette) or _as_indices(frame) or frame for frame in stream)
-    if len(frames) > 1 and not data.rstrip(b"\0").endswith(_TRAILER):
-        options.warn("the GIF does not end with its end marker, so frames may be missing")
+    if fault or len(frames) != count:
+        options.warn(f"the GIF {fault or 'is damaged'}, so frames may be missing")
     if any(frame.mode != "palette" for frame in frames):
         frames = list(in_one_mode(frames, options.warn))
     return Picture(tuple(frames), plays=1 if repeats is None else repeats and repeats + 1)
@@ -67,6 +73,46 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
             transparency=clear_index,
         )
     return b"".join([*parts, _TRAILER])
+
+
+def _survey(data: bytes) -> tuple[int, int, str | None]:
+    """The number of frames, their pixels in all, and any fault. A frame beyond the canvas makes it grow."""
+
+    def table_length(flags: int) -> int:
+        return 3 << (flags & 7) + 1 if flags & 0x80 else 0
+
+    count = pixels = 0
+    fault = None
+    with contextlib.suppress(IndexError, struct.error):
+        width, height, flags = struct.unpack_from("<HHB", data, 6)
+        place = 13 + table_length(flags)
+        while (block := data[place]) != _TRAILER[0]:
+            if block == _IMAGE:
+                left, top, across, down, flags = struct.unpack_from("<4HB", data, place + 1)
+                width, height = max(width, left + across), max(height, top + down)
+                count, pixels = count + 1, pixels + width * height
+                place += 11 + table_length(flags)
+            elif block == _EXTENSION:
+                place += 2
+            else:
+                fault = "is damaged" if block else fault  # some programs leave zeros between blocks
+                place += 1
+                continue
+            while length := data[place]:
+                place += length + 1
+            place += 1
+        return count, pixels, fault
+    return count, pixels, fault or "does not end with its end marker"
+
+
+def _frames(image: Image.Image, metadata: Metadata, options: DecodeOptions) -> Iterator[Frame]:
+    """The limit is checked again, as Pillow may find other frames in a damaged file than the survey did."""
+    pixels = 0
+    for index in range(getattr(image, "n_frames", 1)):
+        image.seek(index)
+        pixels += image.width * image.height
+        options.require_room(pixels, 2)
+        yield frame_of(image, metadata)
 
 
 def _as_indices(frame: Frame, palette: NDArray[np.uint8] | None = None) -> Frame | None:

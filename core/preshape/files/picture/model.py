@@ -1,11 +1,14 @@
 """A decoded picture, whatever file it came from."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from preshape.files.picture.placement import Pair, Placement
 
 Mode = Literal["gray", "gray+alpha", "rgb", "rgba", "cmyk", "palette", "bands"]
 """What the channels mean. `bands` are any number of measurements that are not a colour."""
@@ -42,6 +45,16 @@ class Metadata:
     """Whether the source chose to be lossless in a format that need not be."""
     subsampled: bool = False
     """Whether the source held colour at less than full resolution."""
+    used_bits: int | None = None
+    """The depth of uint16 values that are as stored, and so do not fill their dtype."""
+    zero_is_white: bool = False
+    """For grey of more than 8 bits, which is read as stored."""
+    no_data: float | None = None
+    """The value that stands where nothing was measured. It may be NaN, or one that the dtype cannot hold."""
+    measured: bool = False
+    """Whether the resolution is that of what was pictured, which follows a resize, or one to print at."""
+    placement: Placement | None = None
+    """Kept only for formats whose metadata says where pixels are or how large."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +87,50 @@ class Frame:
     def full_scale(self) -> int:
         """The value of white, and of opaque."""
         dtype = self.pixels.dtype if self.unrounded is None else self.unrounded
-        return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+        if self.metadata.used_bits and dtype == np.uint16:
+            return (1 << self.metadata.used_bits) - 1
+        return (1 << 8 * dtype.itemsize - (dtype.kind == "i")) - 1 if dtype.kind in "iu" else 1
+
+    @property
+    def no_data(self) -> np.generic | None:
+        """The no-data value in the pixels' dtype, if there is one and the dtype can hold it."""
+        value, dtype = self.metadata.no_data, self.pixels.dtype
+        if value is None:
+            return None
+        if dtype.kind == "f":  # the least float32 is often written rounded, to just beyond it
+            top = float(np.finfo(dtype).max)
+            fits = not top * 1.00001 < abs(value) < math.inf
+            value = math.copysign(top, value) if top * 0.99999 < abs(value) < math.inf else value
+        else:
+            fits = np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
+        return dtype.type(value) if fits else None
+
+    @property
+    def known_placement(self) -> Placement | None:
+        """None also if the size was changed without `placed`."""
+        placement = self.metadata.placement
+        return placement if placement and placement.size == self.size else None
+
+    def placed(self, pixels: NDArray[Any], scale: Pair = (1, 1), offset: Pair = (0, 0)) -> Self:
+        """The frame with new pixels, in which its point (x, y) lies at `(x, y) * scale + offset`.
+
+        A physical size, a place on the map and a stack's description follow. A crop has a negative offset.
+        """
+        metadata = self.metadata
+        if (placement := self.known_placement) is not None:
+            step = Placement((pixels.shape[0], pixels.shape[1]), scale, offset)
+            dpi = step.density(metadata.dpi) if metadata.dpi and metadata.measured else metadata.dpi
+            metadata = replace(metadata, placement=placement.then(step), dpi=dpi)
+        return type(self)(pixels, self.mode, self.palette, self.key, self.duration, metadata, self.unrounded)
+
+    def narrow_levels(self) -> NDArray[np.uint8] | None:
+        """Grey at the 1, 2 or 4 bits it was stored in, if every value is still one of those levels."""
+        bits = self.metadata.bits
+        if self.mode != "gray" or self.pixels.dtype != np.uint8 or bits not in (1, 2, 4):
+            return None
+        step = 255 // (2**bits - 1)
+        levels = self.pixels // step
+        return levels if np.array_equal(levels * step, self.pixels) else None
 
     def padded_palette(self, length: int = 0) -> NDArray[np.uint8]:
         """The palette with opaque black added: it has `length` entries, and one for every index in use."""
@@ -98,6 +154,9 @@ class Picture:
     """The size in the file, where it was decoded at less."""
 
     def with_pixels(self, arrays: Iterable[NDArray[Any]]) -> Self:
-        """The same picture with new pixels: an array for each frame, with the same channels."""
+        """The same picture with new pixels: an array for each frame, with the same channels.
+
+        Metadata that depends on where the pixels lie is dropped if the size changes; `Frame.placed` keeps it.
+        """
         pairs = zip(self.frames, arrays, strict=True)
         return replace(self, frames=tuple(replace(frame, pixels=pixels) for frame, pixels in pairs))

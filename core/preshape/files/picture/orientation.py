@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.files.picture.model import Frame, Picture, Size
+from preshape.files.picture.placement import Placement
 
 # The steps along the stored rows and columns. From 5 on, the two axes then change places.
 _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
@@ -39,5 +40,13 @@ def _turn_frame(frame: Frame) -> Frame:
     pixels = frame.pixels[::down, ::across]
     if orientation >= 5:
         pixels, dpi = pixels.swapaxes(0, 1), dpi and (dpi[1], dpi[0])
-    metadata = replace(frame.metadata, orientation=1, dpi=dpi)
+    placement = frame.known_placement
+    if placement:
+        height, width = pixels.shape[:2]
+        flips = (down, across) if orientation >= 5 else (across, down)
+        corner = (width if flips[0] < 0 else 0, height if flips[1] < 0 else 0)
+        placement = placement.then(Placement((height, width), flips, corner, orientation >= 5))
+    metadata = replace(
+        frame.metadata, orientation=1, dpi=dpi, placement=placement or frame.metadata.placement
+    )
     return replace(frame, pixels=np.ascontiguousarray(pixels), metadata=metadata)

@@ -2,8 +2,9 @@
 
 import importlib
 import io
+import math
 import struct
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -14,16 +15,17 @@ from PIL import ExifTags, Image
 from preshape.errors import FileError, Warn
 from preshape.files.picture.exif import describe
 from preshape.files.picture.limits import DecodeOptions
-from preshape.files.picture.model import Frame, Metadata, Mode, Size
+from preshape.files.picture.model import Frame, Metadata, Mode, Size, ignore
 
 _PLUGINS = {
-    "AVIF": "Avif",
-    "BMP": "Bmp",
-    "GIF": "Gif",
-    "JPEG": "Jpeg",
-    "PNG": "Png",
-    "TIFF": "Tiff",
-    "WebP": "WebP",
+    "AVIF": ("AvifImagePlugin", "AvifImageFile"),
+    "BMP": ("BmpImagePlugin", "BmpImageFile"),
+    "GIF": ("GifImagePlugin", "GifImageFile"),
+    "JPEG": ("JpegImagePlugin", "JpegImageFile"),
+    "JPEG 2000": ("Jpeg2KImagePlugin", "Jpeg2KImageFile"),
+    "PNG": ("PngImagePlugin", "PngImageFile"),
+    "TIFF": ("TiffImagePlugin", "TiffImageFile"),
+    "WebP": ("WebPImagePlugin", "WebPImageFile"),
 }
 _PILLOW_MODES = {
     "gray": "L",
@@ -53,9 +55,9 @@ _EXIF_ERRORS = (
 
 def open_header(file: BinaryIO, name: str) -> Image.Image:
     """Not by `Image.open`, whose pixel limit is a setting of the process and not of the call."""
-    plugin = importlib.import_module(f"PIL.{_PLUGINS[name]}ImagePlugin")
+    module, reader = _PLUGINS[name]
     try:
-        image: Image.Image = getattr(plugin, f"{_PLUGINS[name]}ImageFile")(file)
+        image: Image.Image = getattr(importlib.import_module(f"PIL.{module}"), reader)(file)
     except SyntaxError as error:
         raise FileError(f"cannot be read as {name}: its header is damaged or cut short") from error
     return image
@@ -69,18 +71,18 @@ def size_in_header(file: BinaryIO, name: str) -> tuple[Size, int]:
 def open_image(data: bytes, name: str, options: DecodeOptions) -> Image.Image:
     """The image, not yet decoded, once all its frames are known to be within the limits."""
     image = open_header(io.BytesIO(data), name)
-    count = 1 if name in ("JPEG", "TIFF") else getattr(image, "n_frames", 1)
+    count = 1 if name == "JPEG" else getattr(image, "n_frames", 1)
     options.require_room(
         image.width * image.height * count, 2 if image.mode in ("1", "L", "P") else _BYTES_PER_PIXEL
     )
     return image
 
 
-def metadata_of(image: Image.Image, **others: Any) -> Metadata:
+def metadata_of(image: Image.Image, warn: Warn = ignore, **others: Any) -> Metadata:
     info = image.info
-    dpi = info["dpi"] if all(info.get("dpi", [0])) else None
+    dpi = info["dpi"] if all(0 < each < math.inf for each in info.get("dpi", [0])) else None
     xmp = info["xmp"].encode() if isinstance(info.get("xmp"), str) else info.get("xmp")
-    return describe(info.get("exif"), xmp, dpi, icc=info.get("icc_profile") or None, **others)
+    return describe(info.get("exif"), xmp, dpi, warn, icc=info.get("icc_profile") or None, **others)
 
 
 def frames_of(image: Image.Image, metadata: Metadata) -> Iterator[Frame]:
@@ -134,35 +136,10 @@ def image_of(frame: Frame) -> Image.Image:
 
 
 def save(image: Image.Image, name: str, **options: Any) -> bytes:
+    importlib.import_module(f"PIL.{_PLUGINS[name][0]}")  # or Pillow would import all its plugins
     buffer = io.BytesIO()
     image.save(buffer, name.upper(), **{key: value for key, value in options.items() if value is not None})
     return buffer.getvalue()
-
-
-def parse_exif(load: Callable[[Image.Exif], None], codes: Collection[int] | None = None) -> Image.Exif:
-    """The tags, or those of `codes`, in a form that Pillow writes back unchanged. Damaged EXIF gives none."""
-    stored, kept = Image.Exif(), Image.Exif()
-
-    def intact(code: int, value: Any) -> Any:
-        if code in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, ExifTags.IFD.Interop):
-            return {inner: intact(inner, each) for inner, each in stored.get_ifd(code).items()}
-        # Pillow reads text as Latin-1, and would write question marks for all but ASCII.
-        return value.encode("latin-1") if isinstance(value, str) and not value.isascii() else value
-
-    try:
-        load(stored)
-        kept.update({code: intact(code, stored[code]) for code in stored if codes is None or code in codes})
-        kept.tobytes()
-    except _EXIF_ERRORS:
-        return Image.Exif()
-    return kept
-
-
-def exif_of(metadata: Metadata, warn: Warn) -> Image.Exif:
-    exif = parse_exif(lambda into: into.load(metadata.exif or b""))
-    if metadata.exif and not exif:
-        warn("the EXIF data was dropped, because it is damaged or empty")
-    return exif
 
 
 def convert_pixels(frame: Frame, mode: Mode) -> NDArray[np.uint8]:

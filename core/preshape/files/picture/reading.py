@@ -1,6 +1,7 @@
 """From a path, bytes or a PIL image to a `Picture`."""
 
 import os
+import struct
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -54,7 +55,8 @@ def read_picture(
         raise
     except Exception as error:  # each library has its own kinds, and damaged data raises any of them
         raise _unreadable(found, error) from error
-    picture = replace(picture, format=found.name)
+    if picture.format is None:
+        picture = replace(picture, format=found.name)
     return turn_upright(picture) if orient else picture
 
 
@@ -95,7 +97,10 @@ def _format_of(data: bytes) -> Format:
 
 
 def _unreadable(found: Format, error: Exception) -> FileError:
-    return FileError(f"cannot be read as {found.name}: {str(error) or 'it is damaged'}")
+    # These come from deep within a library, and say nothing of the file.
+    obscure = isinstance(error, ArithmeticError | LookupError | TypeError | AttributeError | struct.error)
+    cause = "" if obscure else " ".join(str(error).split())[:200]
+    return FileError(f"cannot be read as {found.name}: {cause or 'it is damaged'}")
 
 
 def _read_bytes(path: str | os.PathLike[str]) -> bytes:

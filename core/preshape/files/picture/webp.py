@@ -20,9 +20,12 @@ def read_size(file: BinaryIO) -> tuple[Size, int]:
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
+    if data[12:16] == b"VP8X":  # the decoder sets its canvas aside as it opens
+        width, height = (int.from_bytes(data[place : place + 3], "little") + 1 for place in (24, 27))
+        options.require_room(height * width, 8)
     image = open_image(data, "WebP", options)
     kinds = {kind for kind, _ in _split(data, _FILE_HEADER)}
-    frames = tuple(frames_of(image, metadata_of(image, lossless=b"VP8 " not in kinds)))
+    frames = tuple(frames_of(image, metadata_of(image, options.warn, lossless=b"VP8 " not in kinds)))
     if b"ANMF" not in kinds:
         return Picture((replace(frames[0], duration=None),))
     return Picture(frames, plays=image.info["loop"])

@@ -6,8 +6,17 @@ import numpy as np
 
 from preshape.atomic import atomic_file
 from preshape.errors import FileError, Warn
-from preshape.files.picture.color import add_color, convert_color, expand, flatten, is_opaque, to_depth
-from preshape.files.picture.exif import describe, refresh_exif, refresh_xmp
+from preshape.files.picture.color import (
+    add_color,
+    convert_color,
+    expand,
+    fill_16_bits,
+    flatten,
+    invert,
+    is_opaque,
+    to_depth,
+)
+from preshape.files.picture.exif import describe, is_placeholder_dpi, refresh_exif, refresh_xmp
 from preshape.files.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
 from preshape.files.picture.masks import looks_like_mask
 from preshape.files.picture.model import Frame, Metadata, Picture, ignore
@@ -18,8 +27,6 @@ _TAGS = {"icc": "ICC profile", "exif": "EXIF data", "xmp": "XMP data"}
 _SRGB_CODE_POINTS = bytes([1, 13])
 _SRGB_NUMBERS = {"gAMA": [45455], "cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000]}
 _DEFAULT_DURATION = 100.0
-_PLACEHOLDER_DPIS = ((72, 72), (96, 96))
-"""What programs write when nobody chose a resolution."""
 
 
 def write_picture(path: str, picture: Picture, *, quality: int | None = None, warn: Warn = ignore) -> Picture:
@@ -53,7 +60,7 @@ def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:
 
 def _target(path: str, picture: Picture) -> Format:
     if (target := format_of_output(path, picture)) is None:
-        raise FileError("the output's extension names no picture format; give `format`")
+        raise FileError("the output's extension names no picture format that can be written; give `format`")
     return target
 
 
@@ -99,10 +106,16 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
         if not (plain and "palette" in target.modes and (frame.pixels.dtype == np.uint8 or not target.depth)):
             warn(f"palette indices became colours, because {name} cannot hold this palette; write .png")
             frame = expand(frame)
+    if frame.metadata.zero_is_white and (name != "TIFF" or frame.mode == "rgb"):
+        warn("the values were inverted, because only grey TIFF can say that zero is white")
+        frame = invert(frame)
     if frame.mode == "bands" and "bands" not in target.modes:
         raise FileError(f"{name} cannot hold {frame.pixels.shape[2]} channels of data; write .tiff or .npy")
     if target.depth:
         frame = to_depth(frame, target.depth, warn)
+        if frame.has_alpha and frame.full_scale not in (255, 65535):  # or opaque would be nearly clear
+            warn(f"{frame.metadata.used_bits}-bit values were scaled to 16 bits; write .tiff to keep them")
+            frame = fill_16_bits(frame)
     if frame.mode == "cmyk" and "cmyk" not in target.modes:
         warn(f"CMYK was converted to RGB, because {name} cannot hold it")
         frame = convert_color(frame, "rgb", warn)
@@ -127,6 +140,9 @@ def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -
         for noun in filter(None, dict(metadata.extras)):
             warn(f"the {noun} was dropped, because it is not carried over into {target.name}")
         metadata = replace(metadata, extras=())
+    if metadata.measured and not frame.known_placement:
+        warn("the physical size was dropped, because it does not fit the new pixels")
+        metadata = replace(metadata, dpi=None)
     if _loses_dpi(metadata, target):
         warn(f"the dpi was dropped, because {target.name} has no field for it")
     for field, noun in _TAGS.items():
@@ -138,7 +154,7 @@ def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -
 
 
 def _loses_dpi(metadata: Metadata, target: Format) -> bool:
-    if not metadata.dpi or "dpi" in target.holds or tuple(map(round, metadata.dpi)) in _PLACEHOLDER_DPIS:
+    if not metadata.dpi or "dpi" in target.holds or is_placeholder_dpi(metadata.dpi):
         return False
     in_exif = describe(metadata.exif, None, None).dpi if "exif" in target.holds else None
     return not (in_exif and np.allclose(in_exif, metadata.dpi, atol=1))

@@ -1,14 +1,21 @@
-"""Catches the errors of the libtiff inside Pillow, which would print them and, for YCbCr, decode on."""
+"""The pages that Pillow's libtiff decodes. It would print its errors and decode on, so they are caught."""
 
 import contextlib
 import ctypes
+import io
 import os
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 
-from PIL import _imaging
+import tifffile
+from PIL import Image, _imaging
 
 from preshape.errors import Warn
+from preshape.files.picture.exif import ORIENTATION
+from preshape.files.picture.model import Frame, Metadata
+from preshape.files.picture.orientation import turn_back
+from preshape.files.picture.pillow import frame_of, open_header
 
 _Handler = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)
 _locks: dict[int, threading.Lock] = {}
@@ -22,6 +29,22 @@ class _Listener:
     failed = False
 
 
+def read_with_pillow(page: tifffile.TiffPage, metadata: Metadata, data: bytes, warn: Warn) -> Frame:
+    image = open_header(io.BytesIO(data), "TIFF")
+    image.seek(page.treeindex[0])
+    turned = image.getexif().get(ORIENTATION, 1)  # as Pillow loads it
+    # With its memory in place, Pillow does not apply the pixel limit of the process.
+    image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im
+    with _warn_of_errors(warn):
+        image.load()
+    if image.mode not in ("1", "L", "P", "RGB", "YCbCr"):
+        warn(f"the {image.mode} colours were converted to RGB")
+        if metadata.icc and metadata.icc[16:20] != b"RGB ":  # it would mislead
+            metadata = replace(metadata, icc=None)
+    frame = frame_of(image, metadata)
+    return replace(frame, pixels=turn_back(frame.pixels, turned))
+
+
 @_Handler
 def _on_error(*arguments: int) -> None:
     if threading.get_ident() == _Listener.thread:
@@ -31,7 +54,7 @@ def _on_error(*arguments: int) -> None:
 
 
 @contextlib.contextmanager
-def warn_of_errors(warn: Warn) -> Iterator[None]:
+def _warn_of_errors(warn: Warn) -> Iterator[None]:
     try:
         set_handler = ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler
     except (AttributeError, OSError):  # a Pillow that has libtiff linked in hides the function
