@@ -19,7 +19,7 @@ from preshape.files.picture.model import Frame, Metadata, Picture
 from preshape.files.picture.orientation import turn_upright
 from preshape.files.picture.reading import picture_of_image, picture_size, read_picture
 from preshape.files.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
-from preshape.files.picture.writing import is_lossy, write_picture
+from preshape.files.picture.writing import encode_picture, is_lossy, write_picture
 
 __all__ = [
     "DEFAULT_MAX_PIXELS",
@@ -35,6 +35,7 @@ __all__ = [
     "array_to_picture",
     "as_nhwc",
     "convert_color",
+    "encode_picture",
     "expand",
     "flatten",
     "is_lossy",

@@ -12,7 +12,7 @@ from preshape.files.picture.color import widen
 from preshape.files.picture.exif import describe
 from preshape.files.picture.limits import DecodeOptions
 from preshape.files.picture.logs import capture_log
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, Size
+from preshape.files.picture.model import GEOREFERENCING, MODE_BY_CHANNELS, Frame, Metadata, Picture, Size
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _SIZES = struct.Struct(">8x8IH")
@@ -59,7 +59,7 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
         None,
         options.warn,
         icc=color[3:] if color[:1] in (b"\2", b"\3") else None,
-        extras=(("georeferencing", None),) if has_geo else (),
+        extras=((GEOREFERENCING, None),) if has_geo else (),
         bits=bits if shallow else None,
         used_bits=bits if 8 < bits < 16 and pixels.dtype == np.uint16 and not subsampled else None,
     )

@@ -15,6 +15,8 @@ Mode = Literal["gray", "gray+alpha", "rgb", "rgba", "cmyk", "palette", "bands"]
 Size = tuple[int, int]
 """Height and width."""
 
+GEOREFERENCING = "georeferencing"
+"""The noun of that among `Metadata.extras`."""
 MODE_BY_CHANNELS: dict[int, Mode] = {1: "gray", 2: "gray+alpha", 3: "rgb", 4: "rgba"}
 
 
@@ -122,6 +124,16 @@ class Frame:
             dpi = step.density(metadata.dpi) if metadata.dpi and metadata.measured else metadata.dpi
             metadata = replace(metadata, placement=placement.then(step), dpi=dpi)
         return type(self)(pixels, self.mode, self.palette, self.key, self.duration, metadata, self.unrounded)
+
+    def located_as(self, other: "Frame") -> Self:
+        """The frame with the georeferencing, if any, of another that covers the same ground."""
+        geo = tuple(extra for extra in other.metadata.extras if extra[0] == GEOREFERENCING)
+        if not geo or other.known_placement is None:
+            return self
+        scale = self.size[1] / other.size[1], self.size[0] / other.size[0]
+        placement = other.placed(self.pixels, scale).metadata.placement
+        # Its own extras go, as they may depend on its own placement.
+        return replace(self, metadata=replace(self.metadata, extras=geo, placement=placement, measured=False))
 
     def narrow_levels(self) -> NDArray[np.uint8] | None:
         """Grey at the 1, 2 or 4 bits it was stored in, if every value is still one of those levels."""

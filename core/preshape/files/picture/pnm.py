@@ -67,6 +67,7 @@ def _parse_text(text: bytes, kind: int, count: int) -> NDArray[Any]:
     text = _COMMENT.sub(b"", text)
     if text.translate(None, b"0123456789 \t\r\n\v\f"):
         raise FileError("cannot be read as PNM: it has a value that is not a number")
+    values: NDArray[Any]
     if kind == 1:  # bits need no spaces between them
         values = np.frombuffer(text.translate(None, b" \t\r\n\v\f"), np.uint8) - ord("0")
     else:
@@ -83,4 +84,4 @@ def _fill_dtype(values: NDArray[Any], top: int) -> NDArray[Any]:
     dtype = np.uint8 if top <= 255 else np.uint16
     if top == np.iinfo(dtype).max:
         return values.astype(dtype, copy=False)
-    return round_to(np.arange(top + 1) / top * np.iinfo(dtype).max, dtype)[values]
+    return round_to(np.arange(top + 1) / top * np.iinfo(dtype).max, dtype).take(values)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from preshape.atomic import atomic_file
+from preshape.atomic import write_file
 from preshape.errors import FileError, Warn
 from preshape.files.picture.color import (
     add_color,
@@ -34,6 +34,16 @@ def write_picture(path: str, picture: Picture, *, quality: int | None = None, wa
 
     Without `quality`, lossy formats get the default, and a lossless WebP stays lossless.
     """
+    data, written = encode_picture(path, picture, quality=quality, warn=warn)
+    require_disk(len(data), path)
+    write_file(path, data)
+    return written
+
+
+def encode_picture(
+    path: str, picture: Picture, *, quality: int | None = None, warn: Warn = ignore
+) -> tuple[bytes, Picture]:
+    """What `write_picture` would write, and what it would return."""
     target = _target(path, picture)
     chosen = _choose_quality(target, picture, quality)
     if chosen is not None and any(
@@ -46,11 +56,7 @@ def write_picture(path: str, picture: Picture, *, quality: int | None = None, wa
         for frame in _fit_frames(picture.frames, target, warn)
     )
     picture = replace(picture, frames=frames)
-    data = load_codec(target.name).encode(picture, chosen, warn)
-    require_disk(len(data), path)
-    with atomic_file(path) as file:
-        file.write(data)
-    return picture
+    return load_codec(target.name).encode(picture, chosen, warn), picture
 
 
 def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:

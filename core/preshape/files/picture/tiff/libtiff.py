@@ -45,12 +45,14 @@ def read_with_pillow(page: tifffile.TiffPage, metadata: Metadata, data: bytes, w
     return replace(frame, pixels=turn_back(frame.pixels, turned))
 
 
-@_Handler
 def _on_error(*arguments: int) -> None:
     if threading.get_ident() == _Listener.thread:
         _Listener.failed = True
     elif _Listener.previous:
         _Handler(_Listener.previous)(*arguments)
+
+
+_HANDLER = _Handler(_on_error)
 
 
 @contextlib.contextmanager
@@ -65,7 +67,7 @@ def _warn_of_errors(warn: Warn) -> Iterator[None]:
     set_handler.restype = ctypes.c_void_p
     with _locks.setdefault(os.getpid(), threading.Lock()):
         _Listener.thread, _Listener.failed = threading.get_ident(), False
-        _Listener.previous = set_handler(_on_error)
+        _Listener.previous = set_handler(_HANDLER)
         try:
             yield
         finally:

@@ -12,7 +12,7 @@ from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT
 
 from preshape.errors import Warn
 from preshape.files.picture.exif import ORIENTATION, describe, is_placeholder_dpi, to_dpi
-from preshape.files.picture.model import Frame, Metadata
+from preshape.files.picture.model import GEOREFERENCING, Frame, Metadata
 from preshape.files.picture.placement import Pair, Placement
 from preshape.files.picture.tags import (
     ASCII,
@@ -232,7 +232,7 @@ def _extras(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Iterator[tuple[
     """A value of None is something that cannot be written back."""
     if any(code in page.tags for code in GEO_TAGS):
         try:
-            yield "georeferencing", read_georeferencing(page, data)
+            yield GEOREFERENCING, read_georeferencing(page, data)
         except (TypeError, ValueError):
             warn("the georeferencing was dropped, because it is damaged")
     if _RPC in page.tags:

@@ -155,7 +155,7 @@ def _frames_of(volume: NDArray[Any], page: tifffile.TiffPage, mode: Mode, metada
         else:
             metadata = replace(metadata, zero_is_white=True)
     elif page.photometric == PHOTOMETRIC.YCBCR and is_planar(page):  # each plane is a grey JPEG
-        colors = (volume[..., :3] - np.float32([0, 128, 128])) @ _RGB_FROM_YCBCR
+        colors = (volume[..., :3] - np.array([0, 128, 128], np.float32)) @ _RGB_FROM_YCBCR
         volume[..., :3] = np.floor(colors + 0.5).clip(0, 255)
     planes = volume[..., 0] if mode in ("gray", "palette") else volume
     frames = [Frame(pixels, mode, palette, metadata=metadata) for pixels in planes]
