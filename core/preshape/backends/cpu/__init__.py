@@ -1,11 +1,11 @@
 """The `cpu` device: numba kernels that release the GIL, compiled on first use and cached."""
 
+from preshape.backends.cpu.compose import compose
 from preshape.backends.cpu.gather import gather
 from preshape.backends.cpu.merge import merge
 from preshape.backends.cpu.resample import resample
 from preshape.backends.cpu.suppress import soft_suppress, suppress
 from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
-from preshape.backends.numpy.compose import compose
 
 __all__ = [
     "adopt",

@@ -88,4 +88,4 @@ def kernel_for(function: Callable[..., Any], dtype: Hashable) -> Kernel:
 
 @functools.cache
 def _source_checksum() -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))

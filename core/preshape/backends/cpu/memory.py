@@ -2,40 +2,44 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from preshape.backends.cpu.kernel import Buffer, inlined
 from preshape.backends.cpu.vector import Typed, Vector, intrinsic, shuffled
 
 BAND = 16
 """How many rows are transposed together, so that each column of them is one vector."""
 BLOCK_BYTES = 32
 """How much of each row one transpose covers."""
+CACHE_LINE = 64
 
 _INDEX = ir.IntType(64)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: Any) -> Any:
+def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: Any) -> Any:
     """A pointer to `count` elements from `index`."""
     parts = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
         count = _INDEX(count) if isinstance(count, int) else count
-        for edge in (index, builder.add(index, count)):
-            outside = builder.icmp_unsigned(">", edge, parts.nitems)
-            with cgutils.if_unlikely(builder, outside):
-                context.call_conv.return_user_exc(builder, IndexError, ("vector access is out of bounds",))
+        edges = (
+            builder.icmp_unsigned(">", edge, parts.nitems) for edge in (index, builder.add(index, count))
+        )
+        with cgutils.if_unlikely(builder, builder.or_(*edges)):
+            context.call_conv.return_user_exc(builder, IndexError, ("vector access is out of bounds",))
     return builder.gep(parts.data, [index])
 
 
-def _load(context: Any, builder: Any, array_type: Any, array: Any, index: Any, lanes: int) -> Any:
+def emit_load(context: Any, builder: Any, array_type: Any, array: Any, index: Any, lanes: int) -> Any:
     kind = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
-    pointer = _address(context, builder, array_type, array, index, lanes)
+    pointer = address(context, builder, array_type, array, index, lanes)
     return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
 
 
-def _store(context: Any, builder: Any, array_type: Any, array: Any, index: Any, value: Any) -> None:
-    pointer = _address(context, builder, array_type, array, index, value.type.count)
+def emit_store(context: Any, builder: Any, array_type: Any, array: Any, index: Any, value: Any) -> None:
+    pointer = address(context, builder, array_type, array, index, value.type.count)
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
@@ -43,14 +47,24 @@ def _store(context: Any, builder: Any, array_type: Any, array: Any, index: Any, 
 def at(_: Any, array: Any, index: Any) -> Typed:
     """`array[index]`, without the test for a negative index."""
     return array.dtype(array, types.intp), lambda context, builder, _, args: builder.load(
-        _address(context, builder, array, args[0], args[1], 1)
+        address(context, builder, array, args[0], args[1], 1)
     )
+
+
+@intrinsic
+def put(_: Any, array: Any, index: Any, value: Any) -> Typed:
+    """`array[index] = value`, likewise."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], address(context, builder, array, args[0], args[1], 1))
+
+    return types.none(array, types.intp, array.dtype), emit
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Typed:
     count = lanes.literal_value
-    return Vector(array.dtype, count)(array, types.intp, lanes), lambda context, builder, _, args: _load(
+    return Vector(array.dtype, count)(array, types.intp, lanes), lambda context, builder, _, args: emit_load(
         context, builder, array, args[0], args[1], count
     )
 
@@ -59,7 +73,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Typed:
 def store(_: Any, array: Any, index: Any, vector: Vector) -> Typed:
     return types.none(
         array, types.intp, Vector(array.dtype, vector.lanes)
-    ), lambda context, builder, _, args: _store(context, builder, array, *args)
+    ), lambda context, builder, _, args: emit_store(context, builder, array, *args)
 
 
 @intrinsic
@@ -73,9 +87,9 @@ def store_first(_: Any, array: Any, index: Any, vector: Vector, count: Any) -> T
             part,
         ):
             with whole:
-                _store(context, builder, array, target, position, value)
+                emit_store(context, builder, array, target, position, value)
             with part:
-                pointer = _address(context, builder, array, target, position, wanted)
+                pointer = address(context, builder, array, target, position, wanted)
                 spilled = cgutils.alloca_once_value(builder, value)
                 cgutils.raw_memcpy(builder, pointer, spilled, wanted, array.dtype.bitwidth // 8)
 
@@ -87,8 +101,8 @@ def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> T
     """`target[to : to + count] = source[start : start + count]`, which must not overlap."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        into = _address(context, builder, target, args[0], args[1], args[4])
-        out_of = _address(context, builder, source, args[2], args[3], args[4])
+        into = address(context, builder, target, args[0], args[1], args[4])
+        out_of = address(context, builder, source, args[2], args[3], args[4])
         cgutils.raw_memcpy(builder, into, out_of, args[4], target.dtype.bitwidth // 8)
 
     return types.none(target, types.intp, source, types.intp, types.intp), emit
@@ -109,7 +123,7 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 
 def _row_start(context: Any, builder: Any, starts_type: Any, starts: Any, row: int, x: Any) -> Any:
-    return builder.add(builder.load(_address(context, builder, starts_type, starts, _INDEX(row), 1)), x)
+    return builder.add(builder.load(address(context, builder, starts_type, starts, _INDEX(row), 1)), x)
 
 
 @intrinsic
@@ -121,13 +135,13 @@ def rows_to_columns(_: Any, rows: Any, starts: Any, x: Any, columns: Any, to: An
         for top in range(0, BAND, side):
             places = [_row_start(context, builder, starts, args[1], top + r, args[2]) for r in range(side)]
             tile = _transposed(
-                builder, [_load(context, builder, rows, args[0], each, 2 * side) for each in places]
+                builder, [emit_load(context, builder, rows, args[0], each, 2 * side) for each in places]
             )
             for c, pair in enumerate(tile):
                 for half in (0, side):
                     place = builder.add(args[4], _INDEX((c + half) * BAND + top))
                     column = shuffled(builder, pair, pair, range(half, half + side))
-                    _store(context, builder, columns, args[3], place, column)
+                    emit_store(context, builder, columns, args[3], place, column)
 
     return types.none(rows, starts, types.intp, columns, types.intp), emit
 
@@ -139,7 +153,7 @@ def columns_to_rows(_: Any, columns: Any, start: Any, rows: Any, starts: Any, x:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         def column(c: int, top: int) -> Any:
-            return _load(
+            return emit_load(
                 context, builder, columns, args[0], builder.add(args[1], _INDEX(c * BAND + top)), side
             )
 
@@ -149,6 +163,30 @@ def columns_to_rows(_: Any, columns: Any, start: Any, rows: Any, starts: Any, x:
             ]
             for r, row in enumerate(_transposed(builder, pairs)):
                 place = _row_start(context, builder, starts, args[3], top + r, args[4])
-                _store(context, builder, rows, args[2], place, row)
+                emit_store(context, builder, rows, args[2], place, row)
 
     return types.none(columns, types.intp, rows, starts, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Typed:
+    """Start to fetch the cache line of `array[index]`. It is only a hint, so any index is safe."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        place = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        arguments = [builder.bitcast(place, cgutils.voidptr_t), *map(ir.IntType(32), (0, 2, 1))]
+        signature = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
+
+    return types.none(array, types.intp), emit
+
+
+@inlined
+def aligned(buffer: Buffer) -> Buffer:
+    """Start on a cache line, so that no vector straddles two."""
+    return buffer[-np.int64(buffer.ctypes.data) % CACHE_LINE // buffer.itemsize :]
+
+
+def row_pitch(size: int) -> int:
+    """Room for `size` bytes in an odd number of cache lines, so that rows do not evict each other."""
+    return (-(-size // CACHE_LINE) | 1) * CACHE_LINE

@@ -14,13 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends.cpu.fixed_point.launch import fixed_point_launcher
 from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
 from preshape.backends.cpu.memory import (
     BAND,
     BLOCK_BYTES,
+    CACHE_LINE,
+    aligned,
     at,
     columns_to_rows,
     load,
+    row_pitch,
     rows_to_columns,
     store,
     store_first,
@@ -33,7 +37,6 @@ from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, box_taps
 
 _SUM, _LERP, _FIXED, _FIXED_SHIFTING_TERMS = range(4)
 _TILE_BYTES = 20_000
-_CACHE_LINE = 64
 
 Launcher = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -49,6 +52,8 @@ def resample(images: NDArray[Any], plan: Resampling) -> NDArray[Any]:
 @functools.lru_cache(128)
 def _launchers(plan: Resampling, shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[Launcher]:
     x, y = plan.x, plan.y
+    if launch := fixed_point_launcher(plan, shape, dtype):
+        return [launch]
     if plan.first is x:
         return [whole_ratio_launcher(plan, shape, dtype) or _launcher(x, y, shape, dtype)]
     _, width, channels = shape
@@ -72,9 +77,7 @@ def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
     is_read[y.taps.index] = True
     rows, y_rows = np.flatnonzero(is_read), (np.cumsum(is_read) - 1)[y.taps.index]
     ring_rows = BAND + int((y_rows[:, -1] - y_rows[:, 0]).max())
-    # An odd number of cache lines, so that the rows of a band do not evict each other.
-    lines = -(-(x.size * channels * x.result.itemsize + 8 * BLOCK_BYTES) // _CACHE_LINE) | 1
-    pitch = lines * _CACHE_LINE // x.result.itemsize
+    pitch = row_pitch(x.size * channels * x.result.itemsize + 8 * BLOCK_BYTES) // x.result.itemsize
 
     x_columns = x.taps.index.astype(np.int64) * channels
     bytes_per_output = BAND * channels * (dtype.itemsize * width / x.size + x.result.itemsize)
@@ -90,9 +93,9 @@ def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
         *(y_rows.ravel(), (y_rows % ring_rows * pitch).ravel(), *_filter(y)),
     )
     buffers = (
-        ((widest + BLOCK_BYTES) * BAND + _CACHE_LINE, dtype),
-        ((tile * channels + BLOCK_BYTES) * BAND + _CACHE_LINE, x.result),
-        (ring_rows * pitch + _CACHE_LINE, x.result),
+        ((widest + BLOCK_BYTES) * BAND + CACHE_LINE, dtype),
+        ((tile * channels + BLOCK_BYTES) * BAND + CACHE_LINE, x.result),
+        (ring_rows * pitch + CACHE_LINE, x.result),
         *[(BAND, np.dtype(np.int64))] * 2,
     )
     require_memory(sum(size * each.itemsize for size, each in buffers), "filtering so many rows into one")
@@ -126,12 +129,6 @@ def _filter(step: Pass) -> tuple[Any, ...]:
         weights.shape[1],
         (step.scale, weights.dtype.type(step.bias), step.shift, step.term_shift),
     )
-
-
-@inlined
-def _aligned(buffer: Buffer) -> Buffer:
-    """Start on a cache line, so that no vector straddles two."""
-    return buffer[-np.int64(buffer.ctypes.data) % _CACHE_LINE // buffer.itemsize :]
 
 
 @inlined
@@ -183,7 +180,7 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
         x_starts: Input, x_weights: Input, x_count: Input, x_taps: int, x_rounding: Any,
         y_rows: Input, y_starts: Input, y_weights: Input, y_count: Input, y_taps: int, y_rounding: Any,
     ) -> None:  # fmt: skip
-        columns, filtered, ring = _aligned(columns), _aligned(filtered), _aligned(ring)
+        columns, filtered, ring = aligned(columns), aligned(filtered), aligned(ring)
         height, width = len(y_count), len(x_count)
         row_size = width * channels
         image, y = start // height, start % height

@@ -1,0 +1,145 @@
+"""Both passes in one sweep down the picture, in either order, with a few filtered rows between them."""
+
+import functools
+
+from preshape.backends.cpu.fixed_point.steps import (
+    filter_pixel,
+    filter_rows,
+    pairs_in_step,
+    transpose_pairs,
+    transpose_sums,
+)
+from preshape.backends.cpu.fixed_point.words import BLOCK, LANES, REGISTER
+from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
+from preshape.backends.cpu.memory import (
+    CACHE_LINE,
+    aligned,
+    at,
+    copy,
+    load,
+    prefetch,
+    put,
+    store,
+    store_first,
+)
+
+TILE = 16
+"""How many pixels of a band are filtered along x, and then transposed back."""
+
+
+@inlined
+def _filter_band(
+    channels: int, digits: int, step: int, source: Input, corner: int, rows: Input, row: int, ahead: int,
+    scratch: Buffer, room: int, to: int, pitch: int,
+    firsts: Input, weights: Input, pairs: int, bias: int, shift: int,
+) -> None:  # fmt: skip
+    """Filter the band at `corner + rows[row:]` along x, into `scratch[to:]`. `step` is `pairs_in_step`.
+
+    Meanwhile the next band, which begins at `ahead`, is fetched from memory.
+    `scratch` starts with a tile's sums, and then has `room` for so many transposed pairs, `low .. high - 1`.
+    """
+    columns, pair_size = TILE * channels * REGISTER, channels * REGISTER
+    safe = len(source) - at(rows, row + LANES - 1) - REGISTER
+    low = high = 0
+    for left in range(0, len(firsts), TILE):
+        right = min(left + TILE, len(firsts))
+        first, needed = at(firsts, left), at(firsts, right - 1) + pairs
+        if needed + step - low > room:
+            high = max(high, first)
+            for place in range(columns, columns + (high - first) * pair_size, REGISTER):
+                store(scratch, place, load(scratch, place + (first - low) * pair_size, REGISTER))
+            low = first
+        while high < needed:
+            x, place = corner + high * 2 * channels, columns + (high - low) * pair_size
+            if x <= safe:
+                transpose_pairs(source, x, rows, row, scratch, place, channels)
+                for line in range(LANES * step * 2 * channels // CACHE_LINE):
+                    prefetch(source, ahead + line * CACHE_LINE)
+                ahead += LANES * step * 2 * channels
+            else:  # the array's last bytes
+                for word in range(step * channels * LANES * 2):
+                    number, lane = word // (2 * LANES), word // 2 % LANES
+                    offset = (number // channels * 2 + word % 2) * channels + number % channels
+                    value = at(source, min(at(rows, row + lane) + x + offset, len(source) - 1))
+                    put(scratch, place + 2 * word, value)
+                    put(scratch, place + 2 * word + 1, 0)
+            high += step
+        for x in range(left, right):
+            start = columns + (at(firsts, x) - low) * pair_size
+            filter_pixel(
+                scratch, start, scratch, (x - left) * pair_size,
+                weights, x * pairs, pairs, bias, shift, digits, channels,
+            )  # fmt: skip
+        for x in range(0, (right - left) * channels, BLOCK):
+            transpose_sums(scratch, x * REGISTER, scratch, to + left * channels + x, pitch)
+
+
+@functools.cache
+def x_first_kernel(channels: int, digits: int) -> Kernel:
+    step = pairs_in_step(channels)
+
+    def filter_x_first(
+        source: Input, result: Buffer, start: int, stop: int, scratch: Buffer,
+        image_size: int, rows: Input, room: int, ring: int, ring_rows: int, pitch: int,
+        x_firsts: Input, x_weights: Input, x_pairs: int, x_bias: int, x_shift: int,
+        y_spans: Input, y_starts: Input, y_weights: Input, y_counts: Input,
+        y_pairs: int, y_bias: int, y_shift: int,
+    ) -> None:  # fmt: skip
+        scratch = aligned(scratch)
+        height, row_size = len(y_counts), len(x_firsts) * channels
+        image, y = start // height, start % height
+        row = at(y_spans, 2 * y) & -LANES
+        for unit in range(start, stop):
+            while row <= at(y_spans, 2 * y + 1):
+                corner = image * image_size
+                ahead = corner + at(rows, min(row + LANES, len(rows) - 1))
+                _filter_band(
+                    channels, digits, step, source, corner, rows, row, ahead,
+                    scratch, room, ring + row % ring_rows * pitch, pitch,
+                    x_firsts, x_weights, x_pairs, x_bias, x_shift,
+                )  # fmt: skip
+                row += LANES
+            first, count, to = y * y_pairs, at(y_counts, y), unit * row_size
+            for x in range(0, row_size, REGISTER):
+                down = filter_rows(
+                    scratch, ring + x, y_starts, y_weights, first, count, y_bias, y_shift, digits
+                )
+                store_first(result, to + x, down, stop * row_size - to - x)
+            y += 1
+            if y == height:
+                image, y, row = image + 1, 0, 0
+
+    return Kernel(filter_x_first, channels, digits)
+
+
+@functools.cache
+def y_first_kernel(channels: int, digits: int) -> Kernel:
+    step = pairs_in_step(channels)
+
+    def filter_y_first(
+        source: Input, result: Buffer, start: int, stop: int, scratch: Buffer,
+        image_size: int, rows: Input, room: int, band: int, read_size: int, pitch: int,
+        x_firsts: Input, x_weights: Input, x_pairs: int, x_bias: int, x_shift: int,
+        y_starts: Input, y_weights: Input, y_counts: Input, y_pairs: int, y_bias: int, y_shift: int,
+    ) -> None:  # fmt: skip
+        scratch = aligned(scratch)
+        height, row_size = len(y_counts), len(x_firsts) * channels
+        for top in range(start, stop, LANES):
+            lanes = min(LANES, stop - top)
+            for lane in range(lanes):
+                corner, y = (top + lane) // height * image_size, (top + lane) % height
+                first, count, to = y * y_pairs, at(y_counts, y), at(rows, lane)
+                for left in range(0, read_size, REGISTER):
+                    x = min(left, read_size - REGISTER)
+                    down = filter_rows(
+                        source, corner + x, y_starts, y_weights, first, count, y_bias, y_shift, digits
+                    )
+                    store(scratch, to + x, down)
+            _filter_band(
+                channels, digits, step, scratch, 0, rows, 0, 0, scratch, room, band, pitch,
+                x_firsts, x_weights, x_pairs, x_bias, x_shift,
+            )  # fmt: skip
+            for lane in range(lanes):
+                copy(result, (top + lane) * row_size, scratch, band + lane * pitch, row_size)
+
+    return Kernel(filter_y_first, channels, digits)

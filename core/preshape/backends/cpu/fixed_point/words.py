@@ -1,0 +1,111 @@
+"""Arithmetic on 16-bit words in the processor's own registers, for filters of bytes.
+
+x86 multiplies pairs of words and adds each pair in one instruction, which LLVM does not reliably find by
+itself, so it is named here. Every other processor gets the same values from portable code.
+
+A register is made of 16-byte blocks. Shuffles and packs stay within a block, as that is quickest on x86.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+
+from preshape.backends.cpu.vector import shuffled
+
+BLOCK = 16
+
+
+def _x86_family() -> tuple[str | None, int]:
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if not triple.startswith("x86_64"):
+        return None, BLOCK
+    enabled = features.split(",")
+    return ("avx512", 64) if "+avx512bw" in enabled else ("avx2", 32) if "+avx2" in enabled else ("sse2", 16)
+
+
+_X86, REGISTER = _x86_family()
+"""`REGISTER` is in bytes."""
+LANES = REGISTER // 4
+"""How many 32-bit sums, or pairs of words, a register holds."""
+
+BYTES, WORDS, PAIRS = (ir.VectorType(ir.IntType(bits), REGISTER * 8 // bits) for bits in (8, 16, 32))
+_PRODUCTS = PAIRS if _X86 else ir.VectorType(ir.IntType(32), 2 * LANES)
+
+
+def constant(kind: Any, value: int) -> Any:
+    return ir.Constant(kind, [value] * kind.count)
+
+
+def broadcast(builder: Any, number: Any) -> Any:
+    """A 32-bit number in every lane."""
+    one = builder.insert_element(ir.Constant(PAIRS, ir.Undefined), number, ir.IntType(32)(0))
+    return shuffled(builder, one, one, [0] * LANES)
+
+
+def within_blocks(builder: Any, kind: Any, first: Any, second: Any, picks: Sequence[int]) -> Any:
+    """The same shuffle in every block. `picks` count the elements of `first`'s block, then `second`'s."""
+    size = len(picks)
+    lanes = [
+        at + pick % size + pick // size * kind.count for at in range(0, kind.count, size) for pick in picks
+    ]
+    return shuffled(builder, builder.bitcast(first, kind), builder.bitcast(second, kind), lanes)
+
+
+def zipped(builder: Any, kind: Any, first: Any, second: Any, run: int = 1) -> list[Any]:
+    """Runs of elements from each in turn: from the low half of every block, and from the high half."""
+    size = BLOCK * 8 // kind.element.width
+    picks = [at + side + i for at in range(0, size, run) for side in (0, size) for i in range(run)]
+    return [within_blocks(builder, kind, first, second, half) for half in (picks[:size], picks[size:])]
+
+
+def transposed(builder: Any, rows: Sequence[Any]) -> list[Any]:
+    """Four registers, with each block's four by four pairs transposed."""
+    upper, lower = zipped(builder, PAIRS, *rows[:2]), zipped(builder, PAIRS, *rows[2:])
+    return [each for halves in zip(upper, lower, strict=True) for each in zipped(builder, PAIRS, *halves, 2)]
+
+
+def products_from(builder: Any, sums: Any) -> Any:
+    """What `add_products` starts from, in order to end with `sums` more."""
+    if _X86:
+        return sums
+    return shuffled(builder, sums, constant(PAIRS, 0), [i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+
+
+def add_products(builder: Any, products: Any, first: Any, second: Any) -> Any:
+    """Multiply signed words. x86 adds up each pair at once; elsewhere it is quicker to do that at the end."""
+    words = [builder.bitcast(each, WORDS) for each in (first, second)]
+    if _X86:
+        name = "pmaddw.d" if _X86 == "avx512" else "pmadd.wd"
+        return builder.add(products, _call_x86(builder, name, PAIRS, words))
+    return builder.add(products, builder.mul(*(builder.sext(each, _PRODUCTS) for each in words)))
+
+
+def pair_sums(builder: Any, products: Any) -> Any:
+    if _X86:
+        return products
+    return builder.add(*(shuffled(builder, products, products, range(i, 2 * LANES, 2)) for i in (0, 1)))
+
+
+def clamped_bytes(builder: Any, sums: Sequence[Any]) -> Any:
+    """Four registers of sums as bytes. Each block has the first's four, then the second's, and so on."""
+    words = [_packed(builder, "packssdw", WORDS, (-(2**15), 2**15 - 1), sums[i : i + 2]) for i in (0, 2)]
+    return _packed(builder, "packuswb", BYTES, (0, 255), words)
+
+
+def _packed(builder: Any, name: str, kind: Any, bounds: tuple[int, int], halves: Sequence[Any]) -> Any:
+    if _X86:
+        return _call_x86(builder, name + ".128" * (_X86 == "sse2"), kind, halves)
+    both = shuffled(builder, halves[0], halves[1], range(kind.count))
+    for test, bound in zip("><", bounds, strict=True):
+        limit = constant(both.type, bound)
+        both = builder.select(builder.icmp_signed(test, both, limit), both, limit)
+    return builder.trunc(both, kind)
+
+
+def _call_x86(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+    signature = ir.FunctionType(result, [each.type for each in arguments])
+    full_name = f"llvm.x86.{_X86}.{name}" + ".512" * (_X86 == "avx512")
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), arguments)

@@ -1,0 +1,98 @@
+"""The cpu device's special kernels, on tables made up here, beside the numpy device's plain arithmetic."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from preshape.backends import load_backend
+from preshape.plans.composition import Canvas, Placement
+from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, make_taps
+
+CPU, NUMPY = load_backend("cpu"), load_backend("numpy")
+seeds = st.integers(0, 2**32)
+
+
+def random_pass(random, axis, n, bits):
+    """Windows of any length, some past the edges, whose weights make some sums overflow a byte."""
+    m, taps = random.integers(1, 70), random.integers(1, 12)
+    first = np.sort(random.integers(-2, n, m))
+    count = np.maximum.accumulate(first + random.integers(1, taps + 1, m)) - first
+    weights = random.uniform(-0.6, 1.5, (m, count.max())) / count[:, None].clip(2)
+    weights = (weights * 2**bits).astype(np.int32)
+    taps = make_taps(n, first[:, None] + np.arange(count.max()), weights, count)
+    return Pass(axis, "fixed", taps, np.dtype(np.uint8), bias=1 << bits - 1, shift=bits)
+
+
+def picking(axis, indices):
+    taps = make_taps(indices[-1] + 1, indices[:, None], np.ones((len(indices), 1), np.int32), 1)
+    return Pass(axis, "fixed", taps, np.dtype(np.uint8))
+
+
+def check_fixed_point(seed, channels, bits, y_first):
+    random = np.random.default_rng(seed)
+    shape = (
+        random.integers(1, 3),
+        random.integers(1, 90),
+        random.integers(70, 600 if seed % 2 else 99),
+        channels,
+    )
+    images = random.integers(0, 256, shape, np.uint8)
+    passes = random_pass(random, X_AXIS, shape[2], bits), random_pass(random, Y_AXIS, shape[1], bits)
+    plan = Resampling(*passes[:: -1 if y_first else 1])
+    np.testing.assert_array_equal(CPU.resample(images, plan), NUMPY.resample(images, plan), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("channels", "bits", "y_first"),
+    [(3, 22, False), (3, 22, True), (3, 13, False), (1, 22, False), (4, 22, False)],
+)
+@given(seeds)
+def test_fixed_point_filters(channels, bits, y_first, seed):
+    check_fixed_point(seed, channels, bits, y_first)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the portable code is all there is")
+def test_fixed_point_filters_in_the_code_of_other_processors():
+    code = """
+from preshape.backends.cpu.fixed_point import words
+words._X86, words._PRODUCTS = None, words.ir.VectorType(words.ir.IntType(32), 2 * words.LANES)
+from tests.library.test_cpu_filters import check_fixed_point
+for seed in range(20):
+    check_fixed_point(seed, 3, 22, False)
+print(words.REGISTER)
+"""
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+sse2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings) == b"16\n"
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@given(seeds, st.booleans(), st.booleans(), st.booleans())
+def test_compose(dtype, seed, channels_first, plain, bordered):
+    random = np.random.default_rng(seed)
+    pictures = []
+    for _ in range(random.integers(1, 3)):
+        pixels = random.integers(0, 256, (*random.integers(4, 50, 2), 3), np.uint8)[::-1]
+        sides = (X_AXIS, pixels.shape[1]), (Y_AXIS, pixels.shape[0])
+        plan = [
+            Resampling(*(random_pass(random, axis, n, 22) for axis, n in sides)),
+            Resampling(*(picking(axis, np.sort(random.integers(0, n, 19))) for axis, n in sides)),
+            Resampling(*(picking(axis, np.arange(random.integers(2), n)) for axis, n in sides)),
+        ][random.integers(3)]
+        pictures.append((pixels, Placement(plan, *(random.integers(0, 5, 2) * bordered).tolist())))
+    ends = [(each.top + each.resampling.y.size, each.left + each.resampling.x.size) for _, each in pictures]
+    size = tuple((np.max(ends, 0) + random.integers(0, 5, 2) * bordered).tolist())
+    order = (0, 1, 2) if plain else tuple(random.integers(0, 3, random.integers(1, 5)).tolist())
+    table = np.tile(np.arange(256), (3, 1)) if plain else random.uniform(0, 255, (len(order), 256))
+    fill = random.uniform(0, 255, len(order))
+    canvas = Canvas(size, order, table.astype(dtype), fill.astype(dtype), channels_first)
+
+    result = CPU.compose(iter(pictures), len(pictures), canvas)
+    np.testing.assert_array_equal(result, NUMPY.compose(pictures, len(pictures), canvas), strict=True)
+    assert result.flags.c_contiguous
+    assert not any(np.shares_memory(result, pixels) for pixels, _ in pictures)
