@@ -11,7 +11,7 @@ from benchmarks import report
 from benchmarks.measure import measure_section
 
 SECTIONS = {
-    **dict.fromkeys(("area", "nearest", "bilinear", "pad", "other_pictures", "second_core"), "pictures"),
+    **dict.fromkeys(("area", "nearest", "antialiased", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
     **dict.fromkeys(("start_up", "audio", "detections"), "commands"),
     **dict.fromkeys(("folders", "large_folders"), "folders"),

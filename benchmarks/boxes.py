@@ -51,7 +51,7 @@ def nms() -> Iterator[Table]:
         f"suppresses a million boxes peaks at {peak:.0f} MB (target 500). "
         "Peers that compare all pairs are left out at a million."
     )
-    yield Table("NMS", rows, 5, 2, note)
+    yield Table("NMS", rows, 6, 2.5, note)
 
 
 def hard_nms() -> Iterator[Table]:
@@ -86,7 +86,7 @@ def _race(case: str, boxes: Any, scores: Any, threshold: float = 0.5, only_torch
         # lsnms computes in float64.
         exact = preshape.nms(boxes, scores, iou_threshold=threshold, precision="float64")
         check(np.array_equal(exact, runners["lsnms"]()), case)
-    return race(case, runners)
+    return race(case, runners, rounds=3)
 
 
 def _other_peers(boxes: Any, scores: Any, threshold: float) -> dict[str, Callable[[], Any]]:

@@ -55,18 +55,25 @@ def use_one_core() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def race(case: str, runners: Mapping[str, Callable[[], object]], rounds: int = 5, burst: float = 0.04) -> Row:
-    """Each runner's best time. They take turns, a burst of calls each, so that noise falls on all alike."""
+def race(
+    case: str, runners: Mapping[str, Callable[[], object]], rounds: int = 5, seconds: float = 0.4
+) -> Row:
+    """Each runner's best time, in `rounds` turns or as many more as fit in `seconds`.
+
+    A turn is one call of each, so that noise falls on all alike and none enjoys caches warmed by itself.
+    """
     best = dict.fromkeys(runners, float("inf"))
     gc.collect()
-    for turn in range(rounds):
+    turn, stop = 0, time.perf_counter() + seconds
+    while turn < rounds or time.perf_counter() < stop:
         for name, run in runners.items():
-            if turn > 1 and best[name] > 2 * rounds * min(best.values()) and best[name] > 1:
-                continue  # slow, and too far behind for another run to matter
-            stop = time.perf_counter() + burst
-            while (start := time.perf_counter()) < stop:
-                run()
-                best[name] = min(best[name], time.perf_counter() - start)
+            leader = min(t for other, t in best.items() if other != OURS)
+            if turn and name != OURS and best[name] > max(1, 5 * leader):
+                continue  # slow, and too far behind the fastest peer for another run to matter
+            start = time.perf_counter()
+            run()
+            best[name] = min(best[name], time.perf_counter() - start)
+        turn += 1
     return Row(case, best)
 
 

@@ -1,4 +1,7 @@
-"""Resize and pad kernels, through the public functions."""
+"""Resize and pad kernels, through the public functions.
+
+Each contestant has its own copy of the picture, so that none finds it in the cache after another.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -19,12 +22,20 @@ SIZES: list[Case] = [
     ((749, 603), (299, 299)),
     ((141, 186), (299, 299)),
 ]
+KINDS = {"grey": (1, np.uint8), "RGBA": (4, np.uint8), "uint16": (3, np.uint16), "float32": (3, np.float32)}
 
 
 def area() -> Iterator[Table]:
     use_one_core()
-    yield Table("Area", [_area(*case) for case in SIZES], 2.5, 0.9)
-    yield Table("Area, random sizes", [_area(*case) for case in _random_sizes()], 2.5, 0.9)
+    yield Table("Area", [_area(*case) for case in SIZES], 3, 1.1)
+    yield Table("Area, random sizes", [_area(*case) for case in _random_sizes()], 3, 1.1)
+    *_, enlarging, halving, _ = _random_sizes()
+    rows = [
+        Row(f"{kind}, {row.case}", row.seconds)
+        for kind in ("grey", "RGBA", "uint16")
+        for row in (_area(*case, *KINDS[kind]) for case in (SIZES[3], halving, SIZES[5], enlarging))
+    ]
+    yield Table("Area, halving and enlarging other pictures", rows, None, 1.1)
 
 
 def nearest() -> Iterator[Table]:
@@ -33,12 +44,13 @@ def nearest() -> Iterator[Table]:
     yield Table("Nearest, random sizes", [_nearest(*case) for case in _random_sizes()], 1.2, 0.9)
 
 
-def bilinear() -> Iterator[Table]:
+def antialiased() -> Iterator[Table]:
     use_one_core()
-    note = "cykooz.resizer is shown for scale; its bits are not Pillow's."
-    for title, sizes in (("", SIZES), (", random sizes", _random_sizes())):
-        rows = [_bilinear(*case) for case in sizes]
-        yield Table(f"Bilinear like Pillow{title}", rows, 3, 1, note, ["cykooz.resizer"])
+    note = "The bits are Pillow's. Both peers round their weights to 16 bits, so theirs are not."
+    for method in ("bilinear", "bicubic"):
+        for title, sizes in (("", SIZES), (", random sizes", _random_sizes())):
+            rows = [_antialiased(*case, method) for case in sizes]
+            yield Table(f"{method.capitalize()} like Pillow{title}", rows, 1.6, 0.9, note, ["Pillow"])
 
 
 def pad() -> Iterator[Table]:
@@ -49,16 +61,10 @@ def pad() -> Iterator[Table]:
 
 def other_pictures() -> Iterator[Table]:
     use_one_core()
-    kinds = {
-        "grey": (1, np.uint8),
-        "RGBA": (4, np.uint8),
-        "uint16": (3, np.uint16),
-        "float32": (3, np.float32),
-    }
     note = "A row for each kind of picture: the geometric mean of its times over the six sizes above."
     for method, measure in (("Area", _area), ("Nearest", _nearest)):
         rows, worst = [], []
-        for kind, layout in kinds.items():
+        for kind, layout in KINDS.items():
             sizes = [measure(*case, *layout, only_opencv=True) for case in SIZES]
             means = {
                 name: np.exp(np.mean([np.log(row.seconds[name]) for row in sizes]))
@@ -92,7 +98,7 @@ def second_core() -> Iterator[Table]:
     }.items():
         check(np.array_equal(on(cores, run), on(cores[:1], run)), case)
         rows.append(
-            race(case, {OURS: partial(on, cores, run), "on one core": partial(on, cores[:1], run)}, burst=0.2)
+            race(case, {OURS: partial(on, cores, run), "on one core": partial(on, cores[:1], run)}, seconds=2)
         )
     yield Table("One large call on two cores", rows, None, 1.6)
 
@@ -132,7 +138,7 @@ def _area(source: Any, size: Any, channels: int = 3, dtype: Any = np.uint8, only
     batch, tensor_size = tf.constant(image.reshape(1, *source, channels)), tf.constant(size)
     runners = {
         OURS: partial(preshape.resize, image, size),
-        "OpenCV": partial(cv2.resize, image, size[::-1], interpolation=cv2.INTER_AREA),
+        "OpenCV": partial(cv2.resize, image.copy(), size[::-1], interpolation=cv2.INTER_AREA),
         "TensorFlow": partial(tf.raw_ops.ResizeArea, images=batch, size=tensor_size),
     }
     expected = runners["TensorFlow"]().numpy().squeeze()
@@ -151,7 +157,7 @@ def _nearest(
     image, case = _picture(source, channels, dtype), _name(source, size)
     runners = {
         OURS: partial(preshape.resize, image, size, method="nearest", like="opencv"),
-        "OpenCV": partial(cv2.resize, image, size[::-1], interpolation=cv2.INTER_NEAREST),
+        "OpenCV": partial(cv2.resize, image.copy(), size[::-1], interpolation=cv2.INTER_NEAREST),
     }
     check(np.array_equal(runners[OURS](), runners["OpenCV"]()), case)
     if not only_opencv:
@@ -159,20 +165,32 @@ def _nearest(
     return race(case, runners)
 
 
-def _bilinear(source: Any, size: Any) -> Row:
+def _antialiased(source: Any, size: Any, method: str) -> Row:
     import cykooz_resizer as cykooz
+    import torch
     from PIL import Image
 
+    torch.set_num_threads(1)
     image, case = _picture(source), _name(source, size)
     given = cykooz.ImageData(*source[::-1], cykooz.PixelType.U8x3, image.tobytes())
     target = cykooz.ImageData(*size[::-1], cykooz.PixelType.U8x3)
-    options = cykooz.ResizeOptions(cykooz.ResizeAlg.convolution(cykooz.FilterType.bilinear))
+    curve = cykooz.FilterType.bilinear if method == "bilinear" else cykooz.FilterType.catmull_rom
+    options = cykooz.ResizeOptions(cykooz.ResizeAlg.convolution(curve))
+    channels_last = torch.tensor(image[None]).permute(0, 3, 1, 2)
     runners = {
-        OURS: partial(preshape.resize, image, size, method="bilinear", like="pillow"),
-        "Pillow": partial(Image.fromarray(image).resize, size[::-1], Image.Resampling.BILINEAR),
+        OURS: partial(preshape.resize, image, size, method=method, like="pillow"),
+        "Pillow": partial(Image.fromarray(image).resize, size[::-1], Image.Resampling[method.upper()]),
         "cykooz.resizer": partial(cykooz.Resizer().resize, given, target, options),
+        "torch": partial(torch.nn.functional.interpolate, channels_last, size, mode=method, antialias=True),
     }
-    check(np.array_equal(runners[OURS](), runners["Pillow"]()), case)
+    ours = runners[OURS]()
+    check(np.array_equal(ours, runners["Pillow"]()), case)
+    runners["cykooz.resizer"]()
+    for theirs in (
+        np.frombuffer(target.get_buffer(), np.uint8),
+        runners["torch"]().permute(0, 2, 3, 1).numpy(),
+    ):
+        check(np.abs(ours.ravel().astype(int) - theirs.ravel()).mean() < 1, case)
     return race(case, runners)
 
 
@@ -183,8 +201,10 @@ def _pad(source: tuple[int, int], width: int) -> Row:
     case = f"{source[0]}x{source[1]} by {width}"
     runners = {
         OURS: partial(preshape.mirror_pad, image, paddings),
-        "np.pad": partial(np.pad, image, paddings, "reflect"),
-        "OpenCV": partial(cv2.copyMakeBorder, image, width, width, width, width, cv2.BORDER_REFLECT_101),
+        "np.pad": partial(np.pad, image.copy(), paddings, "reflect"),
+        "OpenCV": partial(
+            cv2.copyMakeBorder, image.copy(), width, width, width, width, cv2.BORDER_REFLECT_101
+        ),
     }
     check(np.array_equal(runners[OURS](), runners["OpenCV"]()), case)
     return race(case, runners)

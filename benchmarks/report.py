@@ -26,8 +26,8 @@ _METHOD = """\
 
 - Kernel tables call the public function on one core, with uint8 RGB noise unless stated; sizes are height x
   width. Peers get their own types ready made (tensors, Pillow images). Whole commands use all cores.
-- preshape and its peers take turns in one run, and each one's best time counts. Plans, the numba cache, the
-  page cache and bytecode are warm, except where a table says otherwise.
+- preshape and its peers take turns in one run, one call each, and each one's best time counts. Plans, the
+  numba cache, the page cache and bytecode are warm, except where a table says otherwise.
 - Outputs are checked first: for equality with the framework whose rule is used, and for closeness where a
   peer's rule differs.
 - "Random sizes" are drawn anew on every run, so that nothing can be tuned to them.
