@@ -4,7 +4,7 @@ PEERS ?= .venv-peers
 # The GPU targets use the packages that are already installed, and the source in this checkout.
 IN_PLACE = PYTHONPATH=$(CURDIR)/core:$(CURDIR)/cli $(PYTHON)
 
-.PHONY: install demo test lint docs parity bench test-lowest test-gpu bench-gpu clean
+.PHONY: install demo test lint docs parity bench mutate test-lowest test-gpu bench-gpu clean
 
 install: $(VENV)/installed
 
@@ -34,6 +34,11 @@ parity: $(PEERS)/peers
 bench: $(PEERS)/peers
 	$(PEERS)/bin/python -m compileall -q core cli
 	$(PEERS)/bin/python -m benchmarks $(SECTIONS)
+
+# The long form of the tests that damage a file of each format, within 4 GB and ten minutes of CPU time.
+MUTATIONS ?= 1000
+mutate: $(VENV)/developing
+	ulimit -v 4000000; ulimit -t 600; MUTATIONS=$(MUTATIONS) $(VENV)/bin/pytest -q tests/files/test_mutation_*.py
 
 # The suite with the lowest versions that pyproject.toml admits.
 test-lowest: install
