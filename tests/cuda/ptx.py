@@ -139,6 +139,8 @@ def _statement(opcode, operands):
     expressions = {
         "mov": a if not kind.startswith("b") else f"moved({a}, {target[:2] == '%f'}, {kind[1:]})",
         "mad": f"{a} * {b} + {c}",
+        "fma": f"np.float{kind[1:]}(np.longdouble({a}) * {b} + {c})",
+        "sqrt": f"np.sqrt({a})",
         "div": f"{a} {'/' if kind in _FLOATS else '//'} {b}",
         "min": f"{extreme}({a}, {b})",
         "max": f"{extreme}({a}, {b})",

@@ -23,7 +23,7 @@ def run_checks(target, *names, only=""):
 
 
 def test_on_the_simulator():
-    run_checks("simulator", "kernels", "batches", "breadth")
+    run_checks("simulator", "kernels", "batches", "mel", "breadth")
 
 
 def test_on_the_simulator_without_the_extra():
@@ -32,13 +32,14 @@ def test_on_the_simulator_without_the_extra():
 
 @needs_compiler
 def test_compiled_on_a_mock_driver():
-    run_checks("mock", "kernels", "batches", "driver")
+    # "driver" proves the kernels so far exact. Those of "mel" promise a tolerance, and may fuse.
+    run_checks("mock", "kernels", "batches", "driver", "mel")
 
 
 def test_on_a_gpu(request):
     if request.config.getoption("--device") != "cuda":
         pytest.skip("needs a GPU and --device cuda")
-    run_checks("gpu", "kernels", "batches", "breadth", "hardware")
+    run_checks("gpu", "kernels", "batches", "mel", "breadth", "hardware")
 
 
 @pytest.mark.parametrize(

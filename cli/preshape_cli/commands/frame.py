@@ -14,9 +14,9 @@ from preshape.batch.tasks.frame import FrameTask
 from preshape.errors import ArgumentError
 from preshape.files.audio import AUDIO_EXTENSIONS
 from preshape.files.audio.writing import CLIP_EXTENSIONS
+from preshape.frameworks.audio import FRAMING_RULES
 from preshape.ops.arguments import element
 from preshape.paths import extension_of
-from preshape.plans.framing import plan_frames
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_idle, with_run_options
 
@@ -117,7 +117,7 @@ def _check_flags(task: FrameTask, has_pad_value: bool) -> None:
     refuse_idle(
         "--pad-value", has_pad_value and not (task.pad_end or task.center), "without --pad-end or --center"
     )
-    mirrors = plan_frames(1, 1, 1, task.pad_end, task.center, task.like).edge != "constant"
+    mirrors = task.center and FRAMING_RULES[task.like].edge != "constant"
     refuse_idle("--pad-value", has_pad_value and mirrors, f"with --center --like {task.like}, which mirrors")
     if task.dtype is not None:
         element(task.pad_value, "pad_value", np.dtype(task.dtype))

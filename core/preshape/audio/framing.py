@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import preshape
+from preshape.frameworks.audio import FRAMING_RULES
 from preshape.machine import require_memory
 from preshape.ops.arguments import element
 from preshape.plans.framing import Framing, plan_frames
@@ -30,7 +31,9 @@ class Framer:
     device: str
 
     def plan(self, samples: int) -> Framing:
-        return plan_frames(samples, self.length, self.step, self.pad_end, self.center, self.like)
+        return plan_frames(
+            samples, self.length, self.step, self.pad_end, self.center, FRAMING_RULES[self.like]
+        )
 
     def require_memory(self, samples: int, bytes_across: int) -> None:
         """A batch is never less than one frame, of `bytes_across` for each step in time."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from preshape.backends.loading import loading
 from preshape.errors import ArgumentError
 from preshape.plans.composition import Canvas, Placement, Scaling
+from preshape.plans.mel import MelPlan
 from preshape.plans.merging import Merging
 from preshape.plans.suppression import Suppression
 from preshape.plans.tables import Resampling, Selection
@@ -74,6 +75,13 @@ class Backend(Protocol):
         window: NDArray[Any] | None,
     ) -> Array:
         """Replace `axis` with `shape`, (frames, length), times `window`. All frames lie inside the signal."""
+
+    def mel(self, signals: Array, plan: MelPlan, count: int, silent: int) -> Array:
+        """The features of float32 (signals, samples): `count` frames from the start, then `silent` ones.
+
+        The `count` frames lie inside the signals. Raises `unusable_signal` unless all are finite. FFTs and
+        logs differ, so here the devices may differ in the last bits.
+        """
 
     def suppress(self, boxes: Array, scores: Array, groups: Array | None, plan: Suppression) -> Array:
         """The int32 indices that NMS keeps of one box or more.

@@ -1,4 +1,4 @@
-"""TensorFlow's resize rules. Its float32 rounding is part of them: exact fractions pick other pixels."""
+"""TensorFlow's rules. Its float32 rounding is part of a resize: exact fractions pick other pixels."""
 
 import functools
 from typing import Any
@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
 from preshape.frameworks.rows import ALIGN_CORNERS, ASYMMETRIC, FLOATS, HALF_PIXEL, Reader, Rule
+from preshape.plans.filterbank import FilterRule
+from preshape.plans.framing import FramingRule
+from preshape.plans.mel import MelRule
 from preshape.plans.tables import (
     Axis,
     Picks,
@@ -97,3 +100,16 @@ RULES = tuple(
     )
 )
 READER = Reader(weights_in_bytes=False)
+
+# `tf.signal.frame`, and the magnitudes of `tf.signal.stft` times `tf.signal.linear_to_mel_weight_matrix`.
+FRAMING = FramingRule("tf", symmetric_windows="odd")
+MEL = MelRule(
+    FRAMING,
+    FilterRule("htk", linear_in_mel=True),
+    mels=20,
+    fmin=125,
+    fmax=3800,
+    top_bin=lambda rate: rate / 2,
+    squared=False,
+    frames_first=True,
+)

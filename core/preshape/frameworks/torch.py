@@ -1,4 +1,4 @@
-"""torch: `torch.nn.functional.interpolate`, on the CPU, for a contiguous NCHW tensor."""
+"""torch: `torch.nn.functional.interpolate`, on the CPU, for a contiguous NCHW tensor; and torchaudio."""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 from preshape.frameworks.rows import ALIGN_CORNERS, ASYMMETRIC, BYTES, FLOATS, HALF_PIXEL, Reader, Rule
 from preshape.frameworks.tensorflow import axis_scale, nearest_axis
+from preshape.plans.filterbank import FilterRule
 from preshape.plans.filters import antialiased_taps, fixed_point_pass
+from preshape.plans.framing import FramingRule
+from preshape.plans.mel import MelRule
 from preshape.plans.tables import (
     X_AXIS,
     Y_AXIS,
@@ -126,3 +129,15 @@ RULES = (
     ),
 )
 READER = Reader()
+
+# `torch.stft`, and `torchaudio.transforms.MelSpectrogram`.
+FRAMING = FramingRule("torch", edge="reflect", mirrors_once=True)
+MEL = MelRule(
+    FRAMING,
+    FilterRule("htk"),
+    mels=128,
+    n_fft=400,
+    step=lambda rate, length: length // 2,
+    top_bin=lambda rate: rate // 2,
+    center=True,
+)

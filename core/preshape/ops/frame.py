@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, LimitError
+from preshape.frameworks.audio import FRAMING_RULES
 from preshape.machine import require_memory
 from preshape.ops.arguments import choice, element, is_on_gpu, numeric_array, switch, whole_number
-from preshape.plans.framing import FRAMEWORKS, plan_frames
+from preshape.plans.framing import FramingRule, plan_frames
 from preshape.plans.mirror import TABLE_BYTES_PER_POSITION, extended
 from preshape.plans.windows import WINDOWS, window_values
 
@@ -50,14 +51,14 @@ def frame(
     backend = load_backend(device)
     source = numeric_array(signal, "signal", backend)
     length, step = whole_number(frame_length, "frame_length", 0), whole_number(frame_step, "frame_step", 1)
-    _check_placement(pad_end, center, like)
+    rule = _framing_rule(pad_end, center, like)
     shape, dtype = source.shape, source.dtype
     axis = _axis_of(axis, len(shape))
     fill = element(pad_value, "pad_value", dtype)
     if window is not None and choice(window, "window", WINDOWS) and dtype.kind != "f":
         raise ArgumentError(f"`window` needs a float signal, not {dtype.name}")
 
-    count, before, after, edge = plan_frames(shape[axis], length, step, pad_end, center, like)
+    count, before, after, edge = plan_frames(shape[axis], length, step, pad_end, center, rule)
     result_shape = (*shape[:axis], count, length, *shape[axis + 1 :])
     if math.prod(max(n, 1) for n in result_shape) * dtype.itemsize > sys.maxsize:
         raise LimitError(f"no array can have shape {result_shape}")
@@ -76,7 +77,7 @@ def frame(
         selection = _extended(shape[axis], -max(before, 0), shape[axis] + after, edge)
         selections = [selection if each == axis else None for each in range(len(shape))]
         source = backend.gather(source, selections, fill if edge == "constant" else None)
-    weights = None if window is None else window_values(window, length, like).astype(dtype)
+    weights = None if window is None else window_values(window, length, rule).astype(dtype)
     return backend.deliver(backend.frames(source, axis, start, step, (count, length), weights), signal)
 
 
@@ -97,7 +98,7 @@ def frame_shape(
     """
     length = None if frame_length is None else whole_number(frame_length, "frame_length", 0)
     step = None if frame_step is None else whole_number(frame_step, "frame_step", 1)
-    _check_placement(pad_end, center, like)
+    rule = _framing_rule(pad_end, center, like)
     if shape is None:
         return None
     try:
@@ -107,7 +108,7 @@ def frame_shape(
     axis = _axis_of(axis, len(sizes))
     count, samples = None, sizes[axis]
     if samples is not None and length is not None and step is not None:
-        count = plan_frames(samples, length, step, pad_end, center, like).count
+        count = plan_frames(samples, length, step, pad_end, center, rule).count
     return (*sizes[:axis], count, length, *sizes[axis + 1 :])
 
 
@@ -144,10 +145,11 @@ def overlap_add(frames: Any, frame_step: int, *, length: int | None = None) -> N
     return np.ascontiguousarray(total[..., :length])
 
 
-def _check_placement(pad_end: bool, center: bool, like: str) -> None:
-    choice(like, "like", FRAMEWORKS)
+def _framing_rule(pad_end: bool, center: bool, like: str) -> FramingRule:
+    rule = FRAMING_RULES[choice(like, "like", FRAMING_RULES)]
     if switch(pad_end, "pad_end") & switch(center, "center"):
         raise ArgumentError("`center` pads both ends already, so it cannot be combined with `pad_end`")
+    return rule
 
 
 def _axis_of(axis: int, rank: int) -> int:

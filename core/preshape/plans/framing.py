@@ -1,11 +1,22 @@
 """How many frames a signal has, and where they lie."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from preshape.errors import ArgumentError
 
-FRAMEWORKS = ("tf", "torch", "librosa", "kaldi")
-_CENTRED_EDGES = {"torch": "reflect", "kaldi": "symmetric"}
+
+class FramingRule(NamedTuple):
+    """How a framework centres frames and samples its windows."""
+
+    like: str
+    edge: str = "constant"
+    """What centred frames see outside the signal."""
+    mirrors_once: bool = False
+    """Whether a signal is refused if one mirror image of it does not fill the first frame."""
+    centers_on_steps: bool = False
+    """Whether a frame is centred on the middle of its step, or else on the start."""
+    symmetric_windows: Literal["none", "odd", "all"] = "none"
+    """The lengths at which a window ends as it starts. The others are periodic."""
 
 
 class Framing(NamedTuple):
@@ -20,20 +31,20 @@ class Framing(NamedTuple):
     """What lies outside the signal: "constant", "reflect" or "symmetric"."""
 
 
-def plan_frames(samples: int, length: int, step: int, pad_end: bool, center: bool, like: str) -> Framing:
+def plan_frames(
+    samples: int, length: int, step: int, pad_end: bool, center: bool, rule: FramingRule
+) -> Framing:
     if not center:
         before, count = 0, -(-samples // step) if pad_end else 1 + (samples - length) // step
-    elif like == "kaldi":
+    elif rule.centers_on_steps:
         before, count = length // 2 - step // 2, (samples + step // 2) // step
     else:
         before = length // 2
         count = 1 + (samples + 2 * before - length) // step
-        if like == "torch" and before >= samples:
+        if rule.mirrors_once and before >= samples:
             raise ArgumentError(
-                f"torch centres frames of {length} only on a signal longer than {before}, and this has "
-                f'{samples} samples; `like="librosa"` pads with zeros instead'
+                f"{rule.like} centres frames of {length} only on a signal longer than {before}, and this "
+                f'has {samples} samples; `like="librosa"` pads with zeros instead'
             )
     after = max((count - 1) * step - before + length - samples, 0) if count > 0 else 0
-    return Framing(
-        max(count, 0), before, after, _CENTRED_EDGES.get(like, "constant") if center else "constant"
-    )
+    return Framing(max(count, 0), before, after, rule.edge if center else "constant")

@@ -2,6 +2,7 @@
 
 from preshape.backends.cpu.compose import compose
 from preshape.backends.cpu.gather import gather
+from preshape.backends.cpu.mel import mel
 from preshape.backends.cpu.merge import merge
 from preshape.backends.cpu.resample import resample
 from preshape.backends.cpu.suppress import soft_suppress, suppress
@@ -14,6 +15,7 @@ __all__ = [
     "deliver",
     "frames",
     "gather",
+    "mel",
     "merge",
     "paste",
     "resample",

@@ -5,6 +5,7 @@ from preshape.backends.cuda.compose import compose
 from preshape.backends.cuda.exchange import adopt, deliver, describe, resident
 from preshape.backends.cuda.frames import frames
 from preshape.backends.cuda.gather import gather
+from preshape.backends.cuda.mel import mel
 from preshape.backends.cuda.merge import merge
 from preshape.backends.cuda.paste import paste
 from preshape.backends.cuda.resample import resample
@@ -19,6 +20,7 @@ __all__ = [
     "describe",
     "frames",
     "gather",
+    "mel",
     "merge",
     "paste",
     "resample",

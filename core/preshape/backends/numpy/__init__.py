@@ -3,6 +3,7 @@
 from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
 from preshape.backends.numpy.compose import compose
 from preshape.backends.numpy.gather import gather
+from preshape.backends.numpy.mel import mel
 from preshape.backends.numpy.merge import merge
 from preshape.backends.numpy.resample import resample
 from preshape.backends.numpy.suppress import soft_suppress, suppress
@@ -14,6 +15,7 @@ __all__ = [
     "deliver",
     "frames",
     "gather",
+    "mel",
     "merge",
     "paste",
     "resample",
