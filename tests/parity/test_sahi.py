@@ -8,6 +8,7 @@ import pytest
 from sahi.postprocess.backends import set_postprocess_backend
 from sahi.postprocess.combine import GreedyNMMPostprocess
 from sahi.prediction import ObjectPrediction
+from sahi.slicing import get_slice_bboxes, slice_image
 
 import preshape
 from tests.oracle.merging import scene
@@ -47,7 +48,41 @@ def test_merging_on_sahis_numba_back_end():
         assert our_merge(boxes, scores, **options) == sahi_merge(boxes, scores, **options, backend="numba")
 
 
+def sahi_grid(source, size, overlap):
+    return get_slice_bboxes(*source, *size, overlap_height_ratio=overlap, overlap_width_ratio=overlap)
+
+
+def test_tiles():
+    random = np.random.default_rng()
+    for _ in range(300):
+        picture = random.integers(0, 256, (*random.integers(5, 200, 2), 3), np.uint8)
+        height, width = random.integers(8, 120, 2).tolist()
+        down, across = (random.integers(0, 80, 2) / 100).tolist()
+        theirs = slice_image(
+            picture,
+            slice_height=height,
+            slice_width=width,
+            overlap_height_ratio=down,
+            overlap_width_ratio=across,
+        )
+        tiles, origins = preshape.tile(picture, (height, width), overlap=(down, across))
+        assert origins[:, ::-1].tolist() == theirs.starting_pixels
+        np.testing.assert_array_equal(tiles, theirs.images)
+
+
+GRIDS = [
+    ((1080, 1920), (640, 640), 0.2),
+    ((1280, 1280), (640, 640), 0.0),
+    ((1152, 1153), (640, 640), 0.2),
+    ((300, 1000), (512, 512), 0.25),
+    ((90, 70), (256, 128), 0.5),
+    ((250, 100), (100, 100), 0.29),
+    ((101, 333), (57, 129), 0.1),
+    ((4, 5), (3, 3), 0.9),
+]
+
 if __name__ == "__main__":
     scenes = [scene(seed, 24) for seed in range(21)]
     answers = {"merged": [sahi_merge(boxes, scores, **options) for boxes, scores, options in scenes]}
+    answers["grids"] = [[*case, sahi_grid(*case)] for case in GRIDS]
     (Path(__file__).parents[1] / "golden/sahi.json").write_text(json.dumps(answers) + "\n")

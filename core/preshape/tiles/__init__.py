@@ -1,0 +1,1 @@
+"""Large pictures out to tiles, and the tiles' results back to one array."""
