@@ -18,6 +18,8 @@ _MODULES = {
     "recipes.recipe": ("Recipe", "load"),
     "recipes.steps": ("Collate", "Crop", "Layout", "Normalize", "Pad", "Patches", "Read", "Resize"),
     "recipes.transform": ("Transform",),
+    "tiles.cutting": ("tile",),
+    "tiles.stitching": ("stitch",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -41,6 +43,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         Resize as Resize,
     )
     from preshape.recipes.transform import Transform as Transform
+    from preshape.tiles.cutting import tile as tile
+    from preshape.tiles.stitching import stitch as stitch
 else:
     __all__ = ["PreshapeError", "PreshapeWarning", "__version__", *_HOMES]
 

@@ -41,6 +41,7 @@ class Blend(abc.ABC):
         self._band_top = 0
         self._band_height = int((np.maximum.accumulate(stops[:, 0]) - open_from).max())
         self._bands: list[tuple[NDArray[Any], Any]] = []
+        self._covered = self._new_band(result[:1, ..., :1], bool, False)
 
     def add(self, tile: NDArray[Any]) -> None:
         origin, start, stop, open_from = next(self._places)
@@ -48,22 +49,21 @@ class Blend(abc.ABC):
             _window(start - corner, stop - corner) for corner in (origin, 0, (self._band_top, 0))
         )
         self._mix(tile[in_tile], in_tile, self._result[in_result], in_band)
+        self._covered[in_band] = True
         if open_from > self._band_top:
             self._close(open_from - self._band_top)
 
-    def _new_band(self, per_value: bool, dtype: Any, blank: Any) -> NDArray[Any]:
-        """An element for each pixel of the band, or for each value."""
-        batch, _, width, channels = self._result.shape
-        shape = (batch, self._band_height, width, channels) if per_value else (1, self._band_height, width, 1)
+    def _new_band(self, like: NDArray[Any], dtype: Any, blank: Any) -> NDArray[Any]:
+        """It has the batch and the channels of `like`."""
+        shape = (len(like), self._band_height, self._result.shape[2], like.shape[3])
         require_memory(self._result.nbytes + math.prod(shape) * np.dtype(dtype).itemsize, "blending")
         self._bands.append((np.full(shape, blank, dtype), blank))
         return self._bands[-1][0]
 
     def _close(self, rows: int) -> None:
         """Finish the band's first rows, and move it down past them."""
-        first, blank = self._bands[0]
-        if (untouched := first[0, :rows, :, 0] == blank).any():
-            row, column = np.unravel_index(untouched.argmax(), untouched.shape)
+        if not (covered := self._covered[0, :rows, :, 0]).all():
+            row, column = np.unravel_index(covered.argmin(), covered.shape)
             raise _uncovered(self._band_top + int(row), int(column))
         if rows > self._band_height:
             raise _uncovered(self._band_top + self._band_height, 0)
@@ -75,7 +75,7 @@ class Blend(abc.ABC):
 
     @abc.abstractmethod
     def _mix(self, part: NDArray[Any], in_tile: _Window, target: NDArray[Any], in_band: _Window) -> None:
-        """Take the `part` of a tile that lies on `target`. The first band must show that it is covered."""
+        """Take the `part` of a tile that lies on `target`."""
 
     @abc.abstractmethod
     def _settle(self, finished: NDArray[Any]) -> None:
@@ -88,7 +88,7 @@ class _Nearest(Blend):
         dtype = np.min_scalar_type(tile_size[0] ** 2 + tile_size[1] ** 2)
         down, across = ((np.arange(1 - side, side, 2) ** 2).astype(dtype) for side in tile_size)
         self._distances = (down[:, None] + across)[None, :, :, None]  # squared, in half pixels
-        self._nearest = self._new_band(False, dtype, np.iinfo(dtype).max)
+        self._nearest = self._new_band(self._distances, dtype, np.iinfo(dtype).max)
 
     def _mix(self, part: NDArray[Any], in_tile: _Window, target: NDArray[Any], in_band: _Window) -> None:
         distances, nearest = self._distances[in_tile], self._nearest[in_band]
@@ -105,19 +105,30 @@ class _Average(Blend):
     """The result holds the latest tile's value, which stays if all agree: a rounded average might not."""
 
     def __init__(
-        self, result: NDArray[Any], origins: NDArray[np.int64], tile_size: Size, weights: NDArray[np.float64]
+        self,
+        result: NDArray[Any],
+        origins: NDArray[np.int64],
+        tile_size: Size,
+        weights: NDArray[np.float64],
+        no_data: np.generic | None,
     ) -> None:
         super().__init__(result, origins, tile_size)
-        self._weights = weights[None, :, :, None]
-        self._totals = self._new_band(False, np.float64, 0)
-        self._sums = self._new_band(True, np.promote_types(result.dtype, np.float64), 0)
-        self._differs = self._new_band(True, bool, False)
+        channels = result.shape[3]  # NumPy is slow to broadcast over a few
+        self._weights = weights[None, :, :, None].repeat(channels if channels < 16 else 1, 3)
+        self._no_data = no_data
+        self._totals = self._new_band(self._weights if no_data is None else result, np.float64, 0)
+        self._sums = self._new_band(result, np.promote_types(result.dtype, np.float64), 0)
+        self._differs = self._new_band(result, bool, False)
 
     def _mix(self, part: NDArray[Any], in_tile: _Window, target: NDArray[Any], in_band: _Window) -> None:
-        weights = self._weights[in_tile]
+        weights, values, has_value = self._weights[in_tile], part, self._totals[in_band] > 0
+        if self._no_data is not None:
+            missing = np.isnan(part) if np.isnan(self._no_data) else part == self._no_data
+            weights, values = weights * ~missing, np.where(missing, 0, part)
+            part = np.where(missing & has_value, target, part)
         with np.errstate(all="ignore"):
-            self._differs[in_band] |= (part != target) & (self._totals[in_band] > 0)
-            self._sums[in_band] += part * weights
+            self._differs[in_band] |= (part != target) & has_value
+            self._sums[in_band] += values * weights
         self._totals[in_band] += weights
         target[...] = part
 
@@ -130,7 +141,10 @@ class _Average(Blend):
             np.copyto(finished[:, row], values, where=self._differs[:, row])
 
 
-def blend_for(name: str, result: NDArray[Any], origins: NDArray[np.int64], tile_size: Size) -> Blend:
+def blend_for(
+    name: str, result: NDArray[Any], origins: NDArray[np.int64], tile_size: Size, no_data: np.generic | None
+) -> Blend:
+    """An average leaves out the values that are `no_data`, unless there are no others."""
     if name == "center":
         return _Nearest(result, origins, tile_size)
     # Sampled at the pixels' centres, the Hann window is nowhere zero.
@@ -138,7 +152,7 @@ def blend_for(name: str, result: NDArray[Any], origins: NDArray[np.int64], tile_
         np.sin((np.arange(side) + 0.5) * np.pi / side) ** 2 if name == "hann" else np.ones(side)
         for side in tile_size
     )
-    return _Average(result, origins, tile_size, np.outer(down, across))
+    return _Average(result, origins, tile_size, np.outer(down, across), no_data)
 
 
 def _window(start: NDArray[np.int64], stop: NDArray[np.int64]) -> _Window:

@@ -1,5 +1,10 @@
 """Where the rows and columns are in an array."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice
 
@@ -22,3 +27,7 @@ def size_of(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
 def with_size(shape: tuple[int, ...], layout: str, size: tuple[int, int]) -> tuple[int, ...]:
     axis = row_axis(shape, layout)
     return (*shape[:axis], *size, *shape[axis + 2 :])
+
+
+def channels_last(array: NDArray[Any], layout: str) -> NDArray[Any]:
+    return np.moveaxis(array, -3, -1) if layout == "chw" and array.ndim > 2 else array

@@ -18,6 +18,8 @@ from preshape.plans.geometry import Size
 from preshape.tiles.blending import BLENDS, Blend, blend_for
 from preshape.tiles.layout import LAYOUTS, row_axis, size_of, with_size
 
+_SAMPLES = 64
+
 
 def stitch(
     tiles: Iterable[Any],
@@ -68,19 +70,23 @@ class Stitcher:
         """The results' size over the tiles'."""
         self.is_aligned = True
         """Whether every origin, once scaled, lies on a whole pixel."""
+        self.samples: list[NDArray[Any]] = []
+        """A few values of each tile, by which to tell what kind of result it is."""
 
-    def add(self, tile: Any) -> None:
+    def add(self, tile: Any, no_data: np.generic | None = None) -> None:
+        """The first tile's `no_data` is a value that averages leave out."""
         array = np.asarray(numeric_array(tile, "a tile", load_backend("numpy")))
         if self._count == len(self._origins):
             raise ArgumentError(f"there are more tiles than the {self._count:,} origins")
         if not self._count:
-            self._begin(array)
+            self._begin(array, no_data)
         elif (array.shape, array.dtype.name) != (self._shape, self._result.dtype.name):
             raise ArgumentError(
-                f"tile {self._count} is {array.dtype.name} of shape {array.shape}, and the first is "
+                f"tile {self._count} is {array.dtype.name} of shape {array.shape}, and tile 0 is "
                 f"{self._result.dtype.name} of shape {self._shape}"
             )
         self._blend.add(self._as_nhwc(np.asarray(array, self._result.dtype)))
+        self.samples.append(array.flat[:: array.size // _SAMPLES + 1])
         self._count += 1
 
     def finish(self) -> NDArray[Any]:
@@ -89,11 +95,17 @@ class Stitcher:
         return self._result
 
     @property
+    def first_origin(self) -> tuple[int, int]:
+        """In the result's pixels."""
+        top, left = (math.ceil(each * self.factor) for each in self._origins[0].tolist())
+        return top, left
+
+    @property
     def has_averaged(self) -> bool:
         """Whether unequal values were mixed."""
         return self._blend.has_averaged
 
-    def _begin(self, first: NDArray[Any]) -> None:
+    def _begin(self, first: NDArray[Any], no_data: np.generic | None) -> None:
         self._shape = first.shape
         if self._tile_size is not None:
             self.factor = _factor(first.shape, self._layout, self._tile_size)
@@ -108,6 +120,7 @@ class Stitcher:
             self._as_nhwc(self._result),
             -(-self._origins * up // down),
             size_of(first.shape, self._layout),
+            no_data,
         )
 
     def _as_nhwc(self, array: NDArray[Any]) -> NDArray[Any]:
