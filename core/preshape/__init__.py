@@ -9,11 +9,12 @@ from preshape.version import __version__ as __version__
 
 # Each module is imported when one of its names is first used: start-up is most of a small run.
 _MODULES = {
+    "comparison": ("Comparison", "compare"),
     "ops.frame": ("frame", "frame_shape", "overlap_add"),
     "ops.mel": ("mel",),
     "ops.merge": ("merge_boxes",),
     "ops.nms": ("nms", "soft_nms"),
-    "ops.pad": ("mirror_pad",),
+    "ops.pad": ("mirror_pad", "pad"),
     "ops.resize": ("resize",),
     "recipes.recipe": ("Recipe", "load"),
     "recipes.steps": ("Collate", "Crop", "Layout", "Normalize", "Pad", "Patches", "Read", "Resize"),
@@ -25,11 +26,12 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 # isort: off
 if TYPE_CHECKING:  # the same names, for editors and type checkers
+    from preshape.comparison import Comparison as Comparison, compare as compare
     from preshape.ops.frame import frame as frame, frame_shape as frame_shape, overlap_add as overlap_add
     from preshape.ops.mel import mel as mel
     from preshape.ops.merge import merge_boxes as merge_boxes
     from preshape.ops.nms import nms as nms, soft_nms as soft_nms
-    from preshape.ops.pad import mirror_pad as mirror_pad
+    from preshape.ops.pad import mirror_pad as mirror_pad, pad as pad
     from preshape.ops.resize import resize as resize
     from preshape.recipes.recipe import Recipe as Recipe, load as load
     from preshape.recipes.steps import (

@@ -217,3 +217,34 @@ def test_refusals_write_nothing(frame, line, code, message):
     assert (result.code, result.err.count("\n")) == (code, 1)
     assert message in result.err
     assert sorted(os.listdir()) == ["a.npy", "a.wav"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--length 1min", [8000, 480_000, 480_000]),
+        ("--length 25ms --step 50% --rate 22.05k", [22_050, 551, 275]),
+        ("--length 401 --step 200% --rate 16kHz", [16_000, 401, 802]),
+    ],
+)
+def test_lengths_and_rates_as_people_type_them(frame, flags, expected):
+    soundfile.write("a.wav", noise(900), 8000)
+    (record,) = frame(f"a.wav -o a.npy {flags} --json").records
+    assert [record[key] for key in ("sample_rate", "frame_length", "frame_step")] == expected
+
+
+def test_one_channel_is_picked_by_number(frame):
+    soundfile.write("a.wav", samples := noise(100, 3), 8000)
+    assert frame("a.wav -o out --format wav --length 100 --channel 2").code == 0
+    assert soundfile.info("out/a/000000.wav").subtype == "PCM_16"
+    assert np.array_equal(soundfile.read("out/a/000000.wav", dtype="int16")[0], samples[:, 2])
+    assert "has channels 0 to 2" in frame("a.wav -o out --length 100 --channel 3").err
+    assert frame("a.wav -o out --length 100 --channel 0 --mono").code == 2
+
+
+@pytest.mark.parametrize("flags", ["", "--manifest m.jsonl"])
+def test_clips_of_another_format_are_not_up_to_date(frame, flags):
+    soundfile.write("a.wav", noise(100), 8000)
+    frame("a.wav -o out --format wav --length 100")
+    assert frame(f"a.wav -o out --format flac --length 100 --skip-existing {flags}").code == 0
+    assert os.listdir("out/a") == ["000000.flac"]

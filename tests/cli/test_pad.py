@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import tifffile
 from PIL import Image
 
 from tests.files.audio_files import noise
@@ -175,3 +176,58 @@ def test_refusals_write_nothing(pad, line, code, message):
     assert (result.code, result.out, result.err.count("\n")) == (code, "", 1)
     assert message in result.err
     assert sorted(os.listdir()) == ["a.npy", "a.png", "a.wav"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "expected"),
+    [("[1, 2]", "0.5", "[1,2,0.5]"), ("[true]", "0", "[true,false]"), ("[]", str(2**70), f"[{2**70}]")],
+)
+def test_a_constant_in_json(pad, device, text, value, expected):
+    line = f"- --pad 0:1 --mode constant --pad-value {value} --device {device}"
+    assert pad(line, text.encode()).out == f"{expected}\n"
+    if text != "[]":
+        assert pad(f"{line} -o a.npy", text.encode()).code == 0
+        np.testing.assert_array_equal(np.load("a.npy"), np.array(json.loads(expected)), strict=True)
+
+
+def test_a_constant_in_audio_is_in_its_stored_units(pad):
+    soundfile.write("a.wav", samples := noise(10, 2), 8000)
+    assert pad("a.wav -o b.wav --multiple-of 1s --mode constant --pad-value -5").code == 0
+    expected = np.pad(samples, [(0, 7990), (0, 0)], constant_values=-5)
+    assert np.array_equal(soundfile.read("b.wav", dtype="int16")[0], expected)
+    assert "int16" in pad("a.wav -o b.wav --pad 1 --mode constant --pad-value 0.5").err
+
+
+@pytest.mark.parametrize("extension", ["png", "tif", "bmp", "gif"])
+def test_a_constant_in_a_mask_is_an_index_even_past_the_palette(pad, extension):
+    mask = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    mask.save(f"a.{extension}")
+    assert pad(f"a.{extension} -o out --pad 0,1 --mode constant --pad-value 255").code == 0
+    with Image.open(f"out/a.{extension}") as result:
+        assert np.asarray(result).tolist() == [[255, 0, 1, 2, 255]]
+        assert result.getpalette()[:9] == mask.getpalette()
+
+
+def test_a_constant_fills_alpha_too(pad):
+    Image.new("RGBA", (1, 1), (1, 2, 3, 4)).save("a.png")
+    pad("a.png -o b.png --pad 0,0:1 --mode constant")
+    with Image.open("b.png") as result:
+        assert np.asarray(result).tolist() == [[[1, 2, 3, 4], [0, 0, 0, 0]]]
+
+
+@pytest.mark.parametrize("flags", ["", "--as-array"])
+def test_a_height_map_gets_its_no_data_value_as_the_constant(pad, flags):
+    tifffile.imwrite("a.tif", np.full((1, 1), 5, np.int16), extratags=[(42113, "s", 0, "-9999", True)])
+    assert pad(f"a.tif -o b.tif --pad 0,1:0 --mode constant {flags}").code == 0
+    with tifffile.TiffFile("b.tif") as file:
+        assert (file.asarray().tolist(), file.pages.first.nodata) == ([[-9999, 5]], -9999)
+
+
+def test_a_map_stays_in_place(pad):
+    tags = [(33550, "d", 3, (10, 10, 0), True), (33922, "d", 6, (0, 0, 0, 500, 900, 0), True)]
+    tifffile.imwrite("a.tif", np.zeros((4, 4), np.uint8), extratags=tags)
+    assert pad("a.tif -o b.tif --pad 1:0,2:0 --json").records[0]["warnings"] == []
+    with tifffile.TiffFile("b.tif") as file:
+        column, row, _, east, north, _ = file.pages.first.tags.valueof(33922)
+    assert (east - 10 * column, north + 10 * row) == (480, 910)

@@ -30,7 +30,7 @@ def ffmpeg_bytes(samples, muxer, codec, rate=16000, options=None, codec_options=
     file, layout = io.BytesIO(), f"{samples.shape[1]}c"
     with av.open(file, "w", format=muxer, container_options=options or {}) as output:
         track = output.add_stream(codec, rate, layout=layout, options=codec_options)
-        if codec == "alac":
+        if codec in ("alac", "wavpack"):
             track.codec_context.format = "s16p"
         frame = av.AudioFrame.from_ndarray(
             samples.reshape(1, -1), "flt" if samples.dtype.kind == "f" else "s16", layout
@@ -53,3 +53,18 @@ def with_wav_length(data, length):
 
 def with_flac_length(data, length):
     return data[:22] + length.to_bytes(4) + data[26:]
+
+
+def video_bytes(samples, shade=0):
+    """An MP4 of one grey picture, with stereo sound unless `samples` is None."""
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as output:
+        video = output.add_stream("mpeg4", 25, width=16, height=16)
+        sound = None if samples is None else output.add_stream("aac", 48_000, layout="stereo")
+        output.mux(video.encode(av.VideoFrame.from_ndarray(np.full((16, 16, 3), shade, np.uint8))))
+        output.mux(video.encode(None))
+        if sound:
+            frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "s16", "stereo")
+            frame.sample_rate, frame.pts = 48_000, 0
+            output.mux(sound.encode(frame) + sound.encode(None))
+    return file.getvalue()

@@ -43,3 +43,20 @@ def test_scalars_and_empty_arrays(device):
 def test_bad_arguments(paddings, options, message):
     with pytest.raises(preshape.PreshapeError, match=message):
         preshape.mirror_pad(np.zeros((2, 3)), paddings, **options, device="numpy")
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 5), widths), min_size=1, max_size=3),
+    st.sampled_from([("uint8", 255), (">i4", -7), ("complex128", 1j)]),
+)
+def test_a_constant_equals_numpy(device, axes, fill):
+    (shape, paddings), (dtype, value) = zip(*axes, strict=True), fill
+    array = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
+    result = preshape.pad(array, paddings, mode="constant", pad_value=value, device=device)
+    np.testing.assert_array_equal(result, np.pad(array, paddings, constant_values=value), strict=True)
+
+
+@pytest.mark.parametrize("options", [{"mode": "constant", "pad_value": 256}, {"pad_value": 1}])
+def test_a_constant_that_cannot_be_used(options):
+    with pytest.raises(ValueError, match="pad_value"):
+        preshape.pad(np.zeros(3, np.uint8), [(1, 1)], **options, device="numpy")

@@ -1,4 +1,4 @@
-"""Lengths and sample rates as users type them: `400`, `25ms`, `1min`, `50%`, `16k`."""
+"""Lengths, sample rates and values as users type them: `400`, `25ms`, `1min`, `50%`, `16k`."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from preshape.errors import ArgumentError, LimitError
 MAX_SAMPLES = 10**14
 MAX_RATE = 10_000_000
 _NUMBER = r"([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}) *"
-_SECONDS = {"ms": Fraction(1, 1000), "s": 1, "sec": 1, "min": 60, "h": 3600}
+_SECONDS: dict[str, Fraction | int] = {"ms": Fraction(1, 1000), "s": 1, "sec": 1, "min": 60, "h": 3600}
 
 
 @dataclass(frozen=True)
@@ -79,3 +79,11 @@ def parse_rate(text: str) -> int:
     raise ArgumentError(
         f"`rate` takes whole hertz from 1 to {MAX_RATE:,}, such as 16000 or 44.1k, not {reprlib.repr(text)}"
     )
+
+
+def parse_pad_value(text: str) -> float:
+    """An integer stays one, because float64 cannot hold every int64."""
+    try:
+        return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise ArgumentError(f"`pad_value` takes a number, not {reprlib.repr(text)}") from None

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import preshape
+from preshape.files.array import Readable
 from preshape.frameworks.audio import FRAMING_RULES
 from preshape.machine import require_memory
 from preshape.ops.arguments import element
+from preshape.ops.frame import frame
+from preshape.ops.pad import mirror_pad
 from preshape.plans.framing import Framing, plan_frames
 from preshape.plans.mirror import TABLE_BYTES_PER_POSITION
 
@@ -42,10 +44,15 @@ class Framer:
             size = self.length * (_COPIES_OF_A_FRAME * bytes_across + tables)
             require_memory(size, f"a frame of {self.length:,} samples")
 
+    def span(self, samples: int, index: int) -> tuple[int, int]:
+        """Where a frame starts and stops, which for a padded one is outside the signal."""
+        start = index * self.step - self.plan(samples).before
+        return start, start + self.length
+
     def frame_stream(self, blocks: Iterator[NDArray[Any]], samples: int, axis: int) -> Iterator[NDArray[Any]]:
         """Batches of the frames of a signal that arrives in blocks along `axis`, `samples` long in all."""
         count, before, after, edge = self.plan(samples)
-        signal = _Lookback(blocks, axis)
+        signal = _SlidingBuffer(blocks, axis)
         batch = max(1, BATCH_VALUES // (max(self.length, self.step) * signal.values_across))
         mirrored = edge != "constant"
         for first in range(0, count if self.length else 0, batch):
@@ -64,9 +71,9 @@ class Framer:
             pass
 
     def frame_array(
-        self, array: NDArray[Any], axis: int, convert: Callable[[NDArray[Any]], NDArray[Any]]
+        self, array: Readable, axis: int, convert: Callable[[NDArray[Any]], NDArray[Any]]
     ) -> Iterator[NDArray[Any]]:
-        """The frames of an array on disk, in pieces that follow each other in C order."""
+        """The frames of an array, in pieces that follow each other in C order."""
         samples = array.shape[axis]
         across = math.prod(array.shape[1:axis] + array.shape[axis + 1 :])
         if axis == 0:
@@ -77,11 +84,11 @@ class Framer:
             for start in range(0, len(array), rows):
                 yield self._frame(convert(array[start : start + rows]), axis, self.pad_end, self.center)
         else:
-            for row in array:
-                yield from self.frame_array(row, axis - 1, convert)
+            for row in range(len(array)):
+                yield from self.frame_array(array[row], axis - 1, convert)
 
     def _frame(self, signal: NDArray[Any], axis: int, pad_end: bool = False, center: bool = False) -> Any:
-        return preshape.frame(
+        return frame(
             signal,
             self.length,
             self.step,
@@ -98,10 +105,10 @@ class Framer:
         paddings = [widths if each == axis else (0, 0) for each in range(part.ndim)]
         if edge == "constant":
             return np.pad(part, paddings, constant_values=element(self.pad_value, "pad_value", part.dtype))
-        return preshape.mirror_pad(part, paddings, mode=edge, repeat=True, device=self.device)
+        return mirror_pad(part, paddings, mode=edge, repeat=True, device=self.device)
 
 
-class _Lookback:
+class _SlidingBuffer:
     """Slices of a signal that arrives in blocks, at least one. No slice may start before the last did."""
 
     def __init__(self, blocks: Iterator[NDArray[Any]], axis: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from preshape.comparison.values import Tally
 
-_Trail = tuple["_Trail", str | int] | None
+_Path = tuple["_Path", str | int] | None
 _NUMBERS = (int, float)
 _SHOWN_CHARACTERS = 40
 _ABSENT = object()
@@ -16,22 +16,22 @@ _ABSENT = object()
 
 def tally_json(a: Any, b: Any, tally: Tally) -> None:
     """A key or an item that one side lacks counts as one value."""
-    pending: list[tuple[Any, Any, _Trail]] = [(a, b, None)]
+    pending: list[tuple[Any, Any, _Path]] = [(a, b, None)]
     while pending:
-        a, b, trail = pending.pop()
+        a, b, path = pending.pop()
         if type(a) is type(b) is dict:
-            pending += [(a.get(key, _ABSENT), b.get(key, _ABSENT), (trail, key)) for key in reversed(a | b)]
+            pending += [(a.get(key, _ABSENT), b.get(key, _ABSENT), (path, key)) for key in reversed(a | b)]
         elif type(a) is type(b) is list:
             length = max(len(a), len(b))
             a, b = a + [_ABSENT] * (length - len(a)), b + [_ABSENT] * (length - len(b))
-            pending += [(a[index], b[index], (trail, index)) for index in reversed(range(length))]
+            pending += [(a[index], b[index], (path, index)) for index in reversed(range(length))]
         else:
             tally.total += 1
             if type(a) in _NUMBERS and type(b) in _NUMBERS:
                 if a != b and (a == a or b == b):
-                    tally.add_unequal(a, b, _distance(a, b), partial(_place, trail))
+                    tally.add_unequal(a, b, _distance(a, b), partial(_place, path))
             elif type(a) is not type(b) or a != b:
-                tally.add_unequal(_shown(a), _shown(b), math.inf, partial(_place, trail))
+                tally.add_unequal(_shown(a), _shown(b), math.inf, partial(_place, path))
 
 
 def _distance(a: float, b: float) -> float:
@@ -40,10 +40,10 @@ def _distance(a: float, b: float) -> float:
     return abs(a - b) if type(a) is type(b) else abs(float(a) - float(b))
 
 
-def _place(trail: _Trail) -> str:
+def _place(path: _Path) -> str:
     steps = []
-    while trail:
-        trail, key = trail
+    while path:
+        path, key = path
         steps.append(f"[{json.dumps(key, ensure_ascii=False)}]")
     return "".join(reversed(steps)) or "the top"
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.files.array import Readable
+
 Locate = Callable[[tuple[int, ...]], str]
 """Puts an index into words."""
 
@@ -45,17 +47,17 @@ class Tally:
         return math.sqrt(self.squared_error / max(self.total, 1))
 
     def add_arrays(self, a: NDArray[Any], b: NDArray[Any], locate: Locate = lambda at: str(list(at))) -> None:
-        """The arrays have one shape. They may be mapped from disk: only a block at a time is in memory."""
+        """The arrays have one shape."""
         self.total += a.size
         for positions, left, right in _unequal_values(a, b):
-            errors, beyond = self._judge(left, right)
-            self.max_error = max(self.max_error, _plain(errors.max()))
+            errors, beyond = self._measure(left, right)
+            self.max_error = max(self.max_error, _as_python(errors.max()))
             with np.errstate(over="ignore"):
                 self.squared_error += float(np.square(errors, dtype=np.float64).sum())
             if count := int(np.count_nonzero(beyond)):
                 self.differing += count
                 at = np.flatnonzero(beyond)[errors[beyond].argmax()]
-                if (error := _plain(errors[at])) > self.worst_error:
+                if (error := _as_python(errors[at])) > self.worst_error:
                     index = tuple(map(int, np.unravel_index(positions[at], a.shape)))
                     self.worst_error, self.worst = error, (locate(index), left[at], right[at])
 
@@ -71,11 +73,12 @@ class Tally:
         """Each value's error, and 0 where it is within the tolerance."""
         result = np.zeros(a.size)
         for positions, left, right in _unequal_values(a, b):
-            errors, beyond = self._judge(left, right)
+            errors, beyond = self._measure(left, right)
             result[positions[beyond]] = errors[beyond]
         return result.reshape(a.shape)
 
-    def _judge(self, a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def _measure(self, a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Each pair's error, and whether it is beyond the tolerance."""
         if not (is_numeric(a) and is_numeric(b)):
             return np.full(a.shape, np.inf), np.ones(a.shape, bool)
         common = np.result_type(a, b, np.uint8)
@@ -91,7 +94,7 @@ class Tally:
             return errors, ~self.tolerance.admits(errors, b.astype(wide))
 
 
-def is_numeric(array: NDArray[Any]) -> bool:
+def is_numeric(array: Readable) -> bool:
     return array.dtype.kind in "biufc"
 
 
@@ -123,6 +126,6 @@ def _is_past_float64(values: NDArray[Any]) -> bool:
     return is_wide and max(int(values.max()), -int(values.min())) > _EXACT_IN_FLOAT64
 
 
-def _plain(value: Any) -> float:
+def _as_python(value: Any) -> float:
     number: float = value.item()
     return number

@@ -1,8 +1,6 @@
 """What a file is. Every command asks here, so that they all agree."""
 
-import os
 import re
-import stat
 from collections.abc import Sequence
 from typing import Literal
 
@@ -10,7 +8,7 @@ from preshape.errors import FileError
 from preshape.files.audio.containers import AUDIO_EXTENSIONS, container_of_content, id3_size
 from preshape.files.picture.formats import READ_EXTENSIONS, format_of_content
 from preshape.files.sources import Source
-from preshape.paths import STANDARD_INPUT, extension_of
+from preshape.paths import extension_of
 
 Kind = Literal["picture", "array", "archive", "audio", "JSON"]
 
@@ -59,6 +57,9 @@ _UNSUPPORTED = (
 class UnknownFormatError(FileError):
     """A file of none of the kinds."""
 
+    format: str | None = None
+    """What it is instead, where that is known."""
+
 
 def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     """By content. Failing that by name, so that a damaged file fails as what it claims to be.
@@ -67,8 +68,6 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     of them, whose reader will say what is wrong. A known format that nothing here reads is refused by name.
     """
     head = source[:_HEAD_SIZE] if isinstance(source, bytes) else _read_head(source)
-    if head is None:
-        return "JSON"
     if kind := _kind_of_content(head):
         if accepted and kind not in accepted:
             raise FileError(f"is {NOUNS[kind]}, not {_either(accepted)}")
@@ -76,7 +75,9 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     named = None if isinstance(source, bytes) else KIND_OF_EXTENSION.get(extension_of(source))
     for signature, name, advice in _UNSUPPORTED:
         if re.match(signature, head, re.DOTALL) and (name, named) != ("a ZIP file", "archive"):
-            raise UnknownFormatError(f"is {name}, which preshape cannot read; {advice}")
+            error = UnknownFormatError(f"is {name}, which preshape cannot read; {advice}")
+            error.format = name
+            raise error
     if named and (named in accepted or not accepted):
         return named
     if accepted:
@@ -84,10 +85,13 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     raise UnknownFormatError(f"is not {_either(list(NOUNS))}" if head else "is empty")
 
 
-def _read_head(path: str) -> bytes | None:
-    """None for a pipe, which a look would use up."""
-    if path == STANDARD_INPUT or stat.S_ISFIFO(os.stat(path).st_mode):
-        return None
+def is_tiff(path: str) -> bool:
+    """The one picture format that also holds arrays of any rank."""
+    found = format_of_content(_read_head(path))
+    return found is not None and found.name == "TIFF"
+
+
+def _read_head(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.read(_HEAD_SIZE)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, UnsuitableFileError, Warn
 from preshape.files.array.stored import BLOCK_BYTES, Readable, StoredArray
 from preshape.files.sources import Source, open_source, size_of
 from preshape.machine import require_disk
@@ -72,7 +72,9 @@ def read_header(file: BinaryIO, size: int, warn: Warn | None) -> StoredArray:
         cause = str(error).partition("\n")[0][:200]
         raise FileError(f"cannot be read as a .npy array: {cause}") from error
     if dtype.hasobject:
-        raise FileError("holds pickled Python objects, which are not safe to load; save a numeric array")
+        raise UnsuitableFileError(
+            "holds pickled Python objects, which are not safe to load; save a numeric array"
+        )
     array = StoredArray(file, file.tell(), shape + dtype.shape, dtype.base, fortran_order)
     if array.nbytes > (present := size - array.offset):
         raise FileError(f"is cut short: it has {present:,} of {array.nbytes:,} bytes of data")
@@ -81,17 +83,11 @@ def read_header(file: BinaryIO, size: int, warn: Warn | None) -> StoredArray:
     return array
 
 
-def write_array(path: str, array: NDArray[Any] | Blocks) -> None:
+def write_npy(path: str, array: NDArray[Any] | Blocks) -> None:
     blocks = Blocks.of(array)
     require_disk(blocks.nbytes, path)
     with atomic_file(path) as file:
         encode(file, blocks)
-
-
-def write_array_blocks(
-    path: str, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]], lanes: int = 1
-) -> None:
-    write_array(path, Blocks(shape, dtype, blocks, lanes))
 
 
 def encode(file: BinaryIO, array: Blocks) -> None:

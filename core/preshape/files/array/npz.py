@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file
 from preshape.errors import FileError, PreshapeError, Warn
-from preshape.files.array.npy import Blocks, encode, open_array, read_header, write_array
+from preshape.files.array.npy import Blocks, encode, open_array, read_header, write_npy
 from preshape.files.array.stored import BLOCK_BYTES, Readable
 from preshape.files.kinds import kind_of
 from preshape.files.scratch import scratch_file
@@ -52,6 +52,20 @@ def open_arrays(source: Source, warn: Warn | None = None) -> Iterator[list[Membe
             yield [_describe(archive, entry, warn) for entry in archive.infolist()]
 
 
+def write_array(path: str, array: NDArray[Any] | Blocks) -> None:
+    """As a `.npy`, unless `path` names a `.npz`."""
+    if extension_of(path) == "npz":
+        write_arrays(path, [(UNNAMED, array)])
+    else:
+        write_npy(path, array)
+
+
+def write_array_blocks(
+    path: str, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]], lanes: int = 1
+) -> None:
+    write_array(path, Blocks(shape, dtype, blocks, lanes))
+
+
 def write_arrays(
     path: str, arrays: Iterable[tuple[str, NDArray[Any] | Blocks]], *, compressed: bool = False
 ) -> None:
@@ -91,10 +105,7 @@ def map_arrays(
     """
     written: dict[str, dict[str, object]] = {}
     with open_arrays(source, warn) as members:
-        suited = [
-            each.name for each in members if len(each.shape) >= least_rank and each.dtype.kind in "biufc"
-        ]
-        changed = dict.fromkeys(suited or (each.name for each in members))
+        changed = dict.fromkeys(each.name for each in suited_arrays(members, least_rank))
 
         def result_of(member: Member) -> Blocks:
             array = member.read()
@@ -104,7 +115,7 @@ def map_arrays(
             return result
 
         if extension_of(output) != "npz" and (len(members) == 1 or kind_of(source) == "array"):
-            write_array(output, result_of(members[0]))
+            write_npy(output, result_of(members[0]))
             return written[members[0].name]
         if extension_of(output) == "npy":
             raise FileError(f"holds {len(members)} arrays, and a .npy holds one; write .npz")
@@ -113,6 +124,13 @@ def map_arrays(
         results = ((member.name, result_of(member)) for member in members)
         write_arrays(output, results, compressed=any(member.compressed for member in members))
     return written[next(iter(changed))] | {"arrays": written}
+
+
+def suited_arrays(members: list[Member], least_rank: int) -> list[Member]:
+    """Those that `map_arrays` changes. Where none suits, all count, so that the first fails with a reason."""
+    return [
+        each for each in members if len(each.shape) >= least_rank and each.dtype.kind in "biufc"
+    ] or members
 
 
 @contextlib.contextmanager

@@ -51,7 +51,7 @@ class StoredArray:
 
     def __getitem__(self, key: int | slice | tuple[slice, ...]) -> Any:
         if isinstance(key, int):
-            assert not self.fortran_order
+            assert not self.fortran_order or len(self) == 1
             return replace(self, offset=self.offset + key * (self.nbytes // len(self)), shape=self.shape[1:])
         given = key if isinstance(key, tuple) else (key,)
         slices = given + (slice(None),) * (self.ndim - len(given))

@@ -1,7 +1,9 @@
 """What a file holds besides its samples, so that what an output lacks of it can be told."""
 
 import contextlib
+import functools
 import re
+import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -35,6 +37,25 @@ def warn_of_dropped_extras(source: str, output: str, warn: Warn) -> None:
         kept = {value for _, value in _extras_of(output)}
         if lost := sorted({noun for noun, value in extras if value not in kept}):
             warn(f"the output lacks the input's {', '.join(lost)}")
+
+
+def video_checksum(path: str) -> int | None:
+    """Of the encoded video beside the sound; None where there is none."""
+    with open(path, "rb") as file:
+        container = find_container(file)
+        if container is None or container.name not in ("MP4", "Matroska", "ASF"):
+            return None
+        import av
+
+        from preshape.files.audio.ffmpeg_decoder import open_container
+
+        with open_container(file, container) as source:
+            cover = av.stream.Disposition.attached_pic
+            if not (videos := [each for each in source.streams.video if not each.disposition & cover]):
+                return None
+            return functools.reduce(
+                lambda crc, packet: zlib.crc32(bytes(packet), crc), source.demux(videos), 0
+            )
 
 
 def _extras_of(path: str) -> set[_Extra]:

@@ -14,7 +14,7 @@ from preshape.errors import FileError, UnsuitableFileError, Warn
 from preshape.files.audio import mp3
 from preshape.files.audio.containers import Container
 from preshape.files.audio.encodings import ENCODING_OF_DTYPE
-from preshape.files.audio.ffmpeg_frames import Frames, checked_frames, mpeg_frames
+from preshape.files.audio.ffmpeg_frames import Frames, checked_frames, contiguous_packets, mpeg_frames
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 
 _DEMUXERS = {"ADTS": "aac", "NIST": "nistsphere"}
@@ -68,10 +68,13 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
         if not (codec := track.codec_context):
             raise FileError(f"{unreadable}: its codec is unknown")
         name = codec.codec.canonical_name.upper()
+        packets = source.demux(track)
+        if container.name in ("ADTS", "AC3"):
+            packets = contiguous_packets(packets, file, container.start, warn)
         if name in ("MP1", "MP2", "MP3"):
-            frames = mpeg_frames(source.demux(track), codec, declared_frames, warn)
+            frames = mpeg_frames(packets, codec, declared_frames, warn)
         else:
-            frames = checked_frames(source.demux(track), track, container.name, warn)
+            frames = checked_frames(packets, track, container.name, warn)
         # The first frame tells the truth. The header does not for Layer II in .mp3, or for HE-AAC.
         try:
             first = list(itertools.islice(frames, 1))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 
 from preshape.errors import FileError, Warn
 from preshape.files.audio import mp3
+from preshape.files.sources import read_at
 
 Frames = Iterator[tuple[av.AudioFrame, int]]
 """Each with the number of samples to cut from its end, should it be the last."""
@@ -25,17 +26,28 @@ def checked_frames(packets: Iterator[Any], track: Any, container: str, warn: War
     # In MP4, a packet's duration counts its samples less the encoder's filler.
     trims = container == "MP4" and track.time_base == Fraction(1, codec.sample_rate or 1)
     clock = _Clock(warn if container in _TIMED_CONTAINERS else None)
-    position = None
     for packet in packets:
         if packet.is_corrupt:
             warn("has an incomplete packet, so it may be cut short or damaged; all that is there was read")
-        if container == "ADTS" and packet.size:
-            if position not in (None, packet.pos):
-                warn("has bytes among its frames that cannot be decoded, which were skipped")
-            position = packet.pos + packet.size
         for frame in codec.decode(packet):
             clock.advance(frame)
             yield frame, max(frame.samples - packet.duration, 0) if trims and packet.duration else 0
+
+
+def contiguous_packets(packets: Iterator[Any], file: BinaryIO, start: int, warn: Warn) -> Iterator[Any]:
+    """In bare AAC or AC-3 all bytes are frames or tags, and FFmpeg drops any others."""
+    end, gaps = start, []
+    for packet in packets:
+        if packet.size:
+            if packet.pos is not None and packet.pos > end:
+                gaps.append(end)
+            end = max(end, packet.pos or 0) + packet.size
+        yield packet
+    tags = (b"TAG", b"ID3", *mp3.CLOSING_TAGS)
+    if any(not read_at(file, gap, 11).startswith(tags) for gap in gaps):
+        warn("has bytes among its frames that cannot be decoded, which were skipped")
+    if (rest := read_at(file, end, 11)).strip(b"\0") and not rest.startswith(tags):
+        warn("ends in the middle of a frame, so it may be cut short; all that is there was read")
 
 
 def mpeg_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -> Frames:

@@ -9,11 +9,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import ArgumentError, LimitError
-from preshape.files.audio.samples import to_float
+from preshape.errors import ArgumentError, LimitError, Warn
+from preshape.files.audio.encodings import ENCODINGS
+from preshape.files.audio.samples import convert_samples, same_signal, to_float
 from preshape.files.audio.stream import BLOCK_VALUES, AudioStream
 
 MAX_RATE_RATIO = 1000
+
+
+def prepared_for(
+    source: AudioStream, dtype: np.dtype[Any], warn: Warn, *, mono: bool = False, rate: int | None = None
+) -> AudioStream:
+    """Mixed and resampled precisely enough for `dtype`, with a warning if `dtype` loses some of the depth."""
+    stream = source
+    if source.format.encoding in ENCODINGS and source.dtype not in (dtype, np.int16):
+        stream = dataclasses.replace(stream, blocks=_noticing_loss(stream.blocks, dtype, warn))
+    precision = np.float64 if dtype in (np.float64, np.int32) else np.float32
+    if mono:
+        stream = mixed_to_mono(stream, precision)
+    return resampled(stream, rate, precision) if rate else stream
+
+
+def _noticing_loss(
+    blocks: Iterator[NDArray[Any]], dtype: np.dtype[Any], warn: Warn
+) -> Iterator[NDArray[Any]]:
+    for block in blocks:
+        yield block
+        if not same_signal(block, convert_samples(block, dtype, warn)):
+            warn(f"its samples were rounded to {dtype.name}; `dtype=float64` keeps them exactly")
+            break
+    yield from blocks
 
 
 def one_channel(stream: AudioStream, number: int) -> AudioStream:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import ArgumentError, FileError, Warn
 
 
 def convert_samples(
@@ -29,6 +29,22 @@ def convert_samples(
     whole: NDArray[Any] = np.rint(scaled, out=scaled).clip(-top, top - 1, out=scaled).astype(target)
     whole <<= width - bits
     return whole
+
+
+def cast_values(values: NDArray[Any], dtype: np.dtype[Any], warn: Warn) -> NDArray[Any]:
+    """For an array, which has no full scale: its values are kept as nearly as `dtype` allows."""
+    if values.dtype == dtype:
+        return values
+    nearest = values
+    if dtype.kind == "i":
+        if np.isnan(values).any():
+            raise ArgumentError(f"holds NaN, which {dtype.name} cannot store; choose a float `dtype`")
+        nearest = np.rint(values.astype(np.float64)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = nearest.astype(dtype)
+        if not np.array_equal(result.astype(values.dtype), values, equal_nan=True):
+            warn(f"values were rounded or clipped to fit {dtype.name}; an array is never rescaled")
+    return result
 
 
 def to_float(samples: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

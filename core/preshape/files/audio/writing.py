@@ -62,11 +62,15 @@ def write_clips(
     """Make `folder` hold `count` clips of `values` samples each, numbered from 000000."""
     target = _choose_format(extension, source, values, warn)
     require_disk(count * (_stored_size(values, target.encoding) // _DISK_BLOCK + 1) * _DISK_BLOCK, folder)
-    digits = max(6, len(str(count - 1)))
     with atomic_folder(folder, _CLIP_NAME) as partial:
-        for number, clip in enumerate(clips):
-            with open(os.path.join(partial, f"{number:0{digits}}.{extension}"), "x+b") as file:
+        for name, clip in zip(clip_names(count, extension), clips, strict=True):
+            with open(os.path.join(partial, name), "x+b") as file:
                 _encode(file, clip, target, warn)
+
+
+def clip_names(count: int, extension: str) -> Iterator[str]:
+    digits = max(6, len(str(count - 1)))
+    return (f"{number:0{digits}}.{extension}" for number in range(count))
 
 
 def require_writable(extension: str) -> None:

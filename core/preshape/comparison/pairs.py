@@ -1,0 +1,147 @@
+"""`compare`: picks the way to compare two sides by what they hold."""
+
+import contextlib
+import filecmp
+import math
+import os
+import stat
+from typing import Any
+
+import numpy as np
+
+from preshape.comparison.arrays import compare_arrays
+from preshape.comparison.heat import draw_heat
+from preshape.comparison.json_values import tally_json
+from preshape.comparison.pictures import compare_pictures
+from preshape.comparison.result import Comparison, MismatchError, require_same
+from preshape.comparison.sides import Side, UnreadableError
+from preshape.comparison.sound import compare_sound
+from preshape.comparison.values import Tally, Tolerance
+from preshape.errors import ArgumentError, FileError, UnsuitableFileError, describe_error
+from preshape.files.kinds import KIND_OF_EXTENSION, Kind
+from preshape.ops.arguments import real_number
+from preshape.paths import extension_of
+
+
+def compare(a: Any, b: Any, *, atol: float = 0, rtol: float = 0) -> Comparison:
+    """Whether two files or arrays hold the same values: `|a - b| <= atol + rtol * |b|`, and NaN equals NaN.
+
+    A path names a picture, `.npy`, `.npz`, audio or JSON; other files are compared byte for byte. The result
+    is true when they agree, and has `equal`, `differing`, `total`, `max_error`, `where`, `psnr` and `reason`.
+    Other shapes or a damaged file are a result with a `reason`. A missing file raises `FileNotFoundError`.
+
+    >>> result = compare([1.0, 2.0, 3.0], [1.0, 2.5, 3.0], atol=0.1)
+    >>> result.equal, result.differing, result.max_error, result.where
+    (False, 1, 0.5, '[1]')
+    """
+    return compare_sides(_side_of(a, "a"), _side_of(b, "b"), tolerance_of(atol, rtol))
+
+
+def tolerance_of(atol: float, rtol: float) -> Tolerance:
+    for name, value in (("atol", atol), ("rtol", rtol)):
+        if value != value or not 0 <= real_number(value, name) < math.inf:
+            raise ArgumentError(f"`{name}` must be a finite number, 0 or more, not {value}")
+    return Tolerance(float(atol), float(rtol))
+
+
+def compare_sides(a: Side, b: Side, tolerance: Tolerance, *, draw: bool = False) -> Comparison:
+    """A file that cannot be read is part of the result. `draw` adds a heat map of pictures and arrays."""
+    result = Comparison(a.name, b.name, Tally(tolerance))
+    try:
+        with contextlib.ExitStack() as files:
+            _compare(a, b, result, files)
+            if draw and result.compared:
+                with b.reading():
+                    _draw(result, b)
+    except MismatchError as mismatch:
+        result.reason = str(mismatch)
+    except UnreadableError as error:
+        assert isinstance(error.__cause__, Exception)
+        result.unreadable, result.reason = error.side.name, describe_error(error.__cause__, error.side.path)
+    result.compared = None
+    found = ((side.name or "", message) for side in (a, b) for message in side.warnings)
+    result.warnings = list(dict.fromkeys(found))
+    return result
+
+
+def _side_of(value: Any, name: str) -> Side:
+    if isinstance(value, str | os.PathLike):
+        path = os.fsdecode(value)
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise ArgumentError(f"`{name}` must be an array or a regular file, which {path} is not")
+        return Side(path, path)
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentError(f"`{name}` is not a path or a rectangular array: {error}") from error
+    if array.dtype.hasobject:
+        raise ArgumentError(f"`{name}` must be a path or an array of values, not {type(value).__name__}")
+    return Side(array=array)
+
+
+def _compare(a: Side, b: Side, result: Comparison, files: contextlib.ExitStack) -> None:
+    kinds = a.kind(), b.kind()
+    try:
+        _compare_values(a, b, kinds, result, files)
+    except UnreadableError as error:
+        # A silent video, an archive of pickles, or text that only begins like JSON: no damage, and no values.
+        says_json = any(KIND_OF_EXTENSION.get(extension_of(side.path)) == "JSON" for side in (a, b))
+        only_text = set(kinds) <= {"JSON", None} and not says_json and (a.path, b.path) == (a.name, b.name)
+        unsuitable = isinstance(error.__cause__, UnsuitableFileError) and kinds[0] == kinds[1] != "array"
+        if not (unsuitable or (only_text and isinstance(error.__cause__, FileError))):
+            raise
+        _compare_bytes(a, b)
+
+
+def _compare_values(
+    a: Side, b: Side, kinds: tuple[Kind | None, Kind | None], result: Comparison, files: contextlib.ExitStack
+) -> None:
+    match kinds:
+        case None, None:
+            _compare_bytes(a, b)
+        case "picture", "picture":
+            compare_pictures(a, b, result)
+        case "audio", "audio":
+            compare_sound(a, b, result.tally)
+        case "JSON" | None, "JSON" | None:
+            tally_json(_read_json(a), _read_json(b), result.tally)
+        case (None, _) | (_, None):
+            side = a if kinds[0] is None else b
+            raise UnreadableError(side) from side.unknown_format
+        case ("array" | "archive", _) | (_, "array" | "archive"):
+            compare_arrays(a, b, result, files)
+        case _:
+            require_same("contents:", *kinds)
+
+
+def _compare_bytes(a: Side, b: Side) -> None:
+    for side in (a, b):
+        with side.reading():
+            open(side.path, "rb").close()
+    with b.reading():
+        if filecmp.cmp(a.path, b.path, shallow=False):
+            return
+    for side in (a, b):
+        if side.unknown_format and side.unknown_format.format:
+            side.warn(str(side.unknown_format))
+    raise MismatchError("their bytes are not the same")
+
+
+def _read_json(side: Side) -> Any:
+    from preshape.files.json_text import parse_json_lines, read_json, read_json_text
+
+    with side.reading():
+        if side.unknown_format and side.unknown_format.format:
+            raise side.unknown_format
+        if extension_of(side.path) in ("jsonl", "ndjson"):
+            return parse_json_lines(read_json_text(side.path))
+        return read_json(side.path)
+
+
+def _draw(result: Comparison, side: Side) -> None:
+    assert result.compared
+    left, right = map(np.asarray, result.compared)
+    try:
+        result.heat_map = draw_heat(result.tally.errors_beyond(left, right), left)
+    except FileError as error:
+        side.warn(str(error))

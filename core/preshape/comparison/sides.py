@@ -1,0 +1,55 @@
+"""One of the two things compared: a file, or an array in memory."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from preshape.files.kinds import Kind, UnknownFormatError, kind_of
+from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, read_picture
+
+
+class UnreadableError(Exception):
+    """Says which side an error came from. The error is its `__cause__`."""
+
+    def __init__(self, side: "Side") -> None:
+        self.side = side
+
+
+@dataclass(eq=False)
+class Side:
+    path: str = ""
+    name: str | None = None
+    """What to call the file: a pipe is read from a copy."""
+    array: NDArray[Any] | None = None
+    max_pixels: int = DEFAULT_MAX_PIXELS
+    warnings: list[str] = field(default_factory=list)
+    unknown_format: UnknownFormatError | None = None
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise UnreadableError(self) from error
+
+    def kind(self) -> Kind | None:
+        if self.array is not None:
+            return "array"
+        with self.reading():
+            try:
+                return kind_of(self.path)
+            except UnknownFormatError as error:
+                self.unknown_format = error
+                return None
+
+    def read_picture(self) -> Picture:
+        """As stored, not turned."""
+        with self.reading():
+            return read_picture(self.path, orient=False, max_pixels=self.max_pixels, warn=self.warn)
