@@ -22,7 +22,7 @@ def merge(
     stamps, owners = np.ones(len(tree.queue) * FAN, np.int32), np.empty(len(boxes), np.int32)
     grown, kept, merged_into = np.empty(boxes.shape), np.empty_like(owners), np.empty_like(owners)
     count = kernel_for(_merging_sweep, rounded.dtype)(
-        *tree, stamps, owners, ranked, np.require(boxes, requirements="CA").ravel(),
+        *tree, stamps, owners, ranked, np.require(boxes, requirements=["C", "A"]).ravel(),
         plan.claiming.threshold, plan.threshold, plan.claiming.over_smaller, grown.ravel(), kept, merged_into,
     )  # fmt: skip
     return grown[:count].copy(), kept[:count].copy(), merged_into
