@@ -123,6 +123,7 @@ def test_a_turned_picture(cli):
     exif[0x0112] = 6
     source = save("a.png", noise(6, 10, 3), exif=exif)
     for flags, expected in ([], np.rot90(source, -1)), (["--no-orient"], source):
+        shutil.rmtree("tiles", ignore_errors=True)
         succeeds(cli("tile", "a.png", "-o", "tiles", "--size", "4x3", *flags))
         succeeds(cli("stitch", "tiles", "-o", "whole.png", *MANIFEST))
         assert manifest()[0]["source_size"] == [expected.shape[1], expected.shape[0]]
@@ -238,6 +239,13 @@ def test_resuming_tile(cli, cut):
     os.remove("tiles/a_12_6.png")
     assert (resume("--size", 8, "--overlap", 2)["status"], manifest()) == ("ok", lines)
     assert "is 8x8, not 14x14" in resume("--size", 14, "--overlap", 8)["error"]
+
+
+def test_tiles_of_another_grid_are_kept_and_reported(cli, cut):
+    Path("tiles/a_1_1.txt").touch()
+    succeeds(cli("tile", "scenes", "-o", "tiles", "--size", 8, "--overlap", 2))
+    assert "earlier run" in cli("tile", "scenes", "-o", "tiles", "--size", 10).err
+    assert (len(manifest()), load("tiles/a_6_6.png").shape) == (4, (8, 8, 3))
 
 
 def test_resuming_stitch_goes_by_the_results(cli, cut):

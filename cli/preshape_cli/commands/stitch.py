@@ -43,8 +43,9 @@ def stitch(
 ) -> None:
     """Join the results for tiles, such as masks, probabilities or upscaled pictures, into a file per source.
 
-    A result is a picture or a .npy with its tile's relative path, whatever its extension. It may have any
-    channels, and be larger or smaller than its tile by a whole factor. Padded edges are cut off.
+    A result is a picture or a .npy with its tile's relative path, whatever its extension.
+
+    It may have any channels, and be larger or smaller by a whole factor. Padded edges are cut off.
 
     Example:
 

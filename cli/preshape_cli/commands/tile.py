@@ -1,6 +1,7 @@
 """`preshape tile`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from preshape.batch import ArgumentError
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job
 from preshape.batch.tasks.threads import threads_per_source
-from preshape.batch.tasks.tile import FORMATS, Grid, TileTask
+from preshape.batch.tasks.tile import FORMATS, EarlierTiles, Grid, TileTask
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, refuse_unused, with_run_options_except
 from preshape_cli.picture_options import MaxPixels, Orient, Quality, refuse_unused_quality
@@ -74,6 +75,11 @@ def tile(
     refuse_unused_quality(quality, runner.output_format(options, FORMATS))
 
     sources: list[Job] = []
+    earlier = EarlierTiles()
+
+    def check(jobs: Sequence[Job]) -> None:
+        sources.extend(jobs)
+        earlier.find(jobs)
 
     def make_task(device: DeviceChoice) -> TileTask:
         return TileTask(
@@ -89,7 +95,7 @@ def tile(
             max_pixels=max_pixels,
         )
 
-    runner.run(options, FORMATS, make_task, check=sources.extend)
+    runner.run(options, FORMATS, make_task, check=check, observe=earlier.warn_of_leftovers)
 
 
 def _read_overlap(text: str) -> tuple[float, float]:

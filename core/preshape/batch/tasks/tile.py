@@ -1,8 +1,11 @@
 """`preshape tile` on one picture or array: decode it once, and encode its tiles on several threads."""
 
+import contextlib
 import io
 import os
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +28,7 @@ from preshape.tiles.grid import Grid
 from preshape.tiles.layout import channels_last, size_of
 from preshape.workers.threads import map_on_threads
 
-__all__ = ["FORMATS", "Grid", "TileTask"]
+__all__ = ["FORMATS", "EarlierTiles", "Grid", "TileTask"]
 
 FORMATS = Formats(
     reads={*picture.READ_EXTENSIONS, "npy"},
@@ -163,3 +166,25 @@ class TileTask:
             return picture.picture_size(path, orient=self.orient)
         with open_array(path) as array:
             return size_of(array.shape, layout or self.layout)
+
+
+class EarlierTiles:
+    """The tiles in the output before a run. Those of another grid would pass for part of the new one."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, set[str]] = defaultdict(set)
+
+    def find(self, jobs: Sequence[Job]) -> None:
+        for folder in {os.path.dirname(job.output or "") for job in jobs}:
+            with contextlib.suppress(OSError):
+                for name in os.listdir(folder):
+                    match = re.fullmatch(rf"(.*){FORMATS.parts}\.\w+", name)
+                    if match and extension_of(name) in FORMATS.writes:
+                        self._names[os.path.join(folder, match[1])].add(name)
+
+    def warn_of_leftovers(self, outcome: Outcome) -> None:
+        earlier = self._names.pop(os.path.splitext(outcome.job.output or "")[0], set())
+        if outcome.entries and earlier - {os.path.basename(each.output) for each in outcome.entries}:
+            outcome.warn(
+                "tiles of an earlier run are still in `output`, though the manifest no longer lists them"
+            )
