@@ -28,6 +28,10 @@ def scene(*boxes, **others):
         (scene([0, 0, 1, 1], [2, 2, 3, 3], labels=["a", "b"]), "--max-output 1", [0]),
         (scene([0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6]), "--soft-sigma 0.5", [0, 2, 1]),
         (scene([0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6]), "--soft-sigma 0.5 --score-threshold 0.65", [0, 2]),
+        (scene([0, 0, 2, 2], [0, 0, 2, 1]), "--merge", [0]),
+        (scene([0, 0, 2, 2], [0, 0, 2, 1], labels=[0, 1]), "--merge", [0, 1]),
+        (scene([0, 0, 1, 1], [2, 2, 3, 3]), "--merge --max-output 1", [0]),
+        (scene(), "--merge", []),
         (scene(), "", []),
         (b"[]", "--soft-sigma 1", []),
     ],
@@ -73,6 +77,35 @@ def test_interleaved_images_agree_with_a_plain_loop(cli, device, by_class, limit
         "nms", "-", *flags, *([] if by_class else ["--class-agnostic"]), stdin=json.dumps(records).encode()
     )
     assert result.records == [greedy(records, by_class, limit)]
+
+
+def test_merging_keeps_areas_and_outlines_true(cli, device):
+    def record(image, x, score, **others):
+        return {"image_id": image, "category_id": 1, "bbox": [x, 0, 4, 2], "score": score, **others}
+
+    def triangle(x):
+        return {"segmentation": [[x, 0, x + 4, 0, x, 2]], "area": 4}
+
+    def top_row(x):
+        counts = [2 * x, 1, 1, 1, 1, 1, 1, 1, 9 - 2 * x]
+        return {"segmentation": {"size": [2, 8], "counts": counts}, "area": 4}
+
+    records = [
+        *(record("box", x, score, area=8, segmentation=[]) for x, score in ((0, 0.5), (2, 0.9), (4, 0.1))),
+        *(record("polygon", x, score, **triangle(x)) for x, score in ((0, 0.9), (2, 0.8))),
+        *(record("mask", x, score, **top_row(x)) for x, score in ((0, 0.9), (2, 0.8))),
+        record("alone", 0.10, 0.9, area=8),
+    ]
+    flags = "--merge", "--metric", "ios", "--score-threshold", 0.2, "--device", device
+    result = cli("nms", "-", *flags, stdin=json.dumps(records).encode())
+    box, polygon, mask, alone = result.records[0]
+    assert box == records[1] | {"bbox": [0, 0, 6, 2], "area": 12}
+    corners = zip(polygon["segmentation"][0][::2], polygon["segmentation"][0][1::2], strict=True)
+    assert {point for point in corners if point[1]} == {(0, 2), (2, 1), (2, 2)}
+    assert (polygon["area"], mask["area"]) == (7, 6)
+    assert mask["segmentation"] == {"size": [2, 8], "counts": [0, *[1] * 11, 5]}
+    assert alone == records[-1]
+    assert "warning" not in result.err
 
 
 def test_empty_boxes_are_kept_with_a_warning(cli):
@@ -136,6 +169,9 @@ def test_a_folder_goes_on_past_a_bad_file(cli):
         ("--soft-sigma 0.5 --like torch", "--like"),
         ("--soft-sigma 0.5 --precision float64", "--precision"),
         ("--soft-sigma 0.5 --device cuda", "--device cpu"),
+        ("--merge --soft-sigma 0.5", "--merge"),
+        ("--merge --like torch", "--like"),
+        ("--merge --precision float64", "--precision"),
         ("--image photo.jpg", "--preview"),
         ("--preview p.jpg", ".png"),
         ("--preview p.png --image missing.jpg", "missing.jpg"),

@@ -4,6 +4,20 @@ import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
+
+from tests.cli.layouts import (
+    ONE_IMAGE,
+    THREE_IMAGES,
+    arrays,
+    coco,
+    hugging_face,
+    megadetector,
+    records,
+    roboflow,
+    tensorflow,
+    xywh,
+)
 
 # Corners, score, class. 0 falls to 2; 1 is 2's twin in another class.
 SCENE = [
@@ -15,91 +29,6 @@ SCENE = [
 KEPT = [2, 3, 1]
 
 
-def xywh(x1, y1, x2, y2):
-    return [x1, y1, x2 - x1, y2 - y1]
-
-
-def named(keys, values):
-    return dict(zip(keys.split(), values, strict=True))
-
-
-def arrays(rows, keys="boxes scores labels"):
-    return named(keys, ([list(row[0]) for row in rows], [row[1] for row in rows], [row[2] for row in rows]))
-
-
-def tensorflow(rows):
-    return {
-        "num_detections": float(len(rows)),
-        "detection_boxes": [[y1 / 128, x1 / 128, y2 / 128, x2 / 128] for (x1, y1, x2, y2), _, _ in rows],
-        "detection_scores": [row[1] for row in rows],
-        "detection_classes": [float(row[2]) for row in rows],
-    }
-
-
-def batched(*images):
-    return {key: [image[key] for image in images] for key in images[0]}
-
-
-def coco(rows, image=7):
-    return [{"image_id": image, "category_id": c, "bbox": xywh(*b), "score": s} for b, s, c in rows]
-
-
-def records(rows, class_key="label"):
-    return [{"box": list(b), "score": s, class_key: c} for b, s, c in rows]
-
-
-def hugging_face(rows):
-    return [{"score": s, "label": f"c{c}", "box": named("xmin ymin xmax ymax", b)} for b, s, c in rows]
-
-
-def roboflow(rows):
-    return {
-        "image": {"width": 128, "height": 128},
-        "predictions": [
-            named(
-                "x y width height confidence class",
-                ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1, s, f"c{c}"),
-            )
-            for (x1, y1, x2, y2), s, c in rows
-        ],
-    }
-
-
-ONE_IMAGE = [
-    ("plain arrays", arrays),
-    ("plain arrays", lambda rows: arrays(rows, "boxes scores classes")),
-    ("plain records", records),
-    ("plain records", lambda rows: records(rows, "class")),
-    ("plain records", lambda rows: {"file": "a.jpg", "detections": records(rows)}),
-    ("COCO results", coco),
-    ("COCO results", lambda rows: coco(rows, image=None)),
-    ("COCO dataset", lambda rows: {"images": [{"id": 7}], "annotations": coco(rows), "categories": []}),
-    ("TensorFlow detection", tensorflow),
-    ("TensorFlow detection", lambda rows: {"predictions": tensorflow(rows)}),
-    ("MMDetection", lambda rows: arrays(rows, "bboxes scores labels")),
-    (
-        "Ultralytics",
-        lambda rows: [
-            {"name": f"c{c}", "class": c, "confidence": s, "box": named("x1 y1 x2 y2", b)} for b, s, c in rows
-        ],
-    ),
-    (
-        "YOLOv5 records",
-        lambda rows: [named("xmin ymin xmax ymax confidence class", (*b, s, c)) for b, s, c in rows],
-    ),
-    ("Hugging Face", hugging_face),
-    ("Roboflow", roboflow),
-]
-THREE_IMAGES = [
-    lambda images: [arrays(rows) for rows in images],
-    lambda images: batched(*map(arrays, images)),
-    lambda images: batched(*map(tensorflow, images)),
-    lambda images: {"outputs": batched(*map(tensorflow, images))},
-    lambda images: {"predictions": [tensorflow(rows) for rows in images]},
-    lambda images: {"predictions": [arrays(rows, "bboxes scores labels") for rows in images], "drawn": []},
-    lambda images: [hugging_face(rows) for rows in images],
-    lambda images: [roboflow(rows) for rows in images],
-]
 SURVIVORS = [SCENE[index] for index in KEPT]
 
 
@@ -114,8 +43,18 @@ def test_one_image(cli, name, layout):
     assert (result.code, result.out) == (0, compact(layout(SURVIVORS)))
     assert f"layout: {name}," in result.err
     assert "warning" not in result.err
-    assert cli("nms", "-", "--indices", stdin=text).records == [KEPT]
-    assert cli("nms", "-", "--indices", "--class-agnostic", stdin=text).records == [[2, 3]]
+    is_listed = name in ("Ultralytics API", "MegaDetector", "Darknet") or b"deployedModelId" in text
+    assert cli("nms", "-", "--indices", stdin=text).records == [[KEPT] if is_listed else KEPT]
+    assert cli("nms", "-", "--indices", "--class-agnostic", stdin=text).records == [
+        [[2, 3]] if is_listed else [2, 3]
+    ]
+
+
+@pytest.mark.parametrize(("name", "layout"), ONE_IMAGE)
+def test_merged_boxes_are_written_in_the_layouts_format(cli, name, layout):
+    result = cli("nms", "-", "--merge", stdin=compact(layout(SCENE)).encode())
+    assert result.records == [layout([((0, 0, 42, 10), 0.9, 1), *SURVIVORS[1:]])]
+    assert "warning" not in result.err
 
 
 @pytest.mark.parametrize(("name", "layout"), ONE_IMAGE)
@@ -206,3 +145,99 @@ def test_a_bare_bbox_needs_its_format(cli, box_format, convert):
         assert cli("nms", "-", "--box-format", box_format, "--iou", iou, "--indices", stdin=text).records == [
             kept
         ]
+
+
+def test_megadetectors_failures_and_video_frames(cli):
+    found = megadetector(SCENE, SCENE[:1] * 3)
+    failures = [
+        {"file": "x.jpg", "failure": "unreadable"},
+        {"file": "y.jpg", "failure": "no", "detections": None},
+    ]
+    video = found["images"][1]["detections"]
+    for detection, frame in zip(video, (0, 20, 0), strict=True):
+        detection["frame_number"] = frame
+    result = cli("nms", "-", stdin=compact(found | {"images": failures + found["images"]}).encode())
+    kept = [*failures, megadetector(SURVIVORS)["images"][0], {"file": "7.png", "detections": video[:2]}]
+    assert result.records == [found | {"images": kept}]
+    assert "failed on 2 of the images" in result.err
+    assert "warning" not in result.err
+
+
+# As corners the two are apart. As xywh their IoU is 0.7.
+APART = [[100, 100, 110, 110], [112, 100, 122, 110]]
+
+
+@pytest.mark.parametrize(("mode", "kept"), [(0, 2), ("BoxMode.XYXY_ABS", 2), ("xyxy", 2), (1, 1), (1.0, 1)])
+def test_a_stated_mode_is_followed(cli, mode, kept):
+    bare = [{"bbox": box, "score": 0.5} for box in APART]
+    for content in (
+        [record | {"image_id": 1, "category_id": 1, "bbox_mode": mode} for record in bare],
+        [record | {"bbox_mode": mode} for record in bare],
+        {"bbox_mode": mode, "annotations": bare},
+    ):
+        result = cli("nms", "-", "--indices", stdin=compact(content).encode())
+        assert result.records == [list(range(kept))]
+        assert "warning" not in result.err
+
+
+def test_each_record_may_have_its_own_mode(cli):
+    rows = [
+        ([10, 10, 20, 20], 0.9, 0),
+        ([12, 10, 10, 10], 0.8, 1),
+        ([50, 50, 10, 10], 0.7, 1),
+        ([52, 50, 62, 60], 0.6, 0),
+    ]
+    content = [{"category_id": 1, "bbox": box, "score": s, "bbox_mode": mode} for box, s, mode in rows]
+    merged = cli("nms", "-", "--merge", stdin=compact(content).encode()).records[0]
+    assert [record["bbox"] for record in merged] == [[10, 10, 22, 20], [50, 50, 12, 10]]
+    refused = cli("nms", "-", "--box-format", "xyxy", stdin=compact(content).encode())
+    assert 'record 1 has "bbox_mode": 1, which is xywh and contradicts --box-format xyxy' in refused.err
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda boxes, side: {"images": [{"id": 1, "width": side, "height": side}], "annotations": boxes},
+        lambda boxes, side: [{"image": {"width": str(side), "height": str(side)}, "detections": boxes}],
+        lambda boxes, side: {"image_size": [side, side], "results": boxes},
+    ],
+)
+def test_boxes_that_overrun_the_stated_size_get_a_warning(cli, around):
+    boxes = [{"image_id": 1, "bbox": box, "score": 0.5} for box in APART]
+    for side, warns in ((128, True), (230, True), (234, False)):
+        result = cli("nms", "-", stdin=compact(around(boxes, side)).encode())
+        assert ("overrun" in result.err and "try --box-format xyxy" in result.err) == warns
+    assert (
+        "warning"
+        not in cli("nms", "-", "--box-format", "xyxy", stdin=compact(around(boxes, 128)).encode()).err
+    )
+    overhanging = [{"image_id": 1, "bbox": [100, 100, 31, 10], "score": 0.5}]
+    assert "warning" not in cli("nms", "-", stdin=compact(around(overhanging, 128)).encode()).err
+
+
+@pytest.mark.parametrize(
+    ("turned", "upright"),
+    [
+        ({"angle": 30}, {"angle": 0}),
+        ({"theta": -0.1}, {"theta": None}),
+        ({"attributes": {"rotation": 12.5}}, {"attributes": {"rotation": 0.0}}),
+        ({"bbox_mode": 4}, {"bbox_mode": 1}),
+        ({"bbox": [5, 5, 2, 2, 30]}, {}),
+    ],
+)
+def test_rotated_boxes_are_refused(cli, turned, upright):
+    first, second = coco(SCENE)[:2]
+    result = cli("nms", "-", stdin=compact([first, second | turned]).encode())
+    assert (result.code, result.out) == (1, "")
+    assert "record 1" in result.err and "rotated" in result.err
+    assert cli("nms", "-", stdin=compact([first, second | upright]).encode()).code == 0
+
+
+def test_angles_beside_arrays_are_the_boxes_only_in_a_list(cli):
+    assert "rotated" in cli("nms", "-", stdin=compact(arrays(SCENE) | {"angles": [0, 0, 9, 0]}).encode()).err
+    assert cli("nms", "-", stdin=compact(arrays(SCENE) | {"angle": 90}).encode()).code == 0
+
+
+def test_a_picture_named_json_is_called_a_picture(cli):
+    Image.new("L", (2, 2)).save("a.json", "PNG")
+    assert "is a picture, not JSON" in cli("nms", "a.json").err

@@ -110,3 +110,11 @@ def test_a_bad_picture_is_named_and_nothing_is_written(cli):
     result = cli("nms", "-", "-o", "out.json", "--preview", "p.png", "--image", "photo.jpg", stdin=b"[]")
     assert (result.code, os.listdir()) == (1, ["photo.jpg"])
     assert "photo.jpg" in result.err
+
+
+def test_a_merged_box_is_bold_over_its_faint_parts(cli):
+    Image.new("L", (600, 512), GREY).save("photo.png")
+    content = json.dumps({"boxes": [[100, 100, 200, 300], [120, 100, 220, 300]], "scores": [0.9, 0.8]})
+    cli("nms", "-", "--merge", "--preview", "p.png", "--image", "photo.png", stdin=content.encode())
+    ink = abs(np.asarray(Image.open("p.png")).astype(int) - GREY).max(axis=2)
+    assert np.flatnonzero(ink[200]).tolist() == [100, 101, 102, 120, 200, 218, 219, 220]

@@ -51,7 +51,7 @@ def test_other_fields_keep_their_spelling_and_order(read, unusual):
     assert keep(read(dataset), 0) == f"{dataset}\n"
     arrays = f'{{"boxes":[[0,0,1.50,1]],{fields},"scores":[5e-1]}}'
     assert keep(read(arrays), 0) == f"{arrays}\n"
-    rescored = read(f"[{record}]").encode(np.array([0]), np.float32([0.1]), None).decode()
+    rescored = read(f"[{record}]").encode(np.array([0]), {"score": [0.1]}, None).decode()
     assert rescored == f"[{record}]\n".replace("0.50", "0.1")
 
 

@@ -7,35 +7,37 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.atomic import remove_leftovers
+import preshape
+from preshape.batch import ArgumentError, extension_of
 from preshape.batch.collisions import refuse_collisions
-from preshape.batch.discovery import is_single_file
 from preshape.batch.jobs import Job
-from preshape.batch.tasks.nms import NmsTask, Rule
-from preshape.errors import ArgumentError
-from preshape.files.detections import LINE_EXTENSIONS, BoxFormat
-from preshape.paths import extension_of
+from preshape.batch.tasks.nms import JSON_EXTENSIONS, BoxFormat, NmsSettings, NmsTask
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, refuse_idle, with_run_options
+from preshape_cli.options import RunOptions, refuse_unused, with_run_options_except
 
-_EXTENSIONS = ("json", *LINE_EXTENSIONS)
-_FORMATS = runner.Formats(reads=_EXTENSIONS, writes=_EXTENSIONS, prints=True)
+_FORMATS = runner.Formats(reads=JSON_EXTENSIONS, writes=JSON_EXTENSIONS, prints=True)
 _DEFAULT_IOU = 0.5
 
 
-@with_run_options
+@with_run_options_except("manifest", "files_from")
 def nms(
     options: RunOptions,
-    iou: Annotated[
+    iou_threshold: Annotated[
         float | None,
         typer.Option(
+            "--iou",
             metavar="T",
             help="Drop a box that overlaps a better one by more than this, from 0 to 1.",
             show_default=str(_DEFAULT_IOU),
         ),
     ] = None,
-    max_output: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Keep at most this many boxes per image.")
+    merge: Annotated[
+        bool,
+        typer.Option("--merge", help="Grow each kept box over the boxes that it replaces, as SAHI does."),
+    ] = False,
+    max_output_size: Annotated[
+        int | None,
+        typer.Option("--max-output", min=0, metavar="N", help="Keep at most this many boxes per image."),
     ] = None,
     score_threshold: Annotated[
         float | None, typer.Option(metavar="S", help="Keep only boxes that score above this.")
@@ -56,9 +58,13 @@ def nms(
         Literal["iou", "ios"],
         typer.Option(help="Intersection over the union, or over the smaller box (for tile-edge fragments)."),
     ] = "iou",
-    soft_sigma: Annotated[
+    sigma: Annotated[
         float | None,
-        typer.Option(metavar="S", help="Lower overlapping boxes' scores instead: TensorFlow's soft NMS."),
+        typer.Option(
+            "--soft-sigma",
+            metavar="S",
+            help="Lower overlapping boxes' scores instead: TensorFlow's soft NMS.",
+        ),
     ] = None,
     like: Annotated[Literal["tf", "torch"], typer.Option(help="The framework to match.")] = "tf",
     precision: Annotated[
@@ -71,9 +77,9 @@ def nms(
         str | None, typer.Option(metavar="PICTURE", help="The picture to draw the preview on.")
     ] = None,
 ) -> None:
-    """Drop overlapping boxes from detection files (non-max suppression).
+    """Drop or merge overlapping boxes in detection files (non-max suppression).
 
-    Reads JSON and JSON Lines: plain, COCO, SAHI, TensorFlow, MMDetection, Ultralytics, YOLOv5, Hugging Face and Roboflow layouts. Works per image and per class, and writes the survivors in the same layout, to standard output without -o.
+    Reads JSON and JSON Lines as COCO, SAHI, TensorFlow, Ultralytics, detectron2, MegaDetector and most other detectors write them. Works per image and per class, and writes the survivors in the same layout, to standard output without -o.
 
     Examples:
 
@@ -81,25 +87,32 @@ def nms(
 
     preshape nms samples/detections.json -o clean.json
 
+    preshape nms samples/detections.json --merge --metric ios
+
     preshape nms samples/boxes.json --preview boxes.png --image samples/astronaut.jpg
     """  # noqa: E501
-    rule = Rule(_DEFAULT_IOU if iou is None else iou, score_threshold, metric, like, precision, soft_sigma)
-    if soft_sigma is not None:
-        refuse_idle("--iou", iou is not None, "with --soft-sigma; --score-threshold drops boxes there")
-        _check_soft(rule, options.device)
-    if not 0 <= rule.iou_threshold <= 1:
-        raise ArgumentError(f"--iou must be in [0, 1], not {iou}")
+    threshold = _DEFAULT_IOU if iou_threshold is None else iou_threshold
+    settings = NmsSettings(threshold, score_threshold, max_output_size, metric, like, precision, sigma, merge)
+    if sigma is not None:
+        refuse_unused("`iou`", iou_threshold is not None, "with `sigma`; `score_threshold` drops boxes there")
+        refuse_unused("`merge`", merge, "with `sigma`, which keeps every box as it is")
+        refuse_unused(f"`metric={metric}`", metric != "iou", "with `sigma`, which is TensorFlow's rule")
+        _refuse_other_rules(settings, "with `sigma`, which is TensorFlow's float32 rule")
+        # With no boxes, the library only judges sigma and the device.
+        preshape.soft_nms([], [], sigma=sigma, device="cuda" if options.device == "cuda" else "numpy")
+    if merge:
+        _refuse_other_rules(settings, "with `merge`, which is SAHI's rule")
+    if not 0 <= threshold <= 1:
+        raise ArgumentError(f"`iou` must be in [0, 1], not {threshold}")
     if score_threshold is not None and math.isnan(score_threshold):
-        raise ArgumentError("--score-threshold must be a number, not nan")
-    refuse_idle("--image", image is not None and preview is None, "without --preview")
+        raise ArgumentError("`score_threshold` must be a number, not nan")
+    refuse_unused("`image`", image is not None and preview is None, "without `preview`")
     if preview is not None:
-        _check_preview(preview, image, options.inputs)
+        _check_preview(preview, image, options)
 
     def check(jobs: Sequence[Job]) -> None:
         if preview is not None:
             _refuse_preview_collisions(preview, image, jobs[0])
-            if not options.dry_run:
-                remove_leftovers([preview])
 
     # Absolute, for a cluster's workers: they start in another folder.
     pictures = [path and os.path.abspath(path) for path in (preview, image)]
@@ -107,30 +120,24 @@ def nms(
         options,
         _FORMATS,
         lambda device: NmsTask(
-            device, rule, max_output, not class_agnostic, box_format, group_by, indices, *pictures
+            device, settings, not class_agnostic, box_format, group_by, indices, *pictures
         ),
         check=check,
     )
 
 
-def _check_soft(rule: Rule, device: str) -> None:
-    for flag, value, only in (
-        ("--metric", rule.metric, "iou"),
-        ("--like", rule.like, "tf"),
-        ("--precision", rule.precision, "float32"),
-    ):
-        refuse_idle(f"{flag} {value}", value != only, "with --soft-sigma, which is TensorFlow's float32 rule")
-    # With no boxes, the library only judges sigma and the device.
-    rule.apply([], [], None, None, "cuda" if device == "cuda" else "numpy")
+def _refuse_other_rules(settings: NmsSettings, reason: str) -> None:
+    refuse_unused(f"`like={settings.like}`", settings.like != "tf", reason)
+    refuse_unused(f"`precision={settings.precision}`", settings.precision != "float32", reason)
 
 
-def _check_preview(preview: str, image: str | None, inputs: Sequence[str]) -> None:
+def _check_preview(preview: str, image: str | None, options: RunOptions) -> None:
     if extension_of(preview) != "png" or os.path.isdir(preview):
-        raise ArgumentError(f"--preview must name a .png file, not {preview or 'nothing'}")
-    if not is_single_file(inputs):
-        raise ArgumentError("--preview draws one image, so it needs one input file")
+        raise ArgumentError(f"`preview` must name a .png file, not {preview or 'nothing'}")
+    if not options.single_file:
+        raise ArgumentError("`preview` draws one image, so it needs one input file")
     if image is not None and not os.path.isfile(image):
-        raise ArgumentError(f"--image {image}: no such file")
+        raise ArgumentError(f"`image` {image}: no such file")
 
 
 def _refuse_preview_collisions(preview: str, image: str | None, job: Job) -> None:
@@ -140,5 +147,5 @@ def _refuse_preview_collisions(preview: str, image: str | None, job: Job) -> Non
         refuse_collisions([job, Job(image or job.input, preview)])
     except ArgumentError:
         raise ArgumentError(
-            f"--preview {preview} would replace an input, the --image or the output; choose another name"
+            f"`preview` {preview} would replace an input, the `image` or the output; choose another name"
         ) from None

@@ -1,4 +1,4 @@
-"""`nms --preview`: choose an image of the file and a backdrop, and place its boxes on it."""
+"""The preview of NMS: choose an image of the file and a backdrop, and place its boxes on it."""
 
 import os
 import re
@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from preshape.batch.jobs import Outcome, describe_error
 from preshape.boxes.drawing import draw_boxes
-from preshape.errors import FileError, PreshapeError
+from preshape.boxes.suppression import Survivors
+from preshape.errors import FileError, PreshapeError, Warn, describe_error
 from preshape.files.detections import Detections
+from preshape.files.detections.formats import could_be_fractions
+from preshape.files.kinds import kind_of
 from preshape.files.picture import (
     Frame,
     Picture,
@@ -19,42 +21,37 @@ from preshape.files.picture import (
     flatten,
     read_picture,
     to_depth,
-    write_picture,
 )
 
 _SHORTEST, _LONGEST = 512, 2048
 """Bounds on the preview's longer side: captions must be legible, and the file small."""
 _BLANK_SIDE, _BLANK_MARGIN = 960, 32
-_NORMALISED = 2
-"""Boxes with no coordinate past this are fractions of the picture, with room for overhang."""
 _FAR = 10 * _LONGEST
 _MOST_CAPTIONS = 200
 
 
-def write_preview(
-    path: str,
-    backdrop: str | None,
-    found: Detections,
-    kept: NDArray[Any],
-    new_scores: NDArray[Any] | None,
-    outcome: Outcome,
-) -> None:
-    image = _choose_image(found, backdrop, outcome)
-    is_shown = found.images[kept] == image
-    scores = (found.scores[kept] if new_scores is None else new_scores)[is_shown]
-    kept = kept[is_shown]
-    shown = np.concatenate([kept, np.setdiff1d(np.flatnonzero(found.images == image), kept)])
-    corners = np.sort(found.boxes[shown].reshape(-1, 2, 2), axis=1)
-    canvas, corners = _on_blank(corners) if backdrop is None else _on_picture(backdrop, corners, outcome)
+def draw_preview(
+    found: Detections, survivors: Survivors, backdrop: str | None, warn: Warn, note: Warn
+) -> Picture:
+    """The survivors in bold, over the boxes that they suppressed or were merged from."""
+    image = _choose_image(found, backdrop, warn, note)
+    is_shown = found.images[survivors.indices] == image
+    kept, scores = survivors.indices[is_shown], survivors.scores[is_shown]
+    bold = found.boxes[kept] if survivors.boxes is None else survivors.boxes[is_shown]
+    unchanged = kept[(bold == found.boxes[kept]).all(axis=1)]
+    faint = np.setdiff1d(np.flatnonzero(found.images == image), unchanged)
+    shown = np.concatenate([kept, faint])
+    corners = np.sort(np.concatenate([bold, found.boxes[faint]]).reshape(-1, 2, 2), axis=1)
+    canvas, corners = _on_blank(corners) if backdrop is None else _on_picture(backdrop, corners, warn, note)
     labels = found.labels(shown.tolist())
     captions = [f"{score:.2f}" if abs(score) < 1000 else f"{score:.3g}" for score in scores[:_MOST_CAPTIONS]]
     draw_boxes(
         canvas, np.rint(corners.clip(-_FAR, _FAR)).astype(int).reshape(-1, 4), labels, len(kept), captions
     )
-    write_picture(path, Picture((Frame(np.asarray(canvas), "rgb"),)))
+    return Picture((Frame(np.asarray(canvas), "rgb"),))
 
 
-def _choose_image(found: Detections, backdrop: str | None, outcome: Outcome) -> int:
+def _choose_image(found: Detections, backdrop: str | None, warn: Warn, note: Warn) -> int:
     """The image that the picture's name points to, or else the first."""
     if not found.images.any():
         return 0
@@ -66,30 +63,31 @@ def _choose_image(found: Detections, backdrop: str | None, outcome: Outcome) -> 
         for wanted in (name, stem, number and number[1]):
             for image, own in enumerate(names):
                 if any(os.path.basename(each) == wanted for each in own):
-                    outcome.notes.append(f"the preview shows image {own[0]}, which matches {name}")
+                    note(f"the preview shows image {own[0]}, which matches {name}")
                     return image
     shown = f"the preview shows the first of {len(names):,} images with boxes"
     shown += f" ({names[0][0]})" if names[0] else ""
     if backdrop is None:
-        outcome.notes.append(shown)
+        note(shown)
     else:
-        outcome.warn(f"{shown}, as no id or file name matches the name of the `image`")
+        warn(f"{shown}, as no id or file name matches the name of the `image`")
     return 0
 
 
-def _on_picture(path: str, corners: NDArray[Any], outcome: Outcome) -> tuple[Image.Image, NDArray[Any]]:
+def _on_picture(path: str, corners: NDArray[Any], warn: Warn, note: Warn) -> tuple[Image.Image, NDArray[Any]]:
     try:
+        kind_of(path, ("picture",))
         frame = flatten(read_picture(path).frames[0])
         picture = Image.fromarray(convert_color(_in_8_bits(frame), "rgb").pixels)
     except (PreshapeError, OSError) as error:
         # The picture's own advice names flags that this command lacks.
         raise FileError(f"`image` {path}: {describe_error(error, path).split('; ')[0]}") from error
     size = np.array(picture.size)
-    if corners.size and abs(corners).max() <= _NORMALISED:
-        outcome.notes.append("the preview takes the coordinates as fractions of the picture")
+    if could_be_fractions(corners):
+        note("the preview takes the coordinates as fractions of the picture")
         corners = corners * size
     if ((corners[:, 0] > size) | (corners[:, 1] < 0)).any():
-        outcome.warn("some boxes lie outside the `image`: is it the picture they came from, at that size?")
+        warn("some boxes lie outside the `image`: is it the picture they came from, at that size?")
     scale = size.max().clip(_SHORTEST, _LONGEST) / size.max()
     width, height = np.maximum(np.rint(size * scale), 1).astype(int).tolist()
     return picture.resize((width, height), Image.Resampling.BICUBIC), corners * scale

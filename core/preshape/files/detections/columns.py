@@ -18,9 +18,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.files.detections.layouts import Layout
-from preshape.files.detections.tables import MISSING, Chunk, Table
-from preshape.files.detections.verbatim import quoted, undisguised
+from preshape.files.detections.layouts import ANGLE_KEYS, Layout
+from preshape.files.detections.tables import MISSING, Chunk, RecordList, Table
+from preshape.files.detections.verbatim import quoted, with_non_finite
+
+ROTATED = "so it is a rotated box; only upright boxes are supported"
 
 _NUMBER_TYPES = {int, float}
 _FEW_BOXES = 1024
@@ -34,7 +36,11 @@ class Columns:
         self._tables = tables
         self.starts = np.cumsum([0, *(table.size for table in tables)])
         self.size = int(self.starts[-1])
-        box_keys = (*layout.box, layout.rotation) if layout else ()
+        # Beside parallel arrays, a single angle is the picture's and not the boxes'.
+        self._angle_keys = [
+            key for key in ANGLE_KEYS if any(isinstance(t, RecordList) or key in t.lists for t in tables)
+        ]
+        box_keys = (*layout.box, layout.rotation, *self._angle_keys) if layout else ()
         self.boxes = np.empty((self.size if box_keys else 0, 4))
         self._values: dict[str, list[Any]] = {}
         self._distinct: dict[str, list[object]] = {}
@@ -56,6 +62,9 @@ class Columns:
         table = int(np.searchsorted(self.starts, index, side="right")) - 1
         return self._tables[table].place.record(index - int(self.starts[table]))
 
+    def table_of(self, index: int) -> Table:
+        return self._tables[int(np.searchsorted(self.starts, index, side="right")) - 1]
+
     def tables(self) -> NDArray[np.int64]:
         """For each box, the number of its table among those that are not empty."""
         sizes = np.diff(self.starts)
@@ -71,10 +80,10 @@ class Columns:
         if (numbers := _as_finite_floats(self.values(key))) is not None:
             return numbers
         if all(map(_is_score, self.values(key))):
-            return np.array([undisguised(value) for value in self.values(key)], np.float64)
+            return np.array([with_non_finite(value) for value in self.values(key)], np.float64)
         raise self._fault(key, self.values(key), _is_score, "not a number")
 
-    def codes(self, key: str, advice: str = "") -> NDArray[np.int64]:
+    def codes(self, key: str, advice: str = "", *, optional: bool = False) -> NDArray[np.int64]:
         """Equal values get equal numbers, counted from 0 in order of first appearance."""
         codes: dict[object, int] = defaultdict(itertools.count().__next__)
         try:
@@ -82,12 +91,13 @@ class Columns:
         except TypeError:  # a list or an object
             pass
         else:
-            if MISSING not in codes:
+            if optional or MISSING not in codes:
                 self._distinct[key] = list(codes)
                 return numbers
-        raise self._fault(key, self.values(key), _is_id, "not a number, a string or null", advice)
+        is_good = (lambda value: value is MISSING or _is_id(value)) if optional else _is_id
+        raise self._fault(key, self.values(key), is_good, "not a number, a string or null", advice)
 
-    def look_alikes(self, key: str) -> tuple[object, object] | None:
+    def near_duplicates(self, key: str) -> tuple[object, object] | None:
         """Two values that `codes` told apart by spelling alone, such as "Car" and "car", or 1 and "1"."""
         values = self._distinct.get(key, [])
         if str not in map(type, values):
@@ -103,8 +113,12 @@ class Columns:
         self, chunk: dict[str, list[Any]], layout: Layout, start: int, count: int
     ) -> NDArray[np.float64]:
         if layout.rotation and (turns := _column_of(chunk, layout.rotation, count)).count(MISSING) < count:
-            problem = "so it is a rotated box; only upright boxes are supported"
-            raise self._fault(layout.rotation, turns, lambda value: value is MISSING, problem, start=start)
+            raise self._fault(layout.rotation, turns, lambda value: value is MISSING, ROTATED, start=start)
+        for key in self._angle_keys:
+            if key.partition(".")[0] in chunk:
+                angles = _column_of(chunk, key, count)
+                if angles.count(MISSING) < count and not all(map(_is_upright, angles)):
+                    raise self._fault(key, angles, _is_upright, ROTATED, start=start)
         keys = layout.box
         columns = [_column_of(chunk, key, count) for key in keys]
         if len(keys) == 1:
@@ -112,7 +126,9 @@ class Columns:
                 numbers = _as_finite_floats(functools.reduce(operator.iadd, columns[0], []))
                 if numbers is not None:
                     return numbers.reshape(count, 4)
-            raise self._fault(keys[0], columns[0], _is_box, "not four finite numbers", start=start)
+            has_five = any(type(value) is list and len(value) == 5 for value in columns[0])
+            advice = "a fifth, such as a rotated box's angle, is not supported" if has_five else ""
+            raise self._fault(keys[0], columns[0], _is_box, "not four finite numbers", advice, start)
         sides = []
         for key, values in zip(keys, columns, strict=True):
             if (numbers := _as_finite_floats(values)) is None:
@@ -133,6 +149,19 @@ class Columns:
         index, value = next(pair for pair in enumerate(values, start) if not is_good(pair[1]))
         found = f"no {quoted(key)}" if value is MISSING else f"{quoted(key)}: {quoted(value)}, {problem}"
         return FileError(f"{self.locate(index)} has {found}{advice and '; '}{advice}")
+
+
+def combined_codes(codes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+    """One number for each combination, again from 0 in order of first appearance."""
+    combined = codes[0]
+    for other in codes[1:]:
+        if not combined.any():
+            combined = other
+        elif other.any():
+            pairs = combined * (other.max() + 1) + other
+            _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+            combined = np.argsort(np.argsort(firsts))[inverse]
+    return combined
 
 
 def _merged_chunks(tables: Iterable[Table], keys: tuple[str, ...]) -> Iterator[Chunk]:
@@ -179,8 +208,12 @@ def _is_box(value: Any) -> bool:
     return type(value) is list and len(value) == 4 and all(map(_is_finite, value))
 
 
+def _is_upright(angle: Any) -> bool:
+    return type(angle) not in _NUMBER_TYPES or bool(angle == 0)
+
+
 def _is_score(value: Any) -> bool:
-    return _is_finite(value) or undisguised(value) in (math.inf, -math.inf)
+    return _is_finite(value) or with_non_finite(value) in (math.inf, -math.inf)
 
 
 def _is_id(value: Any) -> bool:

@@ -1,15 +1,23 @@
 """Find the tables of boxes in a file, however they are wrapped, and put the file together around new ones."""
 
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Raw
 
 from preshape.errors import FileError
-from preshape.files.detections.layouts import WRAPPER_KEYS, Layout, has_score, recognise
-from preshape.files.detections.nesting import Key, folded, unfolded
+from preshape.files.detections.images import Holders, value_at
+from preshape.files.detections.layouts import (
+    FAILURE_KEYS,
+    OTHER_WRAPPER_KEYS,
+    WRAPPER_KEYS,
+    Layout,
+    has_score,
+    recognise,
+)
+from preshape.files.detections.nesting import Key, folded, put, unfolded
 from preshape.files.detections.tables import ParallelArrays, Place, RecordList, Table
 from preshape.files.detections.verbatim import (
     Source,
@@ -31,9 +39,22 @@ _IMAGE_AXIS = re.compile(rb"\[(?:\s*\[\s*\]\s*,)*+\s*\[\s*[\[\]]")
 
 
 @dataclass
+class Replacement:
+    """What takes a table's place. A table that has several is repeated, with the objects that hold it."""
+
+    boxes: Any
+    """What the table's `select` gave."""
+    changed: Mapping[str, object] = field(default_factory=dict)
+    """New values for fields of the objects that hold it."""
+    added: Mapping[str, object] = field(default_factory=dict)
+    """New fields for the innermost of them."""
+
+
+@dataclass
 class _Wrapper:
     fields: dict[str, Raw]
-    key: str
+    key: str | None
+    """None for an image that the detector failed on. Its table is empty, and is not written."""
     inside: "_Node"
 
 
@@ -47,6 +68,7 @@ class _Batch:
 
 
 _Node = Table | _Wrapper | _Batch | list["_Node"]
+_Replace = Callable[[Table], Sequence[Replacement]]
 
 
 class Document:
@@ -56,6 +78,9 @@ class Document:
         self._source = Source(read_json_text(path))
         self._extension = extension_of(path)
         self.tables: list[Table] = []
+        self.holders: dict[Table, Holders] = {}
+        self.failures: list[Place] = []
+        """The images that the detector failed on."""
         self.layout: Layout | None = None
         """None while every list is empty."""
         self.first_keys: Collection[str] = ()
@@ -69,16 +94,33 @@ class Document:
         top = Place(self._source, self.is_lines)
         self._root = self._find_in_list(values, top) if self.is_lines else self._find(values[0], top)
 
+    @property
+    def is_one_list(self) -> bool:
+        """Whether all its boxes are in one table, which is not an image's entry in a list."""
+        node = self._root
+        while isinstance(node, _Wrapper):
+            node = node.inside
+        return isinstance(node, Table)
+
     def field(self, key: str) -> object:
         """A parsed field from beside the detections, such as COCO's "categories"; None if there is none."""
-        present = isinstance(self._root, _Wrapper) and self._root.fields.get(key)
-        return parse(present) if present else None
+        return value_at(self._root.fields, key) if isinstance(self._root, _Wrapper) else None
 
-    def encode(self, replace: Callable[[Table], object], output: str | None) -> bytes:
-        """The file, with each table replaced."""
-        value = _rebuild(self._root, replace)
-        as_lines = self._writes_lines(output)
-        return self._source.encode(value if as_lines and isinstance(value, list) else [value])
+    def listed_images(self) -> list[dict[str, Raw]]:
+        """The fields of each of a COCO dataset's "images"."""
+        root = self._root
+        if not (isinstance(root, _Wrapper) and isinstance(root.inside, RecordList) and root.key != "images"):
+            return []
+        if (images := root.fields.get("images")) is None or not is_list(images):
+            return []
+        return [fields_of(image) for image in items_of(images) if is_object(image)]
+
+    def encode(self, replace: _Replace, output: str | None) -> bytes:
+        """The file, with each table replaced. If the whole of it is repeated, it becomes a list."""
+        versions = [version.boxes for version in _rebuild(self._root, replace)]
+        value = versions[0] if len(versions) == 1 else versions
+        as_lines = self._writes_lines(output) and isinstance(value, list)
+        return self._source.encode(_unpacked(value) if as_lines else [value])
 
     def encode_lists(self, replace: Callable[[Table], object], output: str | None) -> bytes:
         """One value for each table, nested as the tables are, with nothing around them."""
@@ -91,25 +133,28 @@ class Document:
             return self.is_lines
         return extension_of(output) in LINE_EXTENSIONS
 
-    def _find(self, raw: Raw, place: Place) -> _Node:
+    def _find(self, raw: Raw, place: Place, holders: Holders = ()) -> _Node:
         if len(place.steps) > _DEEPEST:
             raise FileError("is in no known layout: it has no boxes within the first levels of its lists")
         if is_list(raw):
-            return self._find_in_list(items_of(raw), place)
+            return self._find_in_list(items_of(raw), place, holders)
         if not is_object(raw):
             raise FileError(f"{place} is {quoted(parse(raw))}, not a list or an object of detections")
         fields = fields_of(raw)
         if layout := recognise(fields, parallel=True):
-            return self._find_in_arrays(unfolded(fields), self._agree(layout, place), place)
+            return self._find_in_arrays(unfolded(fields), self._agree(layout, place), place, holders)
         match _wrapper_keys(fields):
             case [key]:
                 self.wrapper_keys.update(fields)
-                return _Wrapper(fields, key, self._find(fields[key], place / key))
+                return _Wrapper(fields, key, self._find(fields[key], place / key, (fields, *holders)))
             case [first, second, *_]:
                 raise FileError(f"{place} has both {quoted(first)} and {quoted(second)}; keep only one")
+        if place.steps and _is_failure(fields):
+            self.failures.append(place)
+            return _Wrapper(fields, None, self._find_in_list([], place, (fields, *holders)))
         raise _unknown_layout(str(place), fields)
 
-    def _find_in_list(self, items: list[Raw], place: Place) -> _Node:
+    def _find_in_list(self, items: list[Raw], place: Place, holders: Holders = ()) -> _Node:
         if items and _holds_tables(items[0]):
             return [self._find(item, place / position) for position, item in enumerate(items)]
         if items and (self.layout is None or self.layout.parallel):
@@ -120,17 +165,18 @@ class Document:
                 )
             keys = self.first_keys = _record_keys(fields_of(items[0]))
             wrapper = next((step for step in reversed(place.steps) if isinstance(step, str)), None)
-            if not (layout := recognise(keys, parallel=False, wrapper=wrapper)):
+            beside = holders[0] if holders else ()
+            if not (layout := recognise(keys, parallel=False, wrapper=wrapper, beside=beside)):
                 raise _unknown_layout(place.record(0), keys)
             self._agree(layout, place)
-        self.tables.append(table := RecordList(place, items))
-        return table
+        return self._add(RecordList(place, items), holders)
 
-    def _find_in_arrays(self, fields: dict[Key, Raw], layout: Layout, place: Place) -> _Node:
+    def _find_in_arrays(
+        self, fields: dict[Key, Raw], layout: Layout, place: Place, holders: Holders
+    ) -> _Node:
         whole = fields[layout.box[0]]
         if not _IMAGE_AXIS.match(whole):
-            self.tables.append(table := ParallelArrays(place, fields, layout))
-            return table
+            return self._add(ParallelArrays(place, fields, layout), (fields, *holders))
         count = len(items_of(whole))
         lists = {key: items_of(value) for key, value in fields.items() if is_list(value)}
         split = {key: items for key, items in lists.items() if len(items) == count}
@@ -144,8 +190,14 @@ class Document:
             raise FileError(f"{place} has boxes for {count:,} images, and one {quoted(layout.count)}")
         own = (unfolded({key: items[image] for key, items in split.items()}) for image in range(count))
         images = [ParallelArrays(place / image, shared | each, layout) for image, each in enumerate(own)]
-        self.tables += images
+        for image in images:
+            self._add(image, (image.fields,))
         return _Batch(fields, split.keys(), images)
+
+    def _add(self, table: Table, holders: Holders) -> Table:
+        self.tables.append(table)
+        self.holders[table] = holders
+        return table
 
     def _agree(self, layout: Layout, place: Place) -> Layout:
         if self.layout is not None and self.layout is not layout:
@@ -163,7 +215,14 @@ def _record_keys(fields: dict[str, Raw]) -> list[str]:
 
 
 def _wrapper_keys(fields: dict[str, Raw]) -> list[str]:
-    return [key for key in WRAPPER_KEYS if key in fields and (is_list(fields[key]) or is_object(fields[key]))]
+    def among(keys: Sequence[str]) -> list[str]:
+        return [key for key in keys if key in fields and (is_list(fields[key]) or is_object(fields[key]))]
+
+    return among(WRAPPER_KEYS) or among(OTHER_WRAPPER_KEYS)[:1]
+
+
+def _is_failure(fields: dict[str, Raw]) -> bool:
+    return any(value_at(fields, key) for key in FAILURE_KEYS)
 
 
 def _is_whole_record(raw: Raw) -> bool:
@@ -181,7 +240,9 @@ def _holds_tables(raw: Raw) -> bool:
     if not is_object(raw):
         return is_list(raw) and all(is_list(item) or is_object(item) for item in items_of(raw)[:1])
     fields = fields_of(raw)
-    return not _is_whole_record(raw) and bool(recognise(fields, parallel=True) or _wrapper_keys(fields))
+    if _is_whole_record(raw):
+        return False
+    return bool(recognise(fields, parallel=True) or _wrapper_keys(fields) or _is_failure(fields))
 
 
 def _unknown_layout(subject: str, keys: Collection[str]) -> FileError:
@@ -189,16 +250,49 @@ def _unknown_layout(subject: str, keys: Collection[str]) -> FileError:
     return FileError(f"{subject} has no box in {known}; its keys are {quoted_keys(keys)}")
 
 
-def _rebuild(node: _Node, replace: Callable[[Table], Any]) -> object:
+def _rebuild(node: _Node, replace: _Replace) -> Sequence[Replacement]:
+    """The values that take a node's place."""
     if isinstance(node, list):
-        return [_rebuild(each, replace) for each in node]
+        return [Replacement([version.boxes for each in node for version in _rebuild(each, replace)])]
     if isinstance(node, _Wrapper):
-        return node.fields | {node.key: _rebuild(node.inside, replace)}
+        return [
+            _held_by(node.fields | ({node.key: inside.boxes} if node.key else {}), inside)
+            for inside in _rebuild(node.inside, replace)
+        ]
     if isinstance(node, _Batch):
-        images = [folded(replace(image), but=node.fields) for image in node.images]
-        joined = {key: [image[key] for image in images] for key in node.split_keys}
-        return folded({key: images[0].get(key, value) for key, value in node.fields.items()} | joined)
-    return folded(replace(node)) if isinstance(node, ParallelArrays) else replace(node)
+        return [Replacement(_rebuild_batch(node, replace))]
+    if isinstance(node, ParallelArrays):
+        return [_held_by(folded(each.boxes), each) for each in replace(node)]
+    return replace(node)
+
+
+def _rebuild_batch(batch: _Batch, replace: _Replace) -> dict[Key, Any]:
+    versions = [version for image in batch.images for version in replace(image)]
+    images = [_held_by(folded(each.boxes, but=batch.fields), each).boxes for each in versions]
+    keys = list(batch.split_keys)
+    if len(images) > 1:  # what was said once of a single image must now be said of each
+        keys += [key for key in (*versions[0].changed, *versions[0].added) if key in images[0]]
+        keys += [key for key in (batch.images[0].layout.count,) if key and key in images[0]]
+    shared = {key: images[0].get(key, value) if images else value for key, value in batch.fields.items()}
+    return folded(shared | {key: [image[key] for image in images] for key in keys})
+
+
+def _held_by(fields: dict[Any, Any], inside: Replacement) -> Replacement:
+    for key, value in inside.changed.items():
+        outer, _, inner = key.partition(".")
+        if outer in fields and not (
+            inner and isinstance(fields[outer], Raw) and not is_object(fields[outer])
+        ):
+            put(fields, key, value)
+    fields.update(inside.added)
+    return Replacement(fields, inside.changed)
+
+
+def _unpacked(items: list[Any]) -> list[Any]:
+    """One value for each line: `RecordList.select` packs many records into an item."""
+    if items and isinstance(items[0], Raw):
+        return items_of(b"[%b]" % b",".join(items))
+    return items
 
 
 def _outline(node: _Node, replace: Callable[[Table], object]) -> object:

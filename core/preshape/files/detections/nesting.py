@@ -38,3 +38,12 @@ def folded(fields: dict[Key, Any], but: Collection[Key] = ()) -> dict[Key, Any]:
                 fields[parent] = fields_of(fields[parent])
             fields[parent][key[-1]] = value
     return fields
+
+
+def put(fields: dict[Any, Any], key: str, value: object) -> None:
+    """Set a field. A dot steps into an object, whose other values keep their spelling."""
+    outer, _, inner = key.partition(".")
+    if inner:
+        around = fields[outer]
+        value = (fields_of(around) if isinstance(around, Raw) else around) | {inner: value}
+    fields[outer] = value

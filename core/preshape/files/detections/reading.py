@@ -7,22 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, Warn
-from preshape.files.detections.columns import Columns
+from preshape.files.detections.columns import Columns, combined_codes
+from preshape.files.detections.corners import read_corners, warn_of_overruns
 from preshape.files.detections.document import Document
+from preshape.files.detections.formats import BoxFormat
 from preshape.files.detections.layouts import (
     CLASS_WORDS,
     IMAGE_KEY,
     LAYOUTS,
     LIKELY_IMAGE_KEYS,
-    BoxFormat,
+    MODE_KEYS,
     Layout,
 )
 from preshape.files.detections.model import Detections
 from preshape.files.detections.parallel import sort_other_lists
-from preshape.files.detections.verbatim import collector_paused, quoted, quoted_keys
+from preshape.files.detections.verbatim import gc_paused, quoted, quoted_keys
+from preshape.files.kinds import kind_of
 
 
-@collector_paused()
+@gc_paused()
 def read_detections(
     path: str,
     warn: Warn,
@@ -30,45 +33,59 @@ def read_detections(
     box_format: BoxFormat | None = None,
     group_by: str | None = None,
     by_class: bool = True,
+    scored: bool = True,
+    other_keys: Sequence[str] = (),
 ) -> Detections:
-    """`box_format` overrides the layout's. `group_by` is a key that splits images further."""
+    """`box_format` overrides the layout's. `group_by` is a key that splits images further.
+
+    Without `scored`, ground truth is read too. `other_keys` are read into the result's `columns`.
+    """
+    kind_of(path, ("JSON",))
     document = Document(path)
     layout = document.layout or LAYOUTS[0]
-    suspects = (
-        [] if group_by or layout.parallel else [k for k in LIKELY_IMAGE_KEYS if k in document.first_keys]
-    )
+    suspects = []
+    if scored and not group_by and not layout.parallel:
+        suspects = [key for key in LIKELY_IMAGE_KEYS if key in document.first_keys]
     class_keys = layout.classes if by_class else ()
-    keys = [*layout.score, *class_keys, *suspects, IMAGE_KEY, *([] if group_by is None else [group_by])]
+    keys = [*(layout.score if scored else ()), *class_keys, *suspects, IMAGE_KEY, *MODE_KEYS, *other_keys]
+    keys += [key for key in (group_by, layout.frame) if key is not None]
     columns = Columns(document.tables, keys, layout)
 
-    score_key = _score_key(layout, columns)
-    box_format = _box_format(layout, box_format)
-    boxes = _as_corners(columns.boxes, box_format)
-    scores = columns.scores(score_key)
+    score_key = _score_key(layout, columns) if scored else layout.score[0]
+    boxes, box_format, other_formats = read_corners(document, columns, layout, box_format, warn)
+    scores = columns.scores(score_key) if scored else np.empty(0)
     class_key = columns.first_present(class_keys)
     classes = None if class_key is None else columns.codes(class_key, "`class_agnostic=True` ignores classes")
     image_keys = [IMAGE_KEY] if columns.first_present([IMAGE_KEY]) and group_by != IMAGE_KEY else []
-    images = _combined([columns.tables(), *map(columns.codes, image_keys)])
+    images = combined_codes([columns.tables(), *map(columns.codes, image_keys)])
+    warn_of_overruns(document, columns, boxes, images, box_format, warn)
+    if layout.frame not in (None, group_by) and columns.first_present([frame := str(layout.frame)]):
+        images = combined_codes([images, columns.codes(frame, optional=True)])
+        image_keys.append(frame)
     # A key that stands beside each list of boxes has nothing left to split.
     if group_by is not None and (group_by not in document.wrapper_keys or columns.first_present([group_by])):
-        images = _combined([images, columns.codes(group_by, "`group_by` needs it in every record")])
+        images = combined_codes([images, columns.codes(group_by, "`group_by` needs it in every record")])
         image_keys.append(group_by)
     _warn_of_mixed_images(columns, images, suspects, warn)
     for key in filter(None, (class_key, *image_keys)):
-        if pair := columns.look_alikes(key):
+        if pair := columns.near_duplicates(key):
             warn(f"{quoted(key)} has both {' and '.join(map(quoted, pair))}, whose boxes never interact")
 
     filtered, whole = sort_other_lists(document.tables, warn)
     if by_class and class_key is None:
         _warn_of_unread_classes([*document.first_keys, *map(str, filtered)], layout, warn)
-    notes = [_describe(document, box_format, class_key, image_keys)]
+    formats = " and ".join([box_format, *other_formats])
+    classes_by = "all one class" if class_key is None else f"classes by {quoted(class_key)}"
+    notes = [_describe(document, [formats, classes_by] if scored else [formats], image_keys)]
+    if document.failures:
+        count, first = len(document.failures), document.failures[0]
+        notes.append(f"the detector failed on {count:,} of the images, first on {first}")
     if filtered:
         notes.append(f"filtered with the boxes: {quoted_keys(filtered)}")
     if whole:
         notes.append(f"left whole, as not one entry per box: {quoted_keys(whole)}")
-    return Detections(
-        boxes, scores, images, classes, box_format, notes, document, columns, layout, score_key, set(filtered)
-    )
+    source = document, columns, layout, score_key, set(filtered), other_formats
+    return Detections(boxes, scores, images, classes, box_format, notes, *source)
 
 
 def _score_key(layout: Layout, columns: Columns) -> str:
@@ -82,52 +99,15 @@ def _score_key(layout: Layout, columns: Columns) -> str:
     return key or layout.score[0]
 
 
-def _box_format(layout: Layout, given: BoxFormat | None) -> BoxFormat:
-    choices = ", ".join(layout.formats)
-    if (chosen := given or layout.box_format) is None:
-        raise FileError(
-            f"the keys of record 0 do not say how to read {quoted_keys(layout.box)}; "
-            f"give `box_format`, one of {choices}"
-        )
-    if chosen not in layout.formats:
-        raise FileError(f"`box_format={chosen}` contradicts the keys {quoted_keys(layout.box)} ({choices})")
-    return chosen
-
-
-def _as_corners(boxes: NDArray[np.float64], box_format: BoxFormat) -> NDArray[np.float64]:
-    first, second = boxes[:, :2], boxes[:, 2:]
-    with np.errstate(over="ignore"):
-        match box_format:
-            case "xyxy":
-                return boxes
-            case "yxyx":
-                return boxes[:, [1, 0, 3, 2]]
-            case "xywh":
-                return np.hstack([first, first + second])
-            case "cxcywh":
-                return np.hstack([first - second / 2, first + second / 2])
-
-
-def _combined(codes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
-    """One number for each combination, again from 0 in order of first appearance."""
-    combined = codes[0]
-    for other in codes[1:]:
-        if not combined.any():
-            combined = other
-        elif other.any():
-            pairs = combined * (other.max() + 1) + other
-            _, firsts, inverse = np.unique(pairs, return_index=True, return_inverse=True)
-            combined = np.argsort(np.argsort(firsts))[inverse]
-    return combined
-
-
 def _warn_of_mixed_images(
     columns: Columns, images: NDArray[np.int64], keys: Sequence[str], warn: Warn
 ) -> None:
     for key in keys:
         with contextlib.suppress(FileError):  # the key is no id after all
-            if _combined([images, columns.codes(key)]).max() > images.max():
-                warn(f"boxes that differ in {quoted(key)} count as one image; `group_by={key}` parts them")
+            if combined_codes([images, columns.codes(key)]).max() > images.max():
+                warn(
+                    f"boxes that differ in {quoted(key)} count as one image; `group_by={key}` separates them"
+                )
                 return
 
 
@@ -139,11 +119,10 @@ def _warn_of_unread_classes(keys: Sequence[str], layout: Layout, warn: Warn) -> 
         )
 
 
-def _describe(document: Document, box_format: str, class_key: str | None, image_keys: Sequence[str]) -> str:
+def _describe(document: Document, facts: Sequence[str], image_keys: Sequence[str]) -> str:
     if document.layout is None:
         return "holds no detections"
-    parts = [f"layout: {document.layout.name}{' in JSON Lines' if document.is_lines else ''}", box_format]
-    parts.append("all one class" if class_key is None else f"classes by {quoted(class_key)}")
+    parts = [f"layout: {document.layout.name}{' in JSON Lines' if document.is_lines else ''}", *facts]
     if image_keys:
         parts.append(f"images by {' and '.join(map(quoted, image_keys))}")
     return ", ".join(parts)

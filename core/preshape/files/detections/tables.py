@@ -7,11 +7,13 @@ from operator import attrgetter
 from typing import Any, cast
 
 import msgspec
+import numpy as np
 from msgspec import Raw
+from numpy.typing import NDArray
 
 from preshape.errors import FileError
 from preshape.files.detections.layouts import Layout
-from preshape.files.detections.nesting import Key
+from preshape.files.detections.nesting import Key, put
 from preshape.files.detections.verbatim import (
     Source,
     fields_of,
@@ -28,7 +30,11 @@ MISSING = msgspec.UNSET
 Chunk = tuple[int, dict[str, list[Any]]]
 """A count of boxes, and a column for each key that any of them has."""
 
+Changes = Mapping[str, list[Any] | NDArray[Any]]
+"""For some keys, a new value for each box that is written. `MISSING` leaves a box's value as it is."""
+
 _RECORDS_AT_ONCE = 2048
+_split_records = msgspec.json.Decoder(dict[str, Raw]).decode_lines
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,25 @@ class RecordList:
                 columns = {key: each for key, each in columns.items() if each.count(MISSING) < len(rows)}
             yield len(rows), columns
 
-    def select(self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw]) -> list[object]:
-        """The records in `rows`; `scores` holds the new scores of some."""
-        if not scores:
-            return [self.records[row] for row in rows]
-        return [
-            {**fields_of(self.records[row]), score_key: scores[row]} if row in scores else self.records[row]
-            for row in rows
-        ]
+    def select(self, rows: Sequence[int], changes: Changes) -> list[Raw]:
+        """The records in `rows`. Changed ones are encoded at once, many to an item, to save memory."""
+        records = [self.records[row] for row in rows]
+        if not changes:
+            return records
+        encoded = []
+        for start in range(0, len(records), _RECORDS_AT_ONCE):
+            some = slice(start, start + _RECORDS_AT_ONCE)
+            fields: list[dict[str, Any]] = _split_records(b"\n".join(records[some]))
+            for key, column in changes.items():
+                for record, value in zip(fields, _as_list(column[some]), strict=True):
+                    if value is MISSING:
+                        continue
+                    if "." in key:
+                        put(record, key, value)
+                    else:
+                        record[key] = value
+            encoded.append(Raw(msgspec.json.encode(fields)[1:-1]))
+        return encoded
 
     def _decode(self, keys: tuple[str, ...], row: int) -> object:
         record = self.records[row]
@@ -106,7 +123,7 @@ class ParallelArrays:
                 raise FileError(f"{place} has {quoted(key)}: {quoted(parse(fields[key]))}, not a list")
         self.rows = len(self.lists[box_key])
         self.class_key = layout.class_key(fields)
-        self.own_keys = (box_key, *layout.score, *filter(None, [self.class_key]))
+        self.own_keys = (box_key, *layout.score, *layout.per_box, *filter(None, [self.class_key]))
         for key in self.own_keys:
             if key in self.lists and len(self.lists[key]) != self.rows:
                 raise self.length_fault(key)
@@ -116,20 +133,29 @@ class ParallelArrays:
         if self.size:
             yield self.size, {key: self._column(key) for key in keys if key in self.fields}
 
-    def select(
-        self, rows: Sequence[int], score_key: str, scores: Mapping[int, Raw], others: Collection[Key]
-    ) -> dict[Key, object]:
+    def select(self, rows: Sequence[int], changes: Changes, others: Collection[Key]) -> dict[Key, Any]:
         """The same object, with only `rows` of its own arrays and of the `others`."""
-        fields: dict[Key, object] = dict(self.fields)
+        fields: dict[Key, Any] = dict(self.fields)
         for key, items in self.lists.items():
-            if (key in self.own_keys or key in others) and len(items) == self.rows:
+            if (key in self.own_keys or key in others or key in changes) and len(items) == self.rows:
                 fields[key] = [items[row] for row in rows]
-        if scores:
-            fields[score_key] = [scores.get(row, self.lists[score_key][row]) for row in rows]
-        if (count_key := self.layout.count) is not None and count_key in self.fields:
-            count = type(self._stated_count(count_key))(len(rows))  # TensorFlow's is a float
-            fields[count_key] = [count] if count_key in self.lists else count
-        return fields
+                if key in changes:
+                    pairs = zip(fields[key], _as_list(changes[str(key)]), strict=True)
+                    fields[key] = [old if new is MISSING else new for old, new in pairs]
+        return self._recounted(fields)
+
+    def join(self, selections: Sequence[dict[Key, Any]], but: Collection[Key]) -> dict[Key, Any]:
+        """The first selection, which is this table's, with the boxes of the others after its own."""
+        fields = dict(selections[0])
+        filled = [each for each in selections if each[self.layout.box[0]]]
+        for key in {key for each in filled for key, value in each.items() if isinstance(value, list)}:
+            if key != self.layout.count and key not in but:
+                if not all(isinstance(each.get(key), list) for each in filled):
+                    raise FileError(
+                        f"cannot be joined: only some images have {quoted(str(key))} for each box"
+                    )
+                fields[key] = [item for each in filled for item in each[key]]
+        return self._recounted(fields)
 
     def labels(self) -> list[Any]:
         """Each box's class; empty where the table has none."""
@@ -150,6 +176,12 @@ class ParallelArrays:
         is_boxed = key in self.lists and len(values) == 1  # torchvision's "image_id": [42]
         return [values[0] if is_boxed else values] * self.size
 
+    def _recounted(self, fields: dict[Key, Any]) -> dict[Key, Any]:
+        if (key := self.layout.count) is not None and key in self.fields:
+            count = type(self._stated_count(key))(len(fields[self.layout.box[0]]))  # TensorFlow's is a float
+            fields[key] = [count] if key in self.lists else count
+        return fields
+
     def _stated_count(self, key: str) -> Any:
         return parse(self.lists[key][0] if len(self.lists.get(key, ())) == 1 else self.fields[key])
 
@@ -169,6 +201,10 @@ Table = RecordList | ParallelArrays
 
 class _Absent:
     """The type of a key that must not be there: no JSON value has it."""
+
+
+def _as_list(column: list[Any] | NDArray[Any]) -> list[Any]:
+    return cast(list[Any], column.tolist()) if isinstance(column, np.ndarray) else column
 
 
 def _attribute(keys: tuple[str, ...], key: str) -> str:

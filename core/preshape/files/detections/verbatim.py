@@ -14,10 +14,10 @@ from preshape.errors import FileError
 from preshape.files.json_text import parse_json_lines
 
 # msgspec refuses the NaN and Infinity that Python writes, so they travel as strings with this prefix.
-_DISGUISE = "\0preshape:"
-_ESCAPED_DISGUISE = json.dumps(_DISGUISE)[1:-1].encode()
+_NON_FINITE_PREFIX = "\0preshape:"
+_ESCAPED_PREFIX = json.dumps(_NON_FINITE_PREFIX)[1:-1].encode()
 _STRING_OR_NON_FINITE = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|(NaN|-?Infinity)')
-_DISGUISED = re.compile(b'"%b(NaN|-?Infinity)"' % re.escape(_ESCAPED_DISGUISE))
+_NON_FINITE_STRING = re.compile(b'"%b(NaN|-?Infinity)"' % re.escape(_ESCAPED_PREFIX))
 _QUOTED_LENGTH = 60
 _KEYS_SHOWN = 8
 
@@ -30,13 +30,11 @@ class Source:
     """A file's text, cut into its top-level values."""
 
     def __init__(self, text: bytes) -> None:
-        self._disguised = False
         try:
             self.values: list[Raw] = _split_lines(text)
         except (msgspec.DecodeError, RecursionError):
             parse_json_lines(text)  # raises, with the line and column, unless Python would read it
-            self._disguised = True
-            text = _STRING_OR_NON_FINITE.sub(_disguise, text)
+            text = _STRING_OR_NON_FINITE.sub(_as_string, text)
             try:
                 self.values = _split_lines(text)
             except msgspec.DecodeError:
@@ -52,14 +50,14 @@ class Source:
         return self._text.count(b"\n", 0, start) + 1
 
     def encode(self, values: Iterable[object]) -> bytes:
-        """A line for each value, which may hold pieces of this text."""
+        """A line for each value, which may hold pieces of this or another source."""
         lines = [msgspec.json.format(msgspec.json.encode(value), indent=-1) for value in values]
         text = b"\n".join([*lines, b""])
-        return _DISGUISED.sub(rb"\1", text) if self._disguised else text
+        return _NON_FINITE_STRING.sub(rb"\1", text) if _ESCAPED_PREFIX in text else text
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Parsed JSON holds no cycles, and looking for them among millions of new objects is slow."""
     was_on = gc.isenabled()
     gc.disable()
@@ -85,16 +83,18 @@ def parse(raw: Raw) -> Any:
         return parse_json_lines(bytes(raw))[0]
 
 
-def undisguised(value: object) -> object:
+def with_non_finite(value: object) -> object:
     """A parsed value, with NaN and Infinity as floats again."""
-    if isinstance(value, str) and value.startswith(_DISGUISE):
-        return float(value.removeprefix(_DISGUISE))
+    if isinstance(value, str) and value.startswith(_NON_FINITE_PREFIX):
+        return float(value.removeprefix(_NON_FINITE_PREFIX))
     return value
 
 
 def quoted(value: object) -> str:
     """A parsed value as a message shows it."""
-    text = _DISGUISED.sub(rb"\1", json.dumps(value, ensure_ascii=False).encode(errors="replace")).decode()
+    text = _NON_FINITE_STRING.sub(
+        rb"\1", json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    ).decode()
     text = text.replace("`", r"\u0060")  # a message's backticks mark flags
     return text if len(text) <= _QUOTED_LENGTH else f"{text[:_QUOTED_LENGTH]}..."
 
@@ -104,5 +104,5 @@ def quoted_keys(keys: Collection[object]) -> str:
     return ", ".join([*shown, "..."] if len(keys) > _KEYS_SHOWN else shown) or "none"
 
 
-def _disguise(match: re.Match[bytes]) -> bytes:
-    return b'"%b%b"' % (_ESCAPED_DISGUISE, match[1]) if match[1] else match[0]
+def _as_string(match: re.Match[bytes]) -> bytes:
+    return b'"%b%b"' % (_ESCAPED_PREFIX, match[1]) if match[1] else match[0]
