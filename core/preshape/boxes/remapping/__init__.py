@@ -1,0 +1,1 @@
+"""Move annotations through a manifest, from sources to their outputs or back."""
