@@ -7,10 +7,13 @@ STANDARD_INPUT = "-"
 
 def extension_of(path: str) -> str:
     """In lower case and without the dot; empty where there is none."""
-    return os.path.splitext(path)[1][1:].lower()
+    stem, _, extension = split_name(os.fspath(path))[1].rpartition(".")
+    return extension.lower() if stem.strip(".") else ""
 
 
 def split_name(path: str) -> tuple[str, str]:
     """The folder, with its last separator, and the name. Several times as fast as `os.path.split`."""
-    cut = max(path.rfind("/"), path.rfind(os.sep)) + 1
-    return path[:cut], path[cut:]
+    name = path.rpartition("/")[2]
+    if os.altsep:
+        name = name.rpartition(os.sep)[2]
+    return path.removesuffix(name), name

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from preshape.atomic import atomic_file, atomic_folder, remove_leftovers
+from preshape.atomic import atomic_file, atomic_folder, remove_leftovers, write_file
 from preshape.errors import FileError
 
 CLIPS = re.compile(r"\d+\.wav")
@@ -51,3 +51,23 @@ def test_a_folder_removed_under_its_writer_is_not_published():
         Path(folder, "1.wav").touch()
         remove_leftovers(["clips"])
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o444, 0o664])
+def test_a_replaced_output_keeps_its_permissions(mode):
+    write_file("deep/a", b"old")
+    os.chmod("deep/a", mode)
+    write_file("deep/a", b"new")
+    with atomic_file("deep/a") as file:
+        assert os.fstat(file.fileno()).st_mode & 0o777 == mode
+        file.write(b"newer")
+    assert (os.stat("deep/a").st_mode & 0o777, Path("deep/a").read_bytes()) == (mode, b"newer")
+
+
+def test_a_replaced_folder_keeps_its_permissions_and_those_of_its_files():
+    write_clips("0.wav")
+    os.chmod("clips", 0o750)
+    os.chmod("clips/0.wav", 0o600)
+    write_clips("0.wav", "1.wav")
+    modes = [os.stat(path).st_mode & 0o777 for path in ("clips", "clips/0.wav", "clips/1.wav")]
+    assert modes == [0o750, 0o600, 0o600]

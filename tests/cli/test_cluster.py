@@ -57,6 +57,28 @@ def test_a_cluster_run_is_a_local_run(cli, address, command):
     assert run("--scheduler", address, "--skip-existing") == local_again
 
 
+def test_a_manifest_is_that_of_a_local_run_and_whole_after_resuming(cli, address):
+    arguments = (
+        "resize",
+        "in",
+        "-o",
+        "out",
+        "--size",
+        "32",
+        "--manifest",
+        "out/m.jsonl",
+        "--device",
+        "numpy",
+    )
+    cli(*arguments)
+    local = contents("out")
+    assert local[Path("out/m.jsonl")].count(b"\n") == len(local) - 1 > 1
+    shutil.rmtree("out/deep")
+    os.remove("out/m.jsonl")
+    assert "skipped" in cli(*arguments, "--scheduler", address, "--skip-existing").err
+    assert contents("out") == local
+
+
 def test_a_result_on_standard_output(cli, address):
     local = cli("nms", "in/boxes.json", "--device", "numpy")
     assert cli("nms", "in/boxes.json", "--device", "numpy", "--scheduler", address) == local

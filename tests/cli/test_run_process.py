@@ -5,10 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from benchmarks.loopback import wait_until
 
 resource = pytest.importorskip("resource")
 
@@ -27,6 +30,14 @@ def stall(event, arguments):
 
 sys.addaudithook(stall)
 main()
+"""
+INTERRUPTED_IMPORT = """
+import signal, sys
+from preshape_cli.__main__ import start
+
+module = sys.argv.pop(1)
+sys.addaudithook(lambda event, given: event == "import" and given[0] == module and signal.raise_signal(2))
+start()
 """
 
 
@@ -76,6 +87,47 @@ def test_an_interrupt_waits_for_no_file_and_leaves_no_partial_one(number, to_gro
     code, errors = stop_in_the_middle_of_a_write(number, to_group)
     assert (code, errors.count("\n"), "interrupted" in errors) == (130, 1, True)
     assert_outputs(NAMES[:2])
+
+
+@pytest.mark.parametrize("module", ["typer", "numpy._core._multiarray_umath"])
+def test_an_interrupt_during_the_imports_is_told_in_one_line(module):
+    result = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED_IMPORT, module, *PAD],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert (result.returncode, result.stderr.count("\n"), "interrupted" in result.stderr) == (130, 1, True)
+
+
+def test_a_crash_in_a_worker_fails_one_file_and_leaves_no_partial_one():
+    crashes = STALLS.replace("threading.Event().wait()", "import signal; signal.raise_signal(signal.SIGBUS)")
+    result = subprocess.run(
+        [sys.executable, "-c", crashes, *PAD, "--jobs", "1"], capture_output=True, text=True
+    )
+    assert result.returncode == 1
+    assert "error: in/2.npy: the process that worked on it died (SIGBUS)" in result.stderr
+    assert_outputs(NAMES[:2] + NAMES[3:])
+
+
+def test_the_copy_of_a_pipe_is_removed_on_a_signal_or_else_by_the_next_run(cli, monkeypatch):
+    os.mkdir("temporary")
+    monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("temporary"))
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with subprocess.Popen(
+            [*PRESHAPE, "pad", "-", "--pad", "1"],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"TMPDIR": tempfile.tempdir},
+        ) as process:
+            wait_until(lambda: any(Path("temporary").glob("*/*")))
+            assert cli("pad", "-", "--pad", "1", stdin=b"[1, 2]").code == 0
+            assert len(os.listdir("temporary")) == 1
+            process.send_signal(number)
+            process.wait(60)
+        assert len(os.listdir("temporary")) == (number == signal.SIGKILL)
+    assert cli("pad", "-", "--pad", "1", stdin=b"[1, 2]").code == 0
+    assert os.listdir("temporary") == []
 
 
 @pytest.mark.parametrize(

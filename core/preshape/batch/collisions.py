@@ -31,25 +31,25 @@ class _Places:
             real = self.folders[folder] = os.path.join(os.path.realpath(folder), "")
         return real + name
 
+    def key(self, output: str | None, parts: str | None = None) -> str:
+        """The same for two outputs that clash. The results of parts are found again by their stems."""
+        place = _fold(self.of(output or ""))
+        return os.path.splitext(place)[0] if parts else place
+
 
 def refuse_collisions(jobs: Sequence[Job], parts: str | None = None) -> None:
     """With `parts`, a job's outputs are named as its own, with a match of that pattern after the stem."""
     places = _Places()
     writers = [job for job in jobs if job.output is not None]
-
-    def key(job: Job) -> str:
-        place = _fold(places.of(job.output or ""))
-        return os.path.splitext(place)[0] if parts else place
-
     taken: set[int] = set()
     for job in writers:
-        if (code := hash(key(job))) in taken:
-            other = next(each for each in writers if key(each) == key(job))
+        if hash(key := places.key(job.output, parts)) in taken:
+            other = next(each for each in writers if places.key(each.output, parts) == key)
             if other is not job:
                 what = "have outputs of one name," if parts else "both be written to"
                 message = f"{other.input} and {job.input} would {what} {job.output}"
                 raise CollisionError(message, other.input, job.input)
-        taken.add(code)
+        taken.add(hash(key))
 
     output_folders = _with_ancestors(places.folders.values())
     input_folders = _with_ancestors(map(os.path.realpath, {split_name(job.input)[0] for job in jobs}))
@@ -60,7 +60,7 @@ def refuse_collisions(jobs: Sequence[Job], parts: str | None = None) -> None:
         _refuse_replacing_inputs(jobs, ((job.output or "", places.of(job.output or "")) for job in writers))
     for folder in input_folders | output_folders:
         if hash(_fold(folder)) in taken:
-            for job in (each for each in writers if key(each) == _fold(folder)):
+            for job in (each for each in writers if places.key(each.output, parts) == _fold(folder)):
                 message = (
                     f"{job.output} would replace a folder of inputs; choose another `output`"
                     if folder in input_folders
@@ -75,14 +75,14 @@ def refuse_extra_output(keyword: str, path: str, jobs: Sequence[Job], parts: str
         raise ArgumentError(f"`{keyword}` must name a file, and {path} is a folder")
     require_folder(os.path.dirname(path), keyword)
     places = _Places()
-    place = _fold(places.of(path))
+    place = places.key(path)
     identity, above = _identity(place), _with_ancestors([os.path.dirname(place)])
     whole = parts and _fold(_whole_of(place, parts))
     for job in jobs:
         if identity and _identity(job.input) == identity:
             clash = f"the input {job.input}"
         elif job.output is not None and (
-            (output := _fold(places.of(job.output))) in (place, whole)
+            (output := places.key(job.output)) in (place, whole)
             or output in above
             or output.startswith(place + os.sep)
         ):
@@ -97,21 +97,17 @@ def pass_over_clashes(batch: Batch, parts: str | None = None) -> None:
     if not any(job.optional for job in batch.jobs):
         return
     places = _Places()
-
-    def key(job: Job) -> str:
-        place = _fold(places.of(job.output or ""))
-        return os.path.splitext(place)[0] if parts else place
-
-    free = {key(job) for job in batch.jobs if job.optional}
-    free.difference_update(key(job) for job in batch.jobs if not job.optional)
+    free = {places.key(job.output, parts) for job in batch.jobs if job.optional}
+    free.difference_update(places.key(job.output, parts) for job in batch.jobs if not job.optional)
     kept = []
     for job in batch.jobs:
-        if job.optional and key(job) not in free:
+        if not job.optional:
+            kept.append(job)
+        elif (key := places.key(job.output, parts)) in free:
+            free.remove(key)
+            kept.append(job)
+        else:
             batch.passed_over[extension_of(job.input)] += 1
-            continue
-        if job.optional:
-            free.remove(key(job))
-        kept.append(job)
     batch.jobs = kept
 
 
@@ -126,7 +122,7 @@ def _refuse_replacing_inputs(jobs: Sequence[Job], outputs: Iterable[tuple[str, s
 
 
 def _existing_parts(writers: Sequence[Job], parts: str, places: _Places) -> Iterable[tuple[str, str]]:
-    wholes = {_fold(places.of(job.output or "")) for job in writers}
+    wholes = {places.key(job.output) for job in writers}
     for folder, real in places.folders.items():
         for name in os.listdir(real) if os.path.isdir(real) else ():
             if (whole := _whole_of(name, parts)) != name and _fold(real + whole) in wholes:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from preshape.backends import load_backend
 
-_SECONDS_TO_LOAD_NUMBA = 0.6
+_SECONDS_TO_LOAD_NUMBA = 0.25
+_SECONDS_PER_NUMPY_FILE = 1e-4
 _JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 
@@ -27,6 +28,7 @@ class DeviceChoice:
             return self.name
         if _JIT_DISABLED:
             return "numpy"
+        numpy_seconds += _SECONDS_PER_NUMPY_FILE if numpy_seconds else 0
         self._seconds_on_numpy += numpy_seconds
         repays = max(numpy_seconds * self.files, self._seconds_on_numpy) > _SECONDS_TO_LOAD_NUMBA
         return "cpu" if repays or "preshape.backends.cpu" in sys.modules else "numpy"

@@ -1,6 +1,7 @@
 """From the paths a user typed or listed to the jobs, with a mirrored output tree."""
 
 import os
+import stat
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -9,9 +10,9 @@ from dataclasses import dataclass, field
 from preshape.atomic import missing_folders
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
-from preshape.batch.pipes import STANDARD_INPUTS, is_pipe
+from preshape.batch.pipes import STANDARD_INPUTS
 from preshape.batch.request import Request, is_folder, is_single_file
-from preshape.batch.walk import Tree, read_tree
+from preshape.batch.walk import read_tree
 from preshape.errors import ArgumentError, describe_error
 from preshape.paths import STANDARD_INPUT, extension_of
 
@@ -68,7 +69,7 @@ def discover(
                     batch.passed_over[own] += 1
         elif source == STANDARD_INPUT and not (one_output or extension):
             raise ArgumentError("standard input has no name or extension: give `output` a file, or `format`")
-        elif _is_found(source, batch):
+        elif _is_file(source, batch):
             add(
                 source,
                 "stdin" if source == STANDARD_INPUT else os.path.basename(source),
@@ -76,14 +77,14 @@ def discover(
             )
     if request.files_from is not None:
         for source, name in _listed_files(request.files_from):
-            if not os.path.isdir(source) and _is_found(source, batch):  # `find` prints folders too
+            if _is_file(source, batch):
                 add(source, name, extension_of(name))
     return batch
 
 
 def walk(root: str, batch: Batch, exclude: str | None = None) -> Iterator[str]:
     """The relative paths of the visible files below `root`. What goes wrong is recorded in `batch`."""
-    tree: Tree = read_tree(root, exclude)
+    tree = read_tree(root, exclude)
     for path, error in tree.errors:
         _record_failure(path, error, batch)
     batch.warnings += [(path, _REPEATED_LINK) for path in tree.repeated_links]
@@ -124,16 +125,16 @@ def _listed_files(path: str) -> Iterator[tuple[str, str]]:
             yield source, os.path.basename(name) if leaves else name
 
 
-def _is_found(source: str, batch: Batch) -> bool:
-    if source not in STANDARD_INPUTS:
-        try:
-            os.stat(source)
-        except OSError as error:
-            _record_failure(source, error, batch)
-            return False
-    if is_pipe(source):
+def _is_file(source: str, batch: Batch) -> bool:
+    """Pipes and failures are recorded. A folder is no failure, as `find` lists folders too."""
+    try:
+        mode = stat.S_IFIFO if source in STANDARD_INPUTS else os.stat(source).st_mode
+    except OSError as error:
+        _record_failure(source, error, batch)
+        return False
+    if stat.S_ISFIFO(mode):
         batch.pipes.append(source)
-    return True
+    return not stat.S_ISDIR(mode)
 
 
 def _record_failure(path: str, error: OSError, batch: Batch) -> None:

@@ -41,18 +41,18 @@ def start_method(jobs: Sequence[Job], device: str) -> str | None:
 
 @contextlib.contextmanager
 def run_locally(
-    task: Task, jobs: Sequence[Job], workers: int, method: str | None, *, ordered: bool = False
+    task: Task, jobs: Sequence[Job], workers: int, method: str | None, *, stack: bool = False
 ) -> Iterator[Iterator[Outcome]]:
-    """Give an outcome per job, as each finishes or `ordered` as the jobs are."""
+    """Give an outcome per job, as each finishes. For a `stack` they come in order, and no task writes."""
     if method is None:
-        with map_on_threads(functools.partial(attempt, task), jobs, workers, ordered=ordered) as outcomes:
+        with map_on_threads(functools.partial(attempt, task), jobs, workers, ordered=stack) as outcomes:
             yield outcomes
         return
     from preshape.workers.processes import Death, map_on_processes
 
     function = functools.partial(_attempt_briefly, task)
     with map_on_processes(
-        function, jobs, workers, method=method, ordered=ordered, clean_up=_clean_up
+        function, jobs, workers, method=method, ordered=stack, clean_up=None if stack else _clean_up
     ) as pairs:
         yield (
             _failure(job, result.cause) if isinstance(result, Death) else Outcome(job, *result)

@@ -1,10 +1,7 @@
 """What a cluster's worker runs: the proof that it can take part, and a chunk of jobs."""
 
-import ctypes
-import functools
 import os
 import pickle
-import platform
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,8 +9,8 @@ from dataclasses import dataclass
 from preshape.batch.jobs import Job, Outcome, Task, attempt
 from preshape.errors import UnavailableError
 from preshape.version import __version__
+from preshape.workers.memory import reuse_freed_memory
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SHARE_FILES = "workers need the same files under the same paths"
 
 
@@ -72,7 +69,7 @@ def check_worker(site: Site, prepare: Callable[[], object] | None) -> None:
 
 def run_chunk(site: Site, task: Task, jobs: Sequence[Job]) -> tuple[list[Outcome], float]:
     """The outcomes, with paths as the user typed them, and the seconds they took."""
-    _reuse_freed_memory()
+    reuse_freed_memory()
     started = time.perf_counter()
     outcomes = []
     for job in jobs:
@@ -86,14 +83,3 @@ def run_chunk(site: Site, task: Task, jobs: Sequence[Job]) -> tuple[list[Outcome
             outcome.error = outcome.error.replace(located.output, job.output)
         outcomes.append(outcome)
     return outcomes, time.perf_counter() - started
-
-
-@functools.cache
-def _reuse_freed_memory() -> None:
-    """Dask's nanny tells glibc to hand back every freed block, so each picture faults its pages in anew.
-
-    That costs a quarter of a small file's time. These are the values that glibc reaches when left alone.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
-            ctypes.CDLL(None).mallopt(option, size)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from preshape.batch.formats import Formats
-from preshape.batch.pipes import STANDARD_OUTPUTS, is_pipe
+from preshape.batch.pipes import STANDARD_OUTPUTS
 from preshape.errors import ArgumentError
 from preshape.paths import STANDARD_INPUT, extension_of
 
@@ -89,10 +89,6 @@ def check_request(request: Request, formats: Formats, stack: bool) -> None:
         if not request.single_file:
             raise ArgumentError("standard input must be the only input")
     if request.scheduler is not None:
-        if any(map(is_pipe, request.inputs)):
-            raise ArgumentError(
-                "`scheduler` needs files, because workers cannot read standard input or pipes"
-            )
         refuse_unused("`jobs`", request.jobs is not None, "with `scheduler`: the workers' threads decide")
     if stack:
         if request.scheduler is not None:

@@ -108,10 +108,11 @@ class Run:
             copies=dict(zip(batch.pipes, copies, strict=True)),
             originals=os.path.abspath(inside) if inside and guarded else None,
         )
-        atomic.remove_leftovers(job.output for job in batch.jobs if job.output is not None)
+        if self._one_output or os.path.exists(self._output or os.curdir):
+            atomic.remove_leftovers(job.output for job in batch.jobs if job.output is not None)
         manifest = self._open_manifest()
         if request.scheduler is None:
-            running = run_locally(work, pending, workers, method, ordered=self._stacks)
+            running = run_locally(work, pending, workers, method, stack=self._stacks)
         else:
             from preshape.batch.cluster import run_on_cluster
 
@@ -134,6 +135,10 @@ class Run:
             batch.jobs = [job._replace(number=number) for number, job in enumerate(batch.jobs)]
         if not batch.jobs:
             raise self._nothing_found(batch)
+        if batch.pipes and request.scheduler is not None:
+            raise ArgumentError(
+                "`scheduler` needs files, because workers cannot read standard input or pipes"
+            )
         readers: Sequence[Job] = [] if request.files_from is None else [Job(request.files_from, None)]
         if self._stacks:
             inputs = [Job(job.input, None) for job in batch.jobs]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from preshape.atomic import abandon_writes
 from preshape.machine import core_share, reserve_memory
-from preshape.workers.memory import Ledger
+from preshape.workers.memory import Ledger, reuse_freed_memory
 
 IDLE = -1
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -26,6 +26,8 @@ class Setup(NamedTuple):
     """What all workers of one pool are given."""
 
     function: Callable[[Any], Any]
+    items: Sequence[Any] | None
+    """All of them, for a forked worker. Any other is sent each chunk's."""
     positions: Any
     """Shared memory with the position of the item that each worker is on, or `IDLE`."""
     reservations: Any
@@ -45,14 +47,16 @@ def serve(setup: Setup, worker: int, parent: Connection, inherited: Sequence[Con
     for connection in inherited:
         connection.close()
     _follow_parent()
-    chunks: queue.SimpleQueue[tuple[int, Sequence[Any]]] = queue.SimpleQueue()
+    chunks: queue.SimpleQueue[tuple[int, int, Sequence[Any]]] = queue.SimpleQueue()
     # Reading all the time, so that the parent can never wait to send while this process waits to reply.
     threading.Thread(target=_receive, args=[parent, chunks], daemon=True).start()
     positions, ledger = as_numbers(setup.positions), Ledger(setup.reservations, setup.memory)
+    reuse_freed_memory()
     core_share.set(setup.cores)
     reserve_memory.set(functools.partial(ledger.reserve, worker))
     while True:
-        start, items = chunks.get()
+        start, stop, items = chunks.get()
+        items = items if setup.items is None else setup.items[start:stop]
         results, error, started = [], None, time.perf_counter()
         try:
             for position, item in enumerate(items, start):

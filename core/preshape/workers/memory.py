@@ -1,5 +1,7 @@
 """Shares memory between workers, so that large items wait their turn instead of failing together."""
 
+import functools
+import sys
 import time
 from typing import Any
 
@@ -9,11 +11,27 @@ from preshape.machine import ALWAYS_FITS
 _COPIES = 3
 _BYTES_PER_WORKER = (100 << 20) + _COPIES * ALWAYS_FITS
 _SECONDS_BETWEEN_LOOKS = 0.005
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def affordable(limit: int) -> int:
     """How many workers fit in `limit` bytes, with items too small to be reserved."""
     return max(1, limit // _BYTES_PER_WORKER - 1)
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed blocks of up to 48 MB, so that each picture does not fault its pages in anew.
+
+    That is a tenth of a photograph's time; under Dask, whose nanny has every block handed back, a quarter.
+    It is a setting of the whole process, and so only for workers.
+    """
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        if not mallopt(_M_MMAP_THRESHOLD, 48 << 20):
+            mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that older versions take
+        mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 
 class Ledger:

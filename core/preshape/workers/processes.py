@@ -49,7 +49,7 @@ def map_on_processes(
     *,
     method: str,
     ordered: bool = False,
-    clean_up: Callable[[list[Item]], None] = lambda items: None,
+    clean_up: Callable[[list[Item]], None] | None = None,
 ) -> Iterator[Iterator[tuple[Item, Result | Death]]]:
     """Give each item with its result, as chunks finish or `ordered` as the items are.
 
@@ -57,7 +57,9 @@ def map_on_processes(
     may be called twice for an item, if a worker dies before it has replied. Leaving the block kills the
     workers; `clean_up` is given the items that dead workers were on.
     """
-    pool = _Pool(function, items, min(workers, len(items), _most_workers()), method, clean_up)
+    pool = _Pool(
+        function, items, min(workers, len(items), _most_workers()), method, clean_up or (lambda _: None)
+    )
     try:
         pool.start()
         yield pool.in_order() if ordered else pool.as_finished()
@@ -95,7 +97,9 @@ class _Pool(Generic[Item, Result]):
         self._forks = method == "fork"
         positions, reservations = self._shared(8 * count), self._shared(Ledger.size(count))
         cores = max(1, usable_cores() // count)
-        self._setup = Setup(function, positions, reservations, shared_memory_limit(), cores)
+        self._setup = Setup(
+            function, items if self._forks else None, positions, reservations, shared_memory_limit(), cores
+        )
         self._positions, self._ledger = as_numbers(positions), Ledger(reservations, self._setup.memory)
         self._workers: dict[Any, _Worker] = {}
         self._unsent = [(0, len(items))]
@@ -170,8 +174,9 @@ class _Pool(Generic[Item, Result]):
         chunk = unsent[: max(1, min(self._chunk_size, fair_share))]
         self._take_back(unsent[len(chunk) :])
         worker.chunks.append(chunk)
+        items = () if self._forks else self._items[chunk.start : chunk.stop]
         with contextlib.suppress(OSError):  # it is dead, which reading will show
-            worker.connection.send((chunk.start, self._items[chunk.start : chunk.stop]))
+            worker.connection.send((chunk.start, chunk.stop, items))
 
     def _take_back(self, positions: range) -> None:
         if positions:
