@@ -281,6 +281,7 @@ def test_no_tile_replaces_an_input_or_another_tile(cli, other, output, message):
         (["--size", "8", "--overlap", "8"], "--overlap must be less"),
         (["--size", "8", "--overlap", "100%"], "--overlap"),
         (["--size", "8", "--pad-value", "1"], "without --edge constant"),
+        (["--size", "8", "--quality", "50"], "--quality has no effect on .png"),
     ],
 )
 def test_bad_flags(cli, flags, message):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, extension_of
 from preshape.batch.request import names_a_file
 from preshape.batch.tasks.stitch.sources import FORMATS, find_jobs
 from preshape.batch.tasks.stitch.task import StitchTask
@@ -57,12 +57,13 @@ def stitch(
     if options.to_standard_output or not output:
         raise ArgumentError("give `output` a file or folder")
     extension = runner.output_format(options, FORMATS)
-    refuse_unused_quality(quality, extension)
     batch, sources = find_jobs(manifest, tiles, output, extension, is_file=names_a_file(options, FORMATS))
     if not batch.jobs:  # the sources failed; the command line is not at fault
         reporter = Reporter(as_json=options.json, quiet=options.quiet, dry_run=options.dry_run)
         for outcome in batch.unreadable:
             reporter.report(outcome)
         raise typer.Exit(1)
+    if len(endings := {extension_of(job.output or "") for job in batch.jobs}) == 1:
+        refuse_unused_quality(quality, endings.pop())
     task = StitchTask(sources, blend, layout, quality, threads_per_source(options.jobs, len(sources)))
     runner.run(options, FORMATS, lambda device: task, batch=batch)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, extension_of
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job
 from preshape.batch.tasks.threads import threads_per_source
@@ -72,12 +72,16 @@ def tile(
     options = replace(options, output=output, manifest=manifest)
     grid = Grid.of(read_box(size, "size"), _read_overlap(overlap), edge)
     refuse_unused("`pad_value`", pad_value is not None and edge != "constant", 'without `edge="constant"`')
-    refuse_unused_quality(quality, runner.output_format(options, FORMATS))
 
     sources: list[Job] = []
     earlier = EarlierTiles()
 
     def check(jobs: Sequence[Job]) -> None:
+        if all(extension_of(job.input) == "npy" for job in jobs):
+            refuse_unused(f"`orient={orient}`", orient is not None, "without a picture to read")
+            refuse_unused("`max_pixels`", max_pixels is not None, "without a picture to read")
+        if len(endings := {extension_of(job.output or "") for job in jobs}) == 1:
+            refuse_unused_quality(quality, endings.pop() or None)
         sources.extend(jobs)
         earlier.find(jobs)
 

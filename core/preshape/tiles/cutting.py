@@ -41,7 +41,7 @@ def tile(
     grid, source = Grid.of(size, overlap, edge), size_of(array.shape, layout)
     origins = grid.origins(source)
     shape = (len(origins), *with_size(array.shape, layout, grid.tile_size(source)))
-    require_memory(math.prod(shape) * array.itemsize, f"tiles of shape {shape}")
+    require_memory(math.prod(shape) * array.itemsize, f"a batch of shape {shape}")
     tiles = np.empty(shape, array.dtype)
     for number, origin in enumerate(origins):
         tiles[number] = cut(array, grid, origin, pad_value, layout)

@@ -137,7 +137,9 @@ class TileTask:
         entries, (height, width) = self._entries(job, source), self.grid.tile_size(source)
         tiles = list(zip((each.output for each in entries), self.grid.origins(source), strict=True))
         tile_bytes = nbytes // (source[0] * source[1]) * height * width
-        require_memory(nbytes + 2 * tile_bytes * min(self.threads, len(tiles)), f"tiles of {width}x{height}")
+        require_memory(
+            nbytes + 2 * tile_bytes * min(self.threads, len(tiles)), f"cutting tiles of {width}x{height}"
+        )
         if extension_of(tiles[0][0]) == "npy":
             require_disk(tile_bytes * len(tiles), tiles[0][0])
         with map_on_threads(lambda tile: (tile[0], encode_tile(*tile)), tiles, self.threads) as encoded:
