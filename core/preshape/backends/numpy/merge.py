@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.host import convert, refuse_unusable
-from preshape.backends.numpy.suppress import _overlaps, _split
+from preshape.backends.numpy.suppress import overlaps_with, split_by_group
 from preshape.plans.merging import Merging
 
 
@@ -16,14 +16,14 @@ def merge(
     rounded, ranked = rank_boxes(boxes, scores, plan)
     corners, claiming = np.ascontiguousarray(rounded.T), plan.claiming
     grown, merged_into = boxes.copy(), np.full(len(boxes), -1, np.int32)
-    for rest in [ranked] if groups is None else _split(ranked, groups):
+    for rest in [ranked] if groups is None else split_by_group(ranked, groups):
         while len(rest) > 1:
             best, rest = rest[0], rest[1:]
             merged_into[best] = best
-            claimed = _overlaps(corners[:, best], corners.take(rest, 1), claiming) > claiming.threshold
+            claimed = overlaps_with(corners[:, best], corners.take(rest, 1), claiming) > claiming.threshold
             box = grown[best]
             for index, other in zip(rest[claimed], boxes[rest[claimed]], strict=True):
-                if _overlaps(box, other[:, None], claiming)[0] >= plan.threshold:
+                if overlaps_with(box, other[:, None], claiming)[0] >= plan.threshold:
                     merged_into[index] = best
                     np.copyto(box[:2], other[:2], where=other[:2] < box[:2])
                     np.copyto(box[2:], other[2:], where=other[2:] > box[2:])

@@ -16,14 +16,14 @@ def suppress(
 ) -> NDArray[np.int32]:
     corners, ranked = _candidates(boxes, scores, plan)
     is_kept = np.zeros(len(scores), bool)
-    for rest in [ranked] if groups is None else _split(ranked, groups):
+    for rest in [ranked] if groups is None else split_by_group(ranked, groups):
         for _ in range(plan.limit):
             if len(rest) <= 1:
                 is_kept[rest] = True
                 break
             best, rest = rest[0], rest[1:]
             is_kept[best] = True
-            rest = rest[~(_overlaps(corners[:, best], corners.take(rest, 1), plan) > plan.threshold)]
+            rest = rest[~(overlaps_with(corners[:, best], corners.take(rest, 1), plan) > plan.threshold)]
     return np.asarray(ranked[is_kept[ranked]][: plan.limit].astype(np.int32))
 
 
@@ -43,7 +43,7 @@ def soft_suppress(
     while queue and len(selected) < plan.limit:
         _, index, met = heapq.heappop(queue)
         rivals = by_group.setdefault(0 if groups is None else int(groups[index]), array("q"))
-        overlaps = _overlaps(corners[:, index], corners.take(np.asarray(rivals[met:]), 1), plan)[::-1]
+        overlaps = overlaps_with(corners[:, index], corners.take(np.asarray(rivals[met:]), 1), plan)[::-1]
         overlaps = overlaps[overlaps > 0]
         score = scores[index]
         with np.errstate(invalid="ignore"):
@@ -74,12 +74,12 @@ def _candidates(
     return np.ascontiguousarray(corners), ranked[scores[ranked] >= plan.least_score]
 
 
-def _split(ranked: NDArray[Any], groups: NDArray[np.int32]) -> list[NDArray[Any]]:
+def split_by_group(ranked: NDArray[Any], groups: NDArray[np.int32]) -> list[NDArray[Any]]:
     grouped = ranked[np.argsort(groups[ranked], kind="stable")]
     return np.split(grouped, np.flatnonzero(np.diff(groups[grouped])) + 1)
 
 
-def _overlaps(box: NDArray[Any], others: NDArray[Any], plan: Suppression) -> NDArray[Any]:
+def overlaps_with(box: NDArray[Any], others: NDArray[Any], plan: Suppression) -> NDArray[Any]:
     """NaN, which passes no test, stands for some overlaps with an empty box."""
     with np.errstate(all="ignore"):
         sides = np.maximum(np.minimum(box[2:, None], others[2:]) - np.maximum(box[:2, None], others[:2]), 0)
