@@ -68,6 +68,30 @@ def bilinear(request: Request) -> Resampling:
     return _resampling(along, request)
 
 
+def bicubic(request: Request) -> Resampling:
+    """Keys' cubic with a = -0.75. For bytes, taps past an edge are added up before they are rounded."""
+
+    def unfolded(axis: Axis) -> Taps:
+        position = _positions(axis, request.coords, _real_for(request), least=-1)
+        first = np.minimum(np.floor(position.astype(np.float32)), axis.n - 1)
+        x = np.abs(np.arange(-1, 3).astype(position.dtype) - np.clip(position - first, 0, 1)[:, None])
+        weights = np.where(x < 1, (1.25 * x - 2.25) * x * x + 1, ((-0.75 * x + 3.75) * x - 6) * x + 3)
+        return make_taps(axis.n, first.astype(np.int64)[:, None] + np.arange(-1, 3), weights, 4)
+
+    def running(axis: Axis) -> Taps:
+        taps = unfolded(axis)
+        for tap in range(1, 4):
+            taps.weights[:, tap] += taps.weights[:, tap - 1] * (taps.index[:, tap] == taps.index[:, tap - 1])
+        return taps
+
+    def folded(axis: Axis) -> Taps:
+        taps = running(axis)
+        taps.weights[:, :-1] *= taps.index[:, :-1] != taps.index[:, 1:]
+        return taps
+
+    return _resampling(folded if request.dtype == np.uint8 else unfolded, request, running)
+
+
 def antialiased(method: str, request: Request) -> Resampling:
     return _resampling(lambda axis: antialiased_taps(axis, method, _real_for(request)), request)
 
@@ -76,20 +100,23 @@ def _real_for(request: Request) -> Real:
     return np.float32 if request.dtype == np.float32 else np.float64
 
 
-def _positions(axis: Axis, coords: str, real: Real) -> NDArray[Any]:
+def _positions(axis: Axis, coords: str, real: Real, least: int = 0) -> NDArray[Any]:
     scale = axis_scale(axis, coords, real)
     if coords != HALF_PIXEL:
         return np.asarray(axis.outputs.astype(real) * scale)
     # In float64 and rounded once, this is float32's fused multiply-add, which torch is compiled to.
-    return np.asarray(np.maximum(((axis.outputs + 0.5) * float(scale) - 0.5).astype(real), 0))
+    return np.asarray(np.maximum(((axis.outputs + 0.5) * float(scale) - 0.5).astype(real), least))
 
 
-def _resampling(along: Callable[[Axis], Taps], request: Request) -> Resampling:
+def _resampling(
+    along: Callable[[Axis], Taps], request: Request, measured: Callable[[Axis], Taps] | None = None
+) -> Resampling:
+    """`measured` gives the weights that set the precision, where those are not the final ones."""
     if request.dtype != np.uint8:
         return float_resampling("sum", along(request.x), along(request.y), request.dtype)
     return Resampling(
-        fixed_point_pass(X_AXIS, along(request.x), _fraction_bits(along, request.x)),
-        fixed_point_pass(Y_AXIS, along(request.y), _fraction_bits(along, request.y)),
+        fixed_point_pass(X_AXIS, along(request.x), _fraction_bits(measured or along, request.x)),
+        fixed_point_pass(Y_AXIS, along(request.y), _fraction_bits(measured or along, request.y)),
     )
 
 
@@ -116,16 +143,18 @@ RULES = (
     _rule("area", HALF_PIXEL, False, FLOATS, area, _call("area")),
     _filter("bilinear", HALF_PIXEL, False, BYTES + FLOATS, bilinear, _call("bilinear")),
     _filter("bilinear", ALIGN_CORNERS, False, FLOATS, bilinear, _call("bilinear", ", align_corners=True")),
+    _filter("bicubic", HALF_PIXEL, False, BYTES + FLOATS, bicubic, _call("bicubic")),
+    _filter("bicubic", ALIGN_CORNERS, False, FLOATS, bicubic, _call("bicubic", ", align_corners=True")),
     *(
-        _filter(
+        (_rule if method == "lanczos" else _filter)(
             method,
             HALF_PIXEL,
             True,
-            dtypes,
+            BYTES + FLOATS,
             functools.partial(antialiased, method),
             _call(method, ", antialias=True"),
         )
-        for method, dtypes in (("bilinear", BYTES + FLOATS), ("bicubic", BYTES))
+        for method in ("bilinear", "bicubic", "lanczos")
     ),
 )
 READER = Reader()

@@ -32,7 +32,7 @@ def _cubic(x: NDArray[Any]) -> NDArray[Any]:
 def _sinc(x: NDArray[Any]) -> NDArray[Any]:
     angle = x * math.pi
     # The C library's sine, as in Pillow: NumPy's own differs in the last bit on some processors.
-    sine = np.fromiter(map(math.sin, angle.flat), np.float64, angle.size).reshape(angle.shape)
+    sine = np.fromiter(map(math.sin, angle.flat), angle.dtype, angle.size).reshape(angle.shape)
     return np.asarray(np.divide(sine, angle, out=np.ones_like(angle), where=angle != 0))
 
 

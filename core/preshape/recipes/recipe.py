@@ -55,6 +55,18 @@ class Recipe:
         with _naming(path):
             return cls(from_record(read_json(os.fspath(path))))
 
+    @classmethod
+    def from_model(cls, model: str | os.PathLike[str], *, backend: str | None = None) -> "Recipe":
+        """The preprocessing of a preset, a saved recipe, a config file, a model's folder or a Hub id.
+
+        `backend` is transformers' "torchvision", its default, or "pil". Raises `ValueError` for a class or a
+        setting that preshape does not implement.
+        """
+        from preshape.recipes.models import steps_for
+
+        with _naming(model):
+            return cls(steps_for(model, backend))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps as JSON that a person can edit."""
         save_steps(os.fspath(path), self.steps)

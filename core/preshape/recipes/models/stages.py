@@ -1,0 +1,306 @@
+"""The things that transformers' image processors do, each as a function from settings to steps."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from preshape.recipes.models.settings import Settings, is_count
+from preshape.recipes.step import Step
+from preshape.recipes.steps import Collate, Crop, Layout, Normalize, Pad, Patches, Resize
+
+_METHODS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "area"}
+"""By Pillow's numbers."""
+_CONVNEXT_STRETCHES_FROM = 384
+_VILT_ASPECT = 1333 / 800
+
+
+class Processor(Settings):
+    """A class's defaults under a config's values, on one back end. `steps` grows as the stages run."""
+
+    def __init__(self, values: Mapping[str, Any], is_pil: bool) -> None:
+        super().__init__(values)
+        self.is_pil = is_pil
+        self.steps: list[Step] = []
+        self.keys: list[str] = []
+        self.pads_batch, self.color = False, "rgb"
+        self.patches: Patches | None = None
+        self.layout = "chw"
+
+    def sides(self, key: str, *forms: str) -> tuple[str, tuple[int, ...]]:
+        """Which of `forms`, such as "height width", the setting has, and its numbers."""
+        value = self.values.get(key)
+        if is_count(value):
+            is_square = key != "size" or self.is_on("default_to_square")
+            value = {"height": value, "width": value} if is_square else {"shortest_edge": value}
+            if not is_square and self.values.get("max_size") and self.is_on("takes_max_size"):
+                value["longest_edge"] = self.values["max_size"]
+        elif isinstance(value, list | tuple) and len(value) == 2:
+            value = dict(zip(("height", "width"), value, strict=True))
+        given = (
+            {name: side for name, side in value.items() if side is not None}
+            if isinstance(value, dict)
+            else {}
+        )
+        for form in forms:
+            if set(form.split()) == set(given) and all(map(is_count, given.values())):
+                return form, tuple(given[name] for name in form.split())
+        raise self.refuse(
+            key, f"and this class takes only {', or '.join(form.replace(' ', ' and ') for form in forms)}"
+        )
+
+    def box(self, key: str) -> tuple[int, ...]:
+        return self.sides(key, "height width")[1]
+
+    def resize(self, size: Any, *, antialias: bool = True, **sizing: Any) -> None:
+        number = self.values.get("resample")
+        method = _METHODS.get(number) if type(number) is int else None
+        if method is None or (
+            not self.is_pil and (method == "area" or (method == "lanczos" and not antialias))
+        ):
+            raise self.refuse("resample")
+        if self.is_pil:
+            rule: dict[str, Any] = {"like": "pillow", "method": method}
+        elif method == "nearest":
+            rule = {"like": "torch", "method": "nearest-exact"}
+        else:
+            rule = {"like": "torch", "method": method, "antialias": antialias}
+        self.steps.append(Resize(size, **sizing, **rule))
+
+    def crop(self, size: tuple[int, ...]) -> None:
+        last = self.steps[-1] if self.steps else None
+        if isinstance(last, Resize) and last.fit in ("stretch", "outside"):
+            least = (last.size, last.size) if isinstance(last.size, int) else last.size
+            if least[0] >= size[0] and least[1] >= size[1]:
+                self.steps.append(Crop(size, rounding="down"))
+                return
+        self.steps.append(Crop(size, rounding="floor" if self.is_pil else "down", fill=0))
+
+    def mean_color(self) -> tuple[int, ...]:
+        return tuple(int(each * 255) for each in self.per_channel("image_mean"))
+
+    def last_steps(self) -> list[Step]:
+        collate = Collate(tuple(self.keys), pad=self.pads_batch)
+        return [Layout(self.layout), *filter(None, [self.patches]), *[collate] * (collate != Collate())]
+
+
+Stage = Callable[[Processor], None]
+
+
+def _when(switch: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def decorate(stage: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(stage)
+        def if_on(processor: Processor, **options: Any) -> None:
+            if processor.is_on(switch):
+                stage(processor, **options)
+
+        return if_on
+
+    return decorate
+
+
+@_when("do_resize")
+def resize(p: Processor, limited: str = "detr", multiple: str | None = None, antialias: bool = True) -> None:
+    """`limited` is the fit that caps the long side, and `multiple` the setting that rounds sides up."""
+    form, sides = p.sides(
+        "size", "height width", "shortest_edge", "shortest_edge longest_edge", "max_height max_width"
+    )
+    rest: dict[str, Any] = {"antialias": antialias, "multiple_of": p.count(multiple, 1) if multiple else 1}
+    if form == "shortest_edge":
+        p.resize(sides[0], fit="outside", rounding="down", **rest)
+    elif form == "shortest_edge longest_edge":
+        p.resize(sides[0], fit=limited, max_size=sides[1], **rest)
+    else:
+        p.resize(sides, fit="stretch" if form == "height width" else "transformers-inside", **rest)
+
+
+@_when("do_resize")
+def resize_convnext(p: Processor) -> None:
+    (side,) = p.sides("size", "shortest_edge")[1]
+    if side >= _CONVNEXT_STRETCHES_FROM:
+        p.resize(side)
+    else:
+        p.resize(int(side / p.positive("crop_pct")), fit="outside", rounding="down")
+        p.crop((side, side))
+
+
+@_when("do_resize")
+def resize_poolformer(p: Processor) -> None:
+    if p.values.get("crop_pct") is None:
+        return resize(p)
+    sides = [
+        int(side / p.positive("crop_pct")) for side in p.sides("size", "shortest_edge", "height width")[1]
+    ]
+    if len(set(p.sides("size", "shortest_edge", "height width")[1])) == 1:
+        return p.resize(sides[0], fit="outside", rounding="down")
+    return p.resize(sides)
+
+
+@_when("do_resize")
+def resize_levit(p: Processor) -> None:
+    form, sides = p.sides("size", "shortest_edge", "height width")
+    if form == "shortest_edge":
+        p.resize(int(256 / 224 * sides[0]), fit="outside", rounding="down")
+    else:
+        p.resize(sides)
+
+
+@_when("do_resize")
+def resize_sam(p: Processor) -> None:
+    p.resize(p.sides("size", "longest_edge")[1][0], fit="sam")
+
+
+@_when("do_resize")
+def resize_dpt(p: Processor) -> None:
+    multiple = p.count("ensure_multiple_of")
+    fit = "dpt" if p.is_on("keep_aspect_ratio") else "dpt-stretch" if multiple > 1 else "stretch"
+    p.resize(p.box("size"), fit=fit, multiple_of=multiple)
+
+
+@_when("do_resize")
+def resize_glpn(p: Processor) -> None:
+    p.resize(None, fit="glpn", multiple_of=p.count("size_divisor"))
+
+
+@_when("do_resize")
+def resize_vilt(p: Processor) -> None:
+    (side,) = p.sides("size", "shortest_edge")[1]
+    p.resize(side, fit="vilt", max_size=int(_VILT_ASPECT * side), multiple_of=p.count("size_divisor", 1))
+
+
+@_when("do_resize")
+def resize_janus(p: Processor) -> None:
+    height, width = p.box("size")
+    if height != width:
+        raise p.refuse("size", "and this class takes only a square")
+    p.resize(height, fit="janus", pixels=(p.count("min_size") ** 2, height**2))
+
+
+@_when("do_resize")
+def resize_pixtral(p: Processor) -> None:
+    (patch, other), sides = p.box("patch_size"), p.sides("size", "longest_edge", "height width")[1]
+    if patch != other:
+        raise p.refuse("patch_size")
+    p.resize((sides[0], sides[-1]), fit="pixtral", multiple_of=patch)
+
+
+@_when("do_resize")
+def resize_sapiens(p: Processor) -> None:
+    if not p.is_on("do_pad"):
+        return resize(p)
+    p.resize(p.box("size"), fit="transformers-inside")
+    return p.crop(p.box("size"))
+
+
+def fit_page(p: Processor) -> None:
+    """Donut's two resizes and its border. A list is its width first."""
+    size = p.box("size")[:: -1 if isinstance(p.values["size"], list) else 1]
+    if p.is_on("do_resize"):
+        p.resize(min(size), fit="outside", rounding="down")
+    if p.is_on("do_thumbnail"):
+        if p.is_pil and p.values.get("resample") == 0:  # this back end then takes bicubic by mistake
+            raise p.refuse("resample")
+        p.resize(size, fit="donut")
+    if p.is_on("do_pad"):
+        p.steps.append(Pad(size))
+
+
+@_when("do_center_crop")
+def crop(p: Processor) -> None:
+    p.crop(p.box("crop_size"))
+
+
+@_when("do_center_crop")
+def crop_square(p: Processor) -> None:
+    p.crop(p.sides("crop_size", "shortest_edge")[1] * 2)
+
+
+def scale(p: Processor) -> None:
+    """Both switches at once, which the torchvision back end fuses."""
+    if not (p.is_on("do_rescale") and p.is_on("do_normalize")):
+        rescale(p)
+        normalize(p)
+        return
+    mean, std, factor = p.per_channel("image_mean"), p.per_channel("image_std"), p.positive("rescale_factor")
+    p.steps.append(Normalize(mean, std, factor=factor, arithmetic="multiply64" if p.is_pil else "fused"))
+
+
+@_when("do_rescale")
+def rescale(p: Processor, offset: float = 0) -> None:
+    arithmetic = "multiply64" if p.is_pil else "multiply"
+    p.steps.append(Normalize(offset, factor=p.positive("rescale_factor"), arithmetic=arithmetic))
+
+
+@_when("do_normalize")
+def normalize(p: Processor) -> None:
+    p.steps.append(Normalize(p.per_channel("image_mean"), p.per_channel("image_std"), factor=1))
+
+
+def scale_efficientnet(p: Processor) -> None:
+    if p.is_on("rescale_offset"):
+        rescale(p, offset=1)
+        normalize(p)
+    else:
+        scale(p)
+    if p.is_on("include_top"):
+        p.steps.append(Normalize(0, p.per_channel("image_std"), factor=1))
+
+
+def pad_always(p: Processor, mask: bool = True, fixed: bool = True) -> None:
+    """To `pad_size` if the class obeys that, and else to the largest picture of the batch."""
+    if fixed and p.values.get("pad_size") is not None:
+        p.steps.append(Pad(p.box("pad_size"), anchor="top-left"))
+    else:
+        p.pads_batch = True
+    p.keys += ["pixel_mask"] * mask
+
+
+pad_with_mask = _when("do_pad")(pad_always)
+pad = functools.partial(pad_with_mask, mask=False)
+
+
+@_when("do_pad")
+def pad_to_square(p: Processor) -> None:
+    p.steps.append(Pad("square", fill=p.mean_color()))
+
+
+@_when("do_pad")
+def pad_to_multiple(p: Processor) -> None:
+    p.steps.append(Pad(multiple_of=p.count("size_divisor", 1)))
+
+
+def swap_channels(p: Processor, switch: str | None = None) -> None:
+    p.color = "bgr" if switch is None or p.is_on(switch) else "rgb"
+
+
+def add_keys(*keys: str) -> Stage:
+    return lambda p: p.keys.extend(keys)
+
+
+@_when("do_resize")
+def resize_siglip2(p: Processor) -> None:
+    side = p.count("patch_size")
+    p.resize(None, fit="siglip2", pixels=(side**2, p.count("max_num_patches") * side**2), multiple_of=side)
+
+
+def patches_siglip2(p: Processor) -> None:
+    p.layout, p.patches = "hwc", Patches(p.count("patch_size"), count=p.count("max_num_patches"))
+    p.keys += ["pixel_attention_mask", "spatial_shapes"]
+
+
+@_when("do_resize")
+def resize_qwen(p: Processor) -> None:
+    given = p.values["size"] if isinstance(p.values["size"], dict) else {}
+    edges = Settings(
+        {
+            name: p.values.get(name) or given.get(edge)
+            for name, edge in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge"))
+        }
+    )
+    pixels = edges.count("min_pixels"), edges.count("max_pixels")
+    p.resize(None, fit="qwen2_vl", pixels=pixels, multiple_of=p.count("patch_size") * p.count("merge_size"))
+
+
+def patches_qwen(p: Processor, merges: bool = True) -> None:
+    merge = p.count("merge_size") if merges else 1
+    p.patches = Patches(p.count("patch_size"), merge=merge, repeat=p.count("temporal_patch_size"))
+    p.keys.append("image_grid_thw")
