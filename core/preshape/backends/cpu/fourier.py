@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from preshape.backends.cpu.kernel import Buffer, Input, helper
 from preshape.backends.cpu.memory import BAND, at, load, store
+from preshape.backends.cpu.vector import splat
 
 LANES = BAND
 
@@ -73,11 +76,9 @@ def _join_odd(
         total_re, total_im = total_re + (a_re + b_re), total_im + (a_im + b_im)
     _put_point(points, first, total_re, total_im)
     for q in range(1, half + 1):
-        steps = q
-        cos, sin = at(roots, 2 * q * turn), at(roots, 2 * q * turn + 1)
-        even_re, even_im = zero_re + get(spare, 2) * cos, zero_im + get(spare, 3) * cos
-        odd_re, odd_im = get(spare, 2 * half + 2) * sin, get(spare, 2 * half + 3) * sin
-        for r in range(2, half + 1):
+        steps, even_re, even_im = 0, zero_re, zero_im
+        odd_re = odd_im = splat(0.0, LANES)
+        for r in range(1, half + 1):
             steps += q if steps + q < radix else q - radix
             cos, sin = at(roots, 2 * steps * turn), at(roots, 2 * steps * turn + 1)
             even_re, even_im = even_re + get(spare, 2 * r) * cos, even_im + get(spare, 2 * r + 1) * cos
@@ -90,7 +91,7 @@ def _join_odd(
 @helper
 def transform(points: Buffer, count: int, radices: Input, roots: Input, spare: Buffer) -> None:
     """`spare` holds as many points as the largest radix."""
-    span = 1
+    span: Any = np.intp(1)  # with a literal, numba would compile each helper a second time
     for stage in range(len(radices)):
         radix = at(radices, stage)
         turn = len(roots) // 2 // radix
