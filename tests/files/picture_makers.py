@@ -68,3 +68,37 @@ def shown(path, mode="RGBA"):
             frames.append(np.asarray(image.convert(mode)))
             durations.append(image.info.get("duration"))
     return frames, durations
+
+
+def _oriented(name, **options):
+    return lambda: encoded(Image.fromarray(photo(16, 24)), name, **options)
+
+
+def _oriented_png(*chunk):
+    return lambda: png(photo(16, 24), 8, 2, [chunk])
+
+
+_EXIF = b"Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"
+_HEX_EXIF = b"\0\nexif\n%8d\n%s\n" % (len(_EXIF), _EXIF.hex().encode())
+_XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+ORIENTED = {
+    **{f"exif.{end}": _oriented(end, exif=_EXIF) for end in ("jpeg", "png", "tiff", "webp", "avif")},
+    **{f"xmp.{end}": _oriented(end, xmp=_XMP) for end in ("jpeg", "webp", "avif")},
+    "xmp.tiff": _oriented("tiff", tiffinfo={700: _XMP}),
+    "xmp.png": _oriented_png(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + _XMP),
+    "prefixed.png": _oriented_png(b"eXIf", _EXIF),
+    "prefixed.webp": _oriented("webp", exif=_EXIF[:6] + _EXIF),
+    "animated.webp": _oriented("webp", exif=_EXIF, save_all=True, append_images=[Image.new("RGB", (24, 16))]),
+    "text.png": _oriented_png(b"tEXt", b"Raw profile type exif" + _HEX_EXIF),
+    "app1.png": _oriented_png(b"tEXt", b"Raw profile type APP1" + _HEX_EXIF),
+}
+"""Files of 16 rows with orientation 6, said in every way that one can."""
+_BY_OPENCV = ["exif.jpeg", "exif.png", "exif.tiff", "exif.webp"]
+TURNED_BY = {
+    "pillow": ["exif.tiff", "xmp.tiff"],
+    "timm": ["exif.tiff", "xmp.tiff"],
+    "opencv": _BY_OPENCV,
+    "ultralytics": [*_BY_OPENCV, "exif.avif", "xmp.avif"],
+    "transformers": [name for name in ORIENTED if name != "app1.png"],
+}
+"""`make parity` checks this against the frameworks."""

@@ -73,7 +73,7 @@ def resize(
         _frame_option(
             metavar="F",
             help="The border of --fit pad: a value, one per channel (255,128,0), reflect or symmetric.",
-            show_default="0",
+            show_default="0, or the no-data value",
         ),
     ] = None,
     anchor: Annotated[
@@ -142,7 +142,7 @@ def resize(
         ),
     ] = None,
     orient: Annotated[
-        bool | None, orient_option(show_default="on; off with --like tf, torch or pillow")
+        bool | None, orient_option(show_default="on; with --like, as that library does")
     ] = None,
     quality: Quality = None,
     max_pixels: MaxPixels = None,
@@ -194,7 +194,8 @@ def resize(
     steps = [
         Read(like, color=converts, orient=orient, fast_decode=fast_decode, max_pixels=max_pixels),
         resizing,
-        fit == "pad" and Pad(sides, fill=0 if fill is None else read_fill(fill), anchor=anchor or "center"),
+        fit == "pad"
+        and Pad(sides, fill=None if fill is None else read_fill(fill), anchor=anchor or "center"),
         cut and Crop(cut, rounding=crop_rounding or "even", anchor=anchor or "center"),
         normalizes and Normalize(read_numbers(mean, "mean", 0.0), read_numbers(std, "std", 1.0)),
         layout == "chw" and Layout("chw", squeeze=not normalizes),

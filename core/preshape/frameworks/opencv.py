@@ -122,6 +122,7 @@ RULES = (
 )
 READER = Reader(
     turns=True,
+    never_turns=("AVIF", "XMP", "irregular EXIF", "APP1 text"),
     rounds_depth=(("TIFF", "rgb"),),
     cautions={"cmyk": "CMYK was converted as Pillow does it; OpenCV's own reader differs by a few levels"},
 )

@@ -51,6 +51,8 @@ RULES = (
     ),
 )
 READER = Reader(
+    always_turns=("TIFF",),
+    forces_nearest=True,
     weights_alpha=True,
     averages_key=True,
     cautions={"gray16": "Pillow itself clips 16-bit grey at 255, so its values differ from these"},

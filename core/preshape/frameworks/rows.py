@@ -43,6 +43,10 @@ class Reader:
 
     turns: bool = False
     """Whether a picture is turned upright by its EXIF tag."""
+    always_turns: tuple[str, ...] = ()
+    """The formats that are turned all the same."""
+    never_turns: tuple[str, ...] = ()
+    """The formats that are left all the same, and the places of the tag (`OrientationTag`) that are not read."""
     turns_only_files: bool = False
     """Whether a PIL image is left as it is."""
     weights_alpha: bool = False
@@ -50,6 +54,8 @@ class Reader:
     """Whether bytes that are weighted by alpha are rounded to bytes again before they are filtered."""
     averages_key: bool = False
     """Whether a value that stands for transparent is averaged like any other."""
+    forces_nearest: bool = False
+    """Whether a palette or 1-bit picture is resized by nearest, whatever method is asked for."""
     rounds_depth: tuple[tuple[str, str], ...] = ()
     """The (format, mode) pairs whose 16 bits are rounded to 8. The others keep their high byte."""
     cautions: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +66,10 @@ class Reader:
     """Whether 16-bit grey is clipped at 255 on the way to 8 bits."""
     blend: Callable[[NDArray[np.uint8]], NDArray[np.uint8]] | None = None
     """How an RGBA array is laid on white, if not as Pillow does it."""
+
+    def turns_by(self, source_format: str | None, tag: str) -> bool:
+        ignored = source_format in self.never_turns or tag in self.never_turns
+        return source_format in self.always_turns or (self.turns and not ignored)
 
 
 class Limits(NamedTuple):

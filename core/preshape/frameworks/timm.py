@@ -1,4 +1,4 @@
-"""timm, and torchvision's datasets: they read with Pillow, convert to RGB, and turn nothing."""
+"""timm, and torchvision's datasets: they read with Pillow, convert to RGB, and turn only a TIFF."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,4 +13,4 @@ def _keep_ratio(pick: Callable[[float, float], float], source: Size, limits: Lim
 
 
 FITS = {"timm-inside": Fit(partial(_keep_ratio, max)), "timm-outside": Fit(partial(_keep_ratio, min))}
-READER = Reader(feeds_a_model=True, clips_gray=True)
+READER = Reader(always_turns=("TIFF",), feeds_a_model=True, clips_gray=True)

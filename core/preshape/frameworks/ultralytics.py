@@ -13,4 +13,5 @@ def _letterbox(source: Size, limits: Limits) -> Size:
 
 
 FITS = {"ultralytics": Fit(_letterbox)}
-READER = dataclasses.replace(opencv.READER, feeds_a_model=True)
+# It leaves AVIF to Pillow's `exif_transpose`.
+READER = dataclasses.replace(opencv.READER, always_turns=("AVIF",), feeds_a_model=True)

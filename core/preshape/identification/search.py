@@ -17,7 +17,7 @@ from preshape.files.array import read_array
 from preshape.files.kinds import kind_of
 from preshape.files.picture import Picture, expand, is_opaque, read_picture, round_to
 from preshape.frameworks.rows import Rule
-from preshape.frameworks.rules import RULES
+from preshape.frameworks.rules import READERS, RULES
 from preshape.identification.geometry import Alignment, find_fill, possible_targets
 from preshape.identification.jpeg import Compress, compress_like
 from preshape.identification.settings import Fill, ResizeSettings, Target
@@ -136,7 +136,7 @@ def _trials(lead: _Lead, into_picture: bool, max_pixels: int) -> Iterator[tuple[
             dtype="float32" if as_float else None,
             max_pixels=max_pixels,
         )
-        if view.orient not in (None, settings.turns):
+        if isinstance(view.source, Picture) and view.orient not in (None, _turns(rule, view.source)):
             settings = replace(settings, orient=view.orient)
         yield rule, settings
         if settings.averages and _may_weight_alpha(view):
@@ -145,6 +145,10 @@ def _trials(lead: _Lead, into_picture: bool, max_pixels: int) -> Iterator[tuple[
 
 
 @functools.lru_cache(2)
+def _turns(rule: Rule, source: Picture) -> bool:
+    return READERS[rule.like].turns_by(source.format, source.frames[0].metadata.orientation_tag)
+
+
 def _fill(view: View, geometry: Geometry, dtype: np.dtype[Any]) -> Fill:
     return find_fill(view.target, geometry, dtype)[0]
 

@@ -52,10 +52,6 @@ class ResizeSettings:
     orient: bool | None = None
 
     @property
-    def turns(self) -> bool:
-        return READERS[self.like].turns
-
-    @property
     def weights_alpha(self) -> bool:
         return READERS[self.like].weights_alpha
 

@@ -1,5 +1,6 @@
 """Resizing with colour weighted by alpha, so that what is invisible does not bleed into what is not."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Backend
-from preshape.files.picture import round_to
-from preshape.frameworks.rules import READERS, find_rule
+from preshape.files.picture import Frame, round_to
+from preshape.frameworks.rules import READERS
 from preshape.machine import require_memory
-from preshape.ops.resizing import apply_resize, plan_resize
 from preshape.recipes.planning import Filtering
 
 _Resizer = Callable[[NDArray[Any], np.dtype[Any]], NDArray[Any]]
@@ -21,14 +21,16 @@ def resize_weighted(pixels: NDArray[Any], operation: Filtering, backend: Backend
     step, result = operation.resize, operation.plan.result
     assert step
 
-    def resizer(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-        where = operation.source, operation.geometry, operation.edge
-        plan = plan_resize(find_rule(*step.rule_name, dtype), *where, values.shape[3], values.dtype, dtype)
-        return np.asarray(apply_resize(values, plan, backend))
-
+    resizer = functools.partial(operation.resized, backend=backend)
     if result == np.uint8 and READERS[step.like].weights_in_bytes:
         return _in_bytes(pixels, resizer)
     return _in_floats(pixels, resizer, result)
+
+
+def may_be_data(frame: Frame) -> bool:
+    """Whether a fourth channel hides colours or is nowhere opaque, as a band that is no alpha would."""
+    alpha = frame.pixels[..., -1]
+    return bool(alpha.max() < frame.full_scale or frame.pixels[alpha <= 0][:, :-1].any())
 
 
 def _in_floats(pixels: NDArray[Any], resizer: _Resizer, result: np.dtype[Any]) -> NDArray[Any]:

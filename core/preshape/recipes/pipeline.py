@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from preshape.errors import ArgumentError
 from preshape.frameworks.rules import READERS
@@ -49,6 +51,13 @@ class Pipeline:
         kinds = (isinstance(step, Normalize | Layout | Patches) for step in self.steps)
         split = next((position for position, makes_array in enumerate(kinds) if makes_array), len(self.steps))
         return Pipeline(self.steps[:split]), Pipeline(self.steps[split:])
+
+    @functools.cached_property
+    def by_nearest(self) -> "Pipeline":
+        nearest: dict[str, Any] = {"method": "nearest", "coords": None, "antialias": None}
+        return Pipeline(
+            [replace(step, **nearest) if isinstance(step, Resize) else step for step in self.steps]
+        )
 
     @functools.lru_cache(512)  # noqa: B019 (bounded, and pipelines are small)
     def transform(self, source: Size) -> Transform:

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends import Backend
 from preshape.errors import ArgumentError
 from preshape.frameworks.rules import find_rule
-from preshape.ops.resizing import fill_values, plan_resize, require_room
+from preshape.ops.resizing import apply_resize, fill_values, plan_resize, require_room
 from preshape.plans.composition import Canvas, Placement, Scaling
 from preshape.plans.geometry import Geometry, Size
 from preshape.plans.resizing import Border, ResizePlan, as_filter, needed_part, plan_border
@@ -38,6 +39,11 @@ class Form(NamedTuple):
     is_indexed: bool = False
     is_weighted: bool = False
     """Whether colour is weighted by alpha."""
+    no_data: str | None = None
+    """The value that stands for none, as text, since NaN is not equal to itself."""
+    skips_no_data: bool = False
+    by_nearest: bool = False
+    """Whether the framework forces that method on this source."""
 
 
 class Filtering(NamedTuple):
@@ -51,6 +57,15 @@ class Filtering(NamedTuple):
     is_weighted: bool
     border: Border | None
     fill: NDArray[Any] | None
+    no_data: Any = None
+    """The value that is left out of averages."""
+
+    def resized(self, values: NDArray[Any], dtype: np.dtype[Any], backend: Backend) -> NDArray[Any]:
+        """Other values through the same resize, into another dtype, with no border."""
+        assert self.resize
+        rule, where = find_rule(*self.resize.rule_name, dtype), (self.source, self.geometry, self.edge)
+        tables = plan_resize(rule, *where, values.shape[3], values.dtype, dtype)
+        return np.asarray(apply_resize(values, tables, backend))
 
 
 class Composing(NamedTuple):
@@ -74,7 +89,7 @@ Operation = Filtering | Composing | Scaling | Storing | Reordering
 def plan(pipeline: Pipeline, form: Form, composed: bool = False) -> tuple[Operation, ...]:
     """With `composed`, bytes always end in a `Composing`, which a whole batch can share."""
     planner = _Planner(form, swapped=pipeline.read.color == "bgr")
-    for step in pipeline.middle:
+    for step in (pipeline.by_nearest if form.by_nearest else pipeline).middle:
         if isinstance(step, Resize):
             planner.resize(step)
         elif isinstance(step, Normalize):
@@ -90,6 +105,7 @@ class _Planner:
         self.operations: list[Operation] = []
         self._form, self._dtype, self._is_scaled = form, form.dtype, False
         self._order = tuple(range(form.channels))[:: -1 if swapped else 1]
+        self._no_data = None if form.no_data is None else form.dtype.type(form.no_data)
         self._begin(form.size, form.stored_size)
 
     def _begin(self, size: Size, stored_size: Size) -> None:
@@ -118,7 +134,9 @@ class _Planner:
         if grown.has_border:
             self._edge = step.fill if mirrors else "constant"
             dtype = _FLOAT32 if self._scalings else self._filtered
-            self._fill = None if mirrors else fill_values(step.fill, self._form.channels, dtype)
+            default = 0 if self._no_data is None or self._is_scaled else self._no_data.item()
+            fill = default if step.fill is None else step.fill
+            self._fill = None if mirrors else fill_values(fill, self._form.channels, dtype)
 
     def normalize(self, step: Normalize) -> None:
         if self._form.dtype != _BYTE and step.factor != 1:
@@ -159,13 +177,23 @@ class _Planner:
         return self._order[0] != 0
 
     @property
-    def _is_weighted(self) -> bool:
+    def _averages_source(self) -> bool:
+        """Whether this stage averages values that are still on the source's scale."""
         changes = self._resize and self._resize.averages and self._geometry.resized != self._source
-        return bool(changes and self._form.is_weighted and (self._scalings or not self._is_scaled))
+        return bool(changes and (self._scalings or not self._is_scaled))
+
+    @property
+    def _is_weighted(self) -> bool:
+        return self._form.is_weighted and self._averages_source
+
+    @property
+    def _skips_no_data(self) -> bool:
+        return self._form.skips_no_data and self._averages_source
 
     @property
     def _can_compose(self) -> bool:
-        return self._filtered == _BYTE and self._edge == "constant" and not self._is_weighted
+        is_plain = not (self._is_weighted or self._skips_no_data)
+        return self._filtered == _BYTE and self._edge == "constant" and is_plain
 
     def _flush(self) -> None:
         if self._scalings:
@@ -187,6 +215,7 @@ class _Planner:
                     self._is_weighted,
                     border,
                     self._fill,
+                    self._no_data if self._skips_no_data else None,
                 )
             )
             self._dtype = self._filtered

@@ -12,10 +12,12 @@ from preshape.files.kinds import kind_of
 from preshape.files.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
+    Orient,
     Picture,
     array_to_picture,
     convert_color,
     expand,
+    fill_16_bits,
     picture_of_image,
     read_picture,
     require_pixels,
@@ -39,8 +41,17 @@ class Listener(Protocol):
         """Something is worth knowing, but no cause for worry."""
 
 
-def turns(pipeline: Pipeline) -> bool:
-    return pipeline.reader.turns if pipeline.read.orient is None else pipeline.read.orient
+def turns(pipeline: Pipeline) -> Orient:
+    return pipeline.reader.turns_by if pipeline.read.orient is None else pipeline.read.orient
+
+
+def forces_nearest(pipeline: Pipeline, frame: Frame, picture: Picture) -> bool:
+    """As Pillow does, which gives all frames of a GIF but the first as colours."""
+    if not pipeline.reader.forces_nearest or pipeline.read.color or not pipeline.averages:
+        return False
+    if frame.mode == "palette":
+        return picture.format != "GIF" or frame is picture.frames[0]
+    return frame.mode == "gray" and frame.metadata.bits == 1
 
 
 def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Listener) -> Content:
@@ -67,7 +78,7 @@ def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Pi
     )
     if read.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
         listener.note(
-            f"was not turned upright by its EXIF tag, as `like={read.like}` turns nothing; "
+            f"was not turned upright by its EXIF tag, as `like={read.like}` does not turn it; "
             "`orient=True` turns it, and `orient=False` accepts this"
         )
     if picture.full_size and read.like:
@@ -83,7 +94,7 @@ def _read_image(pipeline: Pipeline, image: Any) -> Picture:
         _on_white(image) if pipeline.read.blend and image.has_transparency_data else image
     )
     is_left = pipeline.read.orient is None and pipeline.reader.turns_only_files
-    return turn_upright(picture) if turns(pipeline) and not is_left else picture
+    return picture if is_left else turn_upright(picture, turns(pipeline))
 
 
 def _on_white(image: Any) -> Any:
@@ -144,9 +155,9 @@ def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener
     if dtype == np.uint8 or frame.mode == "palette":
         return frame
     if reader.feeds_a_model:
-        if dtype.name != "uint16" or frame.metadata.bits or frame.mode == "cmyk":
+        if dtype.name != "uint16" or frame.metadata.bits or frame.metadata.used_bits or frame.mode == "cmyk":
             raise FileError(
-                f"holds {frame.metadata.bits or 8 * dtype.itemsize}-bit values, whose full scale this "
+                f"holds {frame.metadata.bits or frame.metadata.used_bits or 8 * dtype.itemsize}-bit values, whose full scale this "
                 "model's "
                 "framework does not know; convert it to 8 bits first"
             )
@@ -170,5 +181,5 @@ def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener
         listener.warn(caution)
     if (source, frame.mode) in reader.rounds_depth:
         return to_depth(frame, 8)
-    frame = expand(frame)
-    return replace(frame, pixels=(frame.pixels >> 8).astype(np.uint8))
+    frame = expand(fill_16_bits(frame))
+    return frame.converted((frame.pixels >> 8).astype(np.uint8))

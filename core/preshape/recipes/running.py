@@ -20,11 +20,12 @@ from preshape.machine import require_memory
 from preshape.ops.resizing import add_border, apply_resize
 from preshape.plans.composition import Scaling
 from preshape.plans.geometry import Size
-from preshape.recipes.alpha import resize_weighted
+from preshape.recipes.alpha import may_be_data, resize_weighted
+from preshape.recipes.no_data import is_no_data, resize_valid
 from preshape.recipes.patches import cut_patches
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Composing, Filtering, Form, Operation, Reordering, plan
-from preshape.recipes.reading import Content, Listener, as_picture_if_colored, convert_frame
+from preshape.recipes.reading import Content, Listener, as_picture_if_colored, convert_frame, forces_nearest
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -75,10 +76,14 @@ def run_to_picture(
             result.dtype.kind == "f" and frame.pixels.dtype.kind in "iu" and not pipeline.normalizes
         )
         unrounded = frame.pixels.dtype if is_unrounded else None
-        frames.append(
-            replace(frame, pixels=result if pixels.rank == 3 else result[..., 0], unrounded=unrounded)
+        transform = pipeline.transform(pixels.form.size)
+        frame = frame.placed(
+            result if pixels.rank == 3 else result[..., 0], transform.scale, transform.offset
         )
-    return replace(picture, frames=tuple(frames), full_size=None)
+        if pipeline.normalizes:
+            frame = frame.converted(frame.pixels)
+        frames.append(frame if unrounded is None else replace(frame, unrounded=unrounded))
+    return Picture(tuple(frames), picture.format, picture.plays)
 
 
 def make_ready(pipeline: Pipeline, content: Content, listener: Listener, was_array: bool = False) -> Pixels:
@@ -132,15 +137,52 @@ def _frame_pixels(
     size = picture.full_size or frame.size
     if frame.mode == "gray":
         _warn_of_mask(pipeline, frame.pixels, size, listener)
+    if by_nearest := forces_nearest(pipeline, frame, picture):
+        listener.note(
+            f"was resized by nearest, as `like={pipeline.read.like}` forces; `color=rgb` averages it"
+        )
+        pipeline = pipeline.by_nearest
     frame = convert_frame(pipeline, frame, picture, listener)
+    no_data = None if pipeline.reader.feeds_a_model else frame.no_data
+    skips_no_data = no_data is not None and _skips_no_data(pipeline, frame, listener)
     is_weighted = False
-    if frame.has_alpha and pipeline.averages:
+    if frame.has_alpha and pipeline.averages and not skips_no_data:
         chosen = next(step.premultiply for step in pipeline.resizes if step.averages)
         by_default = pipeline.reader.weights_alpha and not was_array
         is_weighted = (by_default if chosen is None else chosen) and not is_opaque(frame)
+        is_deep_tiff = picture.format == "TIFF" and frame.pixels.itemsize > 1
+        if is_weighted and chosen is None and is_deep_tiff and may_be_data(frame):
+            listener.warn(
+                "its last channel is marked as alpha, so it weights the others, and hides them where it is 0; "
+                "if it is data, give `premultiply=False`"
+            )
     batch = frame.pixels[None] if frame.pixels.ndim == 3 else frame.pixels[None, ..., None]
-    form = Form(size, frame.size, batch.shape[3], batch.dtype, frame.mode == "palette", is_weighted)
+    form = Form(
+        size,
+        frame.size,
+        batch.shape[3],
+        batch.dtype,
+        frame.mode == "palette",
+        is_weighted,
+        None if no_data is None else repr(no_data.item()),
+        skips_no_data,
+        by_nearest,
+    )
     return frame, Pixels(batch, form, frame.pixels.ndim)
+
+
+def _skips_no_data(pipeline: Pipeline, frame: Frame, listener: Listener) -> bool:
+    """A framework that is named has the last word, and none of them knows the value."""
+    if not pipeline.averages or frame.mode == "palette":
+        return False
+    like = pipeline.read.like or next((step.like for step in pipeline.resizes if step.like != "tf"), None)
+    if (like or frame.has_alpha) and not is_no_data(frame.pixels, frame.no_data).any():
+        return False
+    if like:
+        listener.warn(
+            f"its no-data values were averaged as data, as {like} does; without `like` they are not"
+        )
+    return not like
 
 
 def _require_pixels(pipeline: Pipeline, picture: Picture) -> None:
@@ -166,6 +208,8 @@ def _filter(batch: Array, operation: Filtering, backend: Backend) -> Array:
         _require_batch(shape, operation.plan.result)
     if operation.is_weighted:
         batch = resize_weighted(np.asarray(batch), operation, backend)
+    elif operation.no_data is not None:
+        batch = resize_valid(np.asarray(batch), operation, backend)
     else:
         batch = apply_resize(batch, operation.plan, backend)
     return add_border(batch, operation.border, operation.fill, backend) if operation.border else batch

@@ -183,9 +183,7 @@ class Crop(Step):
     def __post_init__(self) -> None:
         choice(self.rounding, "rounding", (*CROP_ROUNDINGS, "floor"))
         choice(self.anchor, "anchor", ANCHORS)
-        self._store(
-            size=_short(whole_size(self.size, "size")), fill=None if self.fill is None else _fill(self.fill)
-        )
+        self._store(size=_short(whole_size(self.size, "size")), fill=_fill(self.fill))
 
     def place(self, geometry: Geometry) -> Geometry:
         return geometry.cropped(
@@ -198,13 +196,14 @@ class Pad(Step):
     """Add a border up to `size`, to a "square", or to the next `multiple_of`.
 
     `fill` is a value, one for each channel, "reflect" or "symmetric". It is on the scale that the picture has
-    at this step: before `Normalize` it is scaled with the picture, and after it it is not.
+    at this step: before `Normalize` it is scaled with the picture, and after it it is not. By default it is 0,
+    or a TIFF's no-data value.
     """
 
     size: Any = None
     _: KW_ONLY
     multiple_of: int = 1
-    fill: Any = 0
+    fill: Any = None
     anchor: str = "center"
 
     def __post_init__(self) -> None:
@@ -317,6 +316,8 @@ def _fraction(percentage: str) -> Fraction:
 
 
 def _fill(fill: Any) -> Any:
+    if fill is None:
+        return None
     if isinstance(fill, str):
         return choice(fill, "fill", MODES)
     values = per_channel(fill, "fill")

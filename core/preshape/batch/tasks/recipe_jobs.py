@@ -12,7 +12,7 @@ from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError, FileError
 from preshape.files.array import open_arrays
 from preshape.files.kinds import kind_of
-from preshape.files.picture import Picture, picture_size
+from preshape.files.picture import Orient, Picture, picture_size
 from preshape.plans.geometry import Size
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.reading import Content, turns
@@ -60,7 +60,7 @@ def add_entry(transform: Transform, outcome: Outcome) -> None:
         )
 
 
-def stored_size(path: str, layout: str, orient: bool) -> Size:
+def stored_size(path: str, layout: str, orient: Orient) -> Size:
     """Of a picture or an array, from its header."""
     if kind_of(path, ("picture", "array", "archive")) == "picture":
         return picture_size(path, orient=orient)

@@ -17,6 +17,7 @@ from preshape.files.kinds import kind_of
 from preshape.files.picture import (
     DEFAULT_MAX_PIXELS,
     READ_EXTENSIONS,
+    SUBSTITUTE_EXTENSIONS,
     WRITE_EXTENSIONS,
     Picture,
     array_to_picture,
@@ -34,7 +35,8 @@ from preshape.recipes.steps import Layout, Read
 FORMATS = Formats(
     reads={*READ_EXTENSIONS, *ARRAY_EXTENSIONS},
     writes={*WRITE_EXTENSIONS, *ARRAY_EXTENSIONS},
-    secondary={"npz"},
+    secondary={"npz", *SUBSTITUTE_EXTENSIONS},
+    substitutes=SUBSTITUTE_EXTENSIONS,
 )
 
 

@@ -4,7 +4,15 @@
 the rest. To change the pixels in between, use `Frame.placed`.
 """
 
-from preshape.files.picture.color import convert_color, expand, flatten, is_opaque, round_to, to_depth
+from preshape.files.picture.color import (
+    convert_color,
+    expand,
+    fill_16_bits,
+    flatten,
+    is_opaque,
+    round_to,
+    to_depth,
+)
 from preshape.files.picture.formats import (
     DEFAULT_QUALITY,
     LOSSY_EXTENSIONS,
@@ -16,7 +24,7 @@ from preshape.files.picture.formats import (
 from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
 from preshape.files.picture.masks import looks_like_mask
 from preshape.files.picture.model import Frame, Metadata, Picture
-from preshape.files.picture.orientation import turn_upright
+from preshape.files.picture.orientation import Orient, turn_upright
 from preshape.files.picture.reading import picture_of_image, picture_size, read_picture
 from preshape.files.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
 from preshape.files.picture.writing import encode_picture, is_lossy, write_picture
@@ -31,12 +39,14 @@ __all__ = [
     "WRITE_EXTENSIONS",
     "Frame",
     "Metadata",
+    "Orient",
     "Picture",
     "array_to_picture",
     "as_nhwc",
     "convert_color",
     "encode_picture",
     "expand",
+    "fill_16_bits",
     "flatten",
     "is_lossy",
     "is_opaque",

@@ -46,7 +46,7 @@ class _PackedExif(Image.Exif):
         return EXIF_PREFIX + self._packed if self._packed else b""
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     try:
         return size_in_header(file, "AVIF")
     except (FileError, RuntimeError, ValueError):

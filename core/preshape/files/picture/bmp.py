@@ -5,11 +5,11 @@ from typing import BinaryIO
 
 from preshape.errors import Warn
 from preshape.files.picture.limits import DecodeOptions
-from preshape.files.picture.model import Picture, Size
+from preshape.files.picture.model import Metadata, Picture, Size
 from preshape.files.picture.pillow import frame_of, image_of, metadata_of, open_image, save, size_in_header
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     return size_in_header(file, "BMP")
 
 

@@ -19,7 +19,7 @@ def expand(frame: Frame) -> Frame:
     """A palette as its colours, and a transparent value as an alpha channel. Other frames are unchanged."""
     if frame.palette is not None:
         colors = frame.padded_palette(256).take(frame.pixels, axis=0)
-        return replace(frame, pixels=colors, mode=MODE_BY_CHANNELS[colors.shape[2]], palette=None)
+        return frame.converted(colors, mode=MODE_BY_CHANNELS[colors.shape[2]], palette=None)
     if frame.key is not None:
         pixels = np.atleast_3d(frame.pixels)
         alpha = (pixels != frame.key).any(axis=2) * pixels.dtype.type(frame.full_scale)
@@ -54,6 +54,11 @@ def convert_color(frame: Frame, color: Literal["rgb", "gray"], warn: Warn = igno
         if frame.mode == "cmyk":
             values = (frame.full_scale - values[..., :3]) * (1 - values[..., 3:] / frame.full_scale)
         pixels = round_to(values @ _LUMA if color == "gray" else values, frame.pixels.dtype)
+    if (no_data := frame.no_data) is not None and frame.mode == "rgb":
+        missing = frame.pixels == no_data
+        if (missing.any(axis=2) != missing.all(axis=2)).any():
+            warn("`color=gray` took the no-data value for data where only some of a pixel's channels hold it")
+        pixels = np.where(missing.all(axis=2), no_data, pixels)
     return replace(frame, pixels=pixels, mode=color, metadata=_in_space(frame.metadata, color, warn))
 
 
@@ -88,7 +93,7 @@ def to_depth(frame: Frame, bits: int, warn: Warn = ignore) -> Frame:
         depth = frame.metadata.used_bits or 16
         warn(f"{depth}-bit values were scaled to 8 bits; write .png or .tiff to keep them")
         frame = expand(fill_16_bits(frame))
-        return replace(frame, pixels=((frame.pixels.astype(np.uint32) + 128) // 257).astype(np.uint8))
+        return frame.converted(((frame.pixels.astype(np.uint32) + 128) // 257).astype(np.uint8))
     low, high = pixels.min(), pixels.max()
     if pixels.dtype.kind == "f" and low >= -_FLOAT_OVERSHOOT and high <= 1 + _FLOAT_OVERSHOOT:
         warn(f"float values from 0 to 1 were scaled to {bits} bits; write .npy or .tiff to keep them")
@@ -132,7 +137,7 @@ def invert(frame: Frame) -> Frame:
     if pixels.dtype.kind == "u":  # ringing may pass the white of 12 bits
         np.minimum(colors, frame.full_scale, out=colors)
     colors[:] = (-1 if pixels.dtype.kind == "i" else frame.full_scale) - colors
-    return replace(frame, pixels=pixels, metadata=replace(frame.metadata, zero_is_white=False))
+    return replace(frame, pixels=pixels, metadata=replace(frame.metadata, zero_is_white=False, no_data=None))
 
 
 def fill_16_bits(frame: Frame) -> Frame:

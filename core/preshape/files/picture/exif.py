@@ -9,7 +9,7 @@ import struct
 from typing import Any
 
 from preshape.errors import Warn
-from preshape.files.picture.model import Metadata, Size, ignore
+from preshape.files.picture.model import Metadata, OrientationTag, Size, ignore
 from preshape.files.picture.tags import EXIF_DIRECTORY, LONG, RATIONAL, SHORT
 
 EXIF_PREFIX = b"Exif\0\0"
@@ -81,9 +81,17 @@ class _Directory:
 
 
 def describe(
-    exif: bytes | None, xmp: bytes | None, dpi: tuple[float, float] | None, warn: Warn = ignore, **others: Any
+    exif: bytes | None,
+    xmp: bytes | None,
+    dpi: tuple[float, float] | None,
+    warn: Warn = ignore,
+    tag: OrientationTag = "EXIF",
+    **others: Any,
 ) -> Metadata:
-    """Metadata with the orientation that the tags give, and their dpi where the format gave none."""
+    """Metadata with the orientation that the tags give, and their dpi where the format gave none.
+
+    `tag` is where `exif` was found.
+    """
     orientation = None
     while exif and exif.startswith(EXIF_PREFIX):  # some programs repeat it
         exif = exif[len(EXIF_PREFIX) :]
@@ -102,9 +110,9 @@ def describe(
             warn("the EXIF data is damaged, so the orientation or other tags may be lost")
     in_xmp = orientation is None and xmp and re.search(_XMP_FIELD % b"tiff:Orientation", xmp)
     if in_xmp:
-        orientation = int(in_xmp[2])
+        orientation, tag = int(in_xmp[2]), "XMP"
     orientation = int(orientation) if orientation in range(1, 9) and orientation else 1
-    return Metadata(orientation, exif=exif or None, xmp=xmp or None, dpi=dpi, **others)
+    return Metadata(orientation, tag, exif=exif or None, xmp=xmp or None, dpi=dpi, **others)
 
 
 def code_point_chunks(primaries: int, transfer: int) -> tuple[tuple[bytes, bytes], ...]:

@@ -8,7 +8,7 @@ from typing import BinaryIO, Protocol, cast
 
 from preshape.errors import Warn
 from preshape.files.picture.limits import DecodeOptions
-from preshape.files.picture.model import Mode, Picture, Size
+from preshape.files.picture.model import Metadata, Mode, Picture, Size
 from preshape.paths import extension_of
 
 DEFAULT_QUALITY = 95
@@ -16,8 +16,8 @@ SIGNATURE_LENGTH = 64
 
 
 class Codec(Protocol):
-    def read_size(self, file: BinaryIO) -> tuple[Size, int]:
-        """The first frame's stored size and its orientation, without decoding."""
+    def read_size(self, file: BinaryIO) -> tuple[Size, Metadata]:
+        """The first frame's stored size, and metadata that has its orientation, without decoding."""
 
     def decode(self, data: bytes, options: DecodeOptions) -> Picture:
         """The frames as stored, not yet turned."""

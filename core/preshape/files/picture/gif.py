@@ -25,7 +25,7 @@ _TICK = 10
 _LEAVE, _CLEAR = 1, 2
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     return size_in_header(file, "GIF")
 
 

@@ -10,12 +10,12 @@ from preshape.errors import FileError
 from preshape.files.picture.color import divide_by_alpha, widen
 from preshape.files.picture.exif import code_point_chunks, describe
 from preshape.files.picture.limits import DecodeOptions
-from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Picture, Size
+from preshape.files.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, Size
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     width, height = _open(file).size
-    return (height, width), 1
+    return (height, width), Metadata()
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

@@ -31,8 +31,8 @@ class _Header(NamedTuple):
     boxes: list[tuple[bytes, bytes]]
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
-    return _read_header(file.read()).size, 1
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
+    return _read_header(file.read()).size, Metadata()
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

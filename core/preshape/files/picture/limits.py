@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from preshape.errors import LimitError, Warn
-from preshape.files.picture.model import Size
+from preshape.files.picture.model import Metadata, Size
 from preshape.machine import require_memory
 
 DEFAULT_MAX_PIXELS = 500_000_000
@@ -23,8 +23,8 @@ class DecodeOptions(NamedTuple):
 
     max_pixels: int
     warn: Warn
-    least_size: Callable[[Size, int], Size] | None
-    """From the stored size and orientation, the least stored size that will do."""
+    least_size: Callable[[Size, Metadata], Size] | None
+    """From the stored size and the metadata, the least stored size that will do."""
 
     def require_room(self, pixels: int, bytes_per_pixel: int) -> None:
         require_pixels(pixels, self.max_pixels, "the picture")

@@ -12,11 +12,16 @@ from preshape.files.picture.placement import Pair, Placement
 
 Mode = Literal["gray", "gray+alpha", "rgb", "rgba", "cmyk", "palette", "bands"]
 """What the channels mean. `bands` are any number of measurements that are not a colour."""
+OrientationTag = Literal["EXIF", "irregular EXIF", "APP1 text", "XMP"]
+"""Where an orientation was found, as not every library looks everywhere.
+
+EXIF is irregular in a PNG's text, in an animated WebP, and after JPEG's prefix in either format.
+"""
 Size = tuple[int, int]
 """Height and width."""
 
-GEOREFERENCING = "georeferencing"
-"""The noun of that among `Metadata.extras`."""
+GEOREFERENCING, NO_DATA = "georeferencing", "no-data value"
+"""Nouns among `Metadata.extras`."""
 MODE_BY_CHANNELS: dict[int, Mode] = {1: "gray", 2: "gray+alpha", 3: "rgb", 4: "rgba"}
 
 
@@ -28,6 +33,7 @@ def ignore(message: str) -> None:
 class Metadata:
     orientation: int = 1
     """The EXIF turn that the pixels still need. The writer puts it into `exif` and `xmp`."""
+    orientation_tag: OrientationTag = "EXIF"
     icc: bytes | None = None
     dpi: tuple[float, float] | None = None
     """Along x, then y."""
@@ -125,15 +131,25 @@ class Frame:
             metadata = replace(metadata, placement=placement.then(step), dpi=dpi)
         return type(self)(pixels, self.mode, self.palette, self.key, self.duration, metadata, self.unrounded)
 
+    def converted(self, pixels: NDArray[Any], **changes: Any) -> Self:
+        """The frame with its values on another scale, where its no-data value means nothing."""
+        metadata = self.metadata if self.metadata.no_data is None else replace(self.metadata, no_data=None)
+        return replace(self, pixels=pixels, metadata=metadata, **changes)
+
     def located_as(self, other: "Frame") -> Self:
-        """The frame with the georeferencing, if any, of another that covers the same ground."""
+        """The frame with the georeferencing, if any, of another that covers the same ground.
+
+        Metadata that depends on its own placement is left out.
+        """
         geo = tuple(extra for extra in other.metadata.extras if extra[0] == GEOREFERENCING)
         if not geo or other.known_placement is None:
             return self
         scale = self.size[1] / other.size[1], self.size[0] / other.size[0]
         placement = other.placed(self.pixels, scale).metadata.placement
-        # Its own extras go, as they may depend on its own placement.
-        return replace(self, metadata=replace(self.metadata, extras=geo, placement=placement, measured=False))
+        extras = (*(extra for extra in self.metadata.extras if extra[0] == NO_DATA), *geo)
+        return replace(
+            self, metadata=replace(self.metadata, extras=extras, placement=placement, measured=False)
+        )
 
     def narrow_levels(self) -> NDArray[np.uint8] | None:
         """Grey at the 1, 2 or 4 bits it was stored in, if every value is still one of those levels."""

@@ -1,13 +1,17 @@
 """The eight turns and flips that an EXIF orientation can ask for."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.files.picture.model import Frame, Picture, Size
+from preshape.files.picture.model import Frame, Metadata, OrientationTag, Picture, Size
 from preshape.files.picture.placement import Placement
+
+Orient = bool | Callable[[str | None, OrientationTag], bool]
+"""Whether to turn a picture upright, or a function that says so from its format and the tag's place."""
 
 # The steps along the stored rows and columns. From 5 on, the two axes then change places.
 _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
@@ -17,8 +21,17 @@ def turned_size(size: Size, orientation: int) -> Size:
     return (size[1], size[0]) if orientation >= 5 else size
 
 
-def turn_upright(picture: Picture) -> Picture:
-    if all(frame.metadata.orientation == 1 for frame in picture.frames):
+def turn_wanted(orient: Orient, source_format: str | None, metadata: Metadata) -> int:
+    """The orientation to apply, which is 1 for none."""
+    wanted = orient(source_format, metadata.orientation_tag) if callable(orient) else orient
+    return metadata.orientation if wanted else 1
+
+
+def turn_upright(picture: Picture, orient: Orient = True) -> Picture:
+    for frame in picture.frames:
+        if frame.metadata.orientation != 1 and turn_wanted(orient, picture.format, frame.metadata) != 1:
+            break
+    else:
         return picture
     full_size = picture.full_size and turned_size(picture.full_size, picture.frames[0].metadata.orientation)
     return replace(picture, frames=tuple(map(_turn_frame, picture.frames)), full_size=full_size)

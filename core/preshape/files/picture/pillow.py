@@ -63,9 +63,9 @@ def open_header(file: BinaryIO, name: str) -> Image.Image:
     return image
 
 
-def size_in_header(file: BinaryIO, name: str) -> tuple[Size, int]:
+def size_in_header(file: BinaryIO, name: str) -> tuple[Size, Metadata]:
     image = open_header(file, name)
-    return (image.height, image.width), metadata_of(image).orientation
+    return (image.height, image.width), metadata_of(image)
 
 
 def open_image(data: bytes, name: str, options: DecodeOptions) -> Image.Image:

@@ -19,9 +19,9 @@ _LONGEST_HEADER = 1 << 16
 _TRUNCATED = "cannot be read as PNM: the file is truncated"
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     _, height, width, _, _ = _read_header(file.read(_LONGEST_HEADER), 0)
-    return (height, width), 1
+    return (height, width), Metadata()
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
@@ -57,7 +57,7 @@ def _frames(data: bytes, options: DecodeOptions) -> Iterator[Frame]:
         if values.max() > top:
             raise FileError(f"cannot be read as PNM: it has values above its stated maximum of {top}")
         values = _fill_dtype(1 - values if kind in (1, 4) else values, top).reshape(shape)
-        bits = top.bit_length() if top not in (255, 65535) and not top & (top + 1) else None
+        bits = top.bit_length() if kind in (1, 4) or top in (3, 15, 1023, 4095) else None
         yield Frame(values, "rgb" if len(shape) == 3 else "gray", metadata=Metadata(bits=bits))
     if data[place:].strip(b"\0 \t\r\n"):
         options.warn("more data follows the pixels, so the size in the header may be wrong")

@@ -15,8 +15,8 @@ from preshape.files.picture.formats import (
     load_codec,
 )
 from preshape.files.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
-from preshape.files.picture.model import Picture, Size, ignore
-from preshape.files.picture.orientation import turn_upright, turned_size
+from preshape.files.picture.model import Metadata, Picture, Size, ignore
+from preshape.files.picture.orientation import Orient, turn_upright, turn_wanted, turned_size
 from preshape.machine import require_memory
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _SNIFF_FIRST_ABOVE = 32 << 20
 def read_picture(
     source: str | os.PathLike[str] | bytes,
     *,
-    orient: bool = True,
+    orient: Orient = True,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     warn: Warn = ignore,
     least_size: Callable[[Size], Size] | None = None,
@@ -41,9 +41,9 @@ def read_picture(
     data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read_bytes(source)
     found = _format_of(data)
 
-    def least_stored_size(stored: Size, orientation: int) -> Size:
+    def least_stored_size(stored: Size, metadata: Metadata) -> Size:
         assert least_size
-        turn = orientation if orient else 1
+        turn = turn_wanted(orient, found.name, metadata)
         return turned_size(least_size(turned_size(stored, turn)), turn)
 
     codec = load_codec(found.name)
@@ -57,32 +57,33 @@ def read_picture(
         raise _unreadable(found, error) from error
     if picture.format is None:
         picture = replace(picture, format=found.name)
-    return turn_upright(picture) if orient else picture
+    return turn_upright(picture, orient)
 
 
-def picture_size(path: str | os.PathLike[str], *, orient: bool) -> Size:
+def picture_size(path: str | os.PathLike[str], *, orient: Orient) -> Size:
     """The size of the first frame that `read_picture` would give, without decoding it."""
     with open(path, "rb") as file:
         found = _format_of(file.read(SIGNATURE_LENGTH))
         codec = load_codec(found.name)
         file.seek(0)
         try:
-            size, orientation = codec.read_size(file)
+            size, metadata = codec.read_size(file)
         except (PreshapeError, MemoryError):
             raise
         except Exception as error:
             raise _unreadable(found, error) from error
-    return turned_size(size, orientation) if orient else size
+    return turned_size(size, turn_wanted(orient, found.name, metadata))
 
 
 def picture_of_image(image: "Image.Image") -> Picture:
     """The current frame of a PIL image, not turned. Colour models that `Mode` lacks become RGB."""
     from preshape.files.picture.pillow import frame_of, metadata_in_memory
 
+    named = next((each.name for each in FORMATS if each.name.upper() == image.format), None)
     if 0 in image.size:
         raise FileError("the PIL image has no pixels")
     try:
-        return Picture((replace(frame_of(image, metadata_in_memory(image)), duration=None),))
+        return Picture((replace(frame_of(image, metadata_in_memory(image)), duration=None),), named)
     except (OSError, ValueError, SyntaxError) as error:  # it is loaded only now, and may be damaged or closed
         raise FileError(f"the PIL image cannot be read: {error}") from error
 

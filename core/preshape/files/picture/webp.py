@@ -3,20 +3,24 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from PIL import Image
 
 from preshape.errors import Warn
+from preshape.files.picture.exif import EXIF_PREFIX
 from preshape.files.picture.limits import DecodeOptions
-from preshape.files.picture.model import Frame, Picture, Size
-from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_image, save, size_in_header
+from preshape.files.picture.model import Frame, Metadata, Picture, Size, ignore
+from preshape.files.picture.pillow import frames_of, image_of, metadata_of, open_header, open_image, save
 
 _FILE_HEADER, _FRAME_HEADER = 12, 16
 _HAS_ANIMATION, _HAS_XMP, _HAS_EXIF, _HAS_ALPHA, _HAS_ICC = 2, 4, 8, 16, 32
 _REPLACES = b"\2"
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
-    return size_in_header(file, "WebP")
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
+    image = open_header(file, "WebP")
+    return (image.height, image.width), _metadata_of(image, ignore)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
@@ -25,7 +29,7 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
         options.require_room(height * width, 8)
     image = open_image(data, "WebP", options)
     kinds = {kind for kind, _ in _split(data, _FILE_HEADER)}
-    frames = tuple(frames_of(image, metadata_of(image, options.warn, lossless=b"VP8 " not in kinds)))
+    frames = tuple(frames_of(image, _metadata_of(image, options.warn, lossless=b"VP8 " not in kinds)))
     if b"ANMF" not in kinds:
         return Picture((replace(frames[0], duration=None),))
     return Picture(frames, plays=image.info["loop"])
@@ -53,6 +57,11 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
         chunks.append((b"ANMF", bytes(6) + extent + duration + _REPLACES + coded))
     chunks += [(b"EXIF", exif), (b"XMP ", xmp)]
     return _chunk(b"RIFF", b"WEBP" + b"".join(_chunk(kind, body) for kind, body in chunks if body))
+
+
+def _metadata_of(image: Image.Image, warn: Warn, **others: Any) -> Metadata:
+    irregular = getattr(image, "is_animated", False) or image.info.get("exif", b"").startswith(EXIF_PREFIX)
+    return metadata_of(image, warn, tag="irregular EXIF" if irregular else "EXIF", **others)
 
 
 def _encode_still(frame: Frame, quality: int | None, **tags: bytes | None) -> bytes:

@@ -19,13 +19,13 @@ _USUAL_HEADER = 1 << 17
 _BYTES_PER_PIXEL = {"gray": 1, "rgb": 3, "cmyk": 4}
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     start = file.read(_USUAL_HEADER)
     try:
         header = read_header(start, ignore)
     except FileError:
         header = read_header(start + file.read(), ignore)
-    return header.size, header.metadata.orientation
+    return header.size, header.metadata
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
@@ -63,7 +63,7 @@ def _reduced_size(header: Header, options: DecodeOptions) -> Size:
     if options.least_size is None or not header.scalable:
         return 0, 0
     height, width = header.size
-    least_height, least_width = options.least_size(header.size, header.metadata.orientation)
+    least_height, least_width = options.least_size(header.size, header.metadata)
     for factor in (8, 4, 2):
         if height >= least_height * factor and width >= least_width * factor:
             return -(-height // factor), -(-width // factor)

@@ -27,10 +27,10 @@ _MODES = {number: mode for mode, number in _COLOR_TYPES.items()}
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT")
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     chunks, others = _split(file.read(), ignore)  # EXIF may follow the pixels
     width, height, _, _ = _HEADER.unpack(dict(chunks)[b"IHDR"])
-    return (height, width), read_metadata(others, None, ignore).orientation
+    return (height, width), read_metadata(others, None, ignore)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

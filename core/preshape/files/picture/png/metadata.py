@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator
 
 from preshape.errors import Warn
-from preshape.files.picture.exif import describe
-from preshape.files.picture.model import Metadata
+from preshape.files.picture.exif import EXIF_PREFIX, describe
+from preshape.files.picture.model import Metadata, OrientationTag
 
 Chunk = tuple[bytes, bytes]
 """Type and body."""
@@ -44,11 +44,14 @@ def read_metadata(chunks: list[Chunk], bits: int | None, warn: Warn) -> Metadata
         elif kind in _TEXT_CHUNKS:
             texts.append(("text", (kind, body)))
     found = {"EXIF data": dict(chunks).get(b"eXIf")}
+    tag: OrientationTag = "irregular EXIF" if (found["EXIF data"] or b"").startswith(EXIF_PREFIX) else "EXIF"
     for noun, (kind, body) in packed.items():
         try:
             value = _text_of(kind, body)
             if body.startswith(_HEX_EXIF_KEYWORDS):
                 noun, value = _unhex(value)
+                if noun == "EXIF data" and not found[noun]:
+                    tag = "APP1 text" if body.startswith(_HEX_EXIF_KEYWORDS[1]) else "irregular EXIF"
         except (ValueError, zlib.error):
             warn(f"the {noun} was dropped, because it is damaged or over {_LONGEST_INFLATED >> 20} MiB")
         else:
@@ -58,6 +61,7 @@ def read_metadata(chunks: list[Chunk], bits: int | None, warn: Warn) -> Metadata
         found.get("XMP data"),
         dpi,
         warn,
+        tag,
         icc=found.get("ICC profile") or None,
         color_chunks=tuple(chunk for chunk in chunks if chunk[0] in _COLOR_CHUNKS),
         extras=tuple(texts),

@@ -12,7 +12,7 @@ from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT
 
 from preshape.errors import Warn
 from preshape.files.picture.exif import ORIENTATION, describe, is_placeholder_dpi, to_dpi
-from preshape.files.picture.model import GEOREFERENCING, Frame, Metadata
+from preshape.files.picture.model import GEOREFERENCING, NO_DATA, Frame, Metadata
 from preshape.files.picture.placement import Pair, Placement
 from preshape.files.picture.tags import (
     ASCII,
@@ -36,7 +36,8 @@ from preshape.files.picture.tiff.geo import (
 )
 
 _DESCRIPTION, _MAX_SAMPLE, _SOFTWARE, _XMP, _NO_DATA, _RPC = 270, 281, 305, 700, 42113, 50844
-_COPIED = {"IPTC data": (33723, DATATYPE.UNDEFINED), "no-data value": (_NO_DATA, DATATYPE.ASCII)}
+_IPTC = 33723
+_IPTC_NOUN = "IPTC data"
 _TEXTS = (269, _DESCRIPTION, 271, 272, 285, _SOFTWARE, 306, 315, 316, 33432)
 """Document and page name, description, make, model, software, date, artist, computer and copyright."""
 _DIRECTORIES = (EXIF_DIRECTORY, GPS_DIRECTORY)
@@ -98,15 +99,14 @@ def read_metadata(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Metadata:
         measured=measured,
         placement=Placement((page.imagelength, page.imagewidth)),
     )
-    return replace(metadata, orientation=orientation_of(page))
+    found = orientation_of(page)
+    return replace(metadata, orientation=found.orientation, orientation_tag=found.orientation_tag)
 
 
-def orientation_of(page: tifffile.TiffPage) -> int:
+def orientation_of(page: tifffile.TiffPage) -> Metadata:
     tag = page.tags.valueof(ORIENTATION)
     return (
-        int(tag)
-        if isinstance(tag, int) and 1 <= tag <= 8
-        else describe(None, _xmp_of(page), None).orientation
+        Metadata(int(tag)) if isinstance(tag, int) and 1 <= tag <= 8 else describe(None, _xmp_of(page), None)
     )
 
 
@@ -143,8 +143,10 @@ def arguments_for(frame: Frame, big: bool, warn: Warn) -> dict[str, Any]:
         tags.append((_MAX_SAMPLE, SHORT, samples, [frame.full_scale] * samples))
     placement = frame.known_placement
     for noun, value in metadata.extras:
-        if noun in _COPIED:
-            tags.append((*_COPIED[noun], len(value), value))
+        if noun == _IPTC_NOUN:
+            tags.append((_IPTC, DATATYPE.UNDEFINED, len(value), value))
+        elif noun == NO_DATA and metadata.no_data is not None:
+            tags.append((_NO_DATA, ASCII, 0, repr(metadata.no_data)))
         elif noun == _GDAL:
             tags += gdal_tags(value, placement, warn)
         elif isinstance(value, Georeferencing) and placement:
@@ -229,7 +231,7 @@ def _no_data(page: tifffile.TiffPage, warn: Warn) -> float | None:
 
 
 def _extras(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Iterator[tuple[str, Any]]:
-    """A value of None is something that cannot be written back."""
+    """A value of None cannot be written back from here."""
     if any(code in page.tags for code in GEO_TAGS):
         try:
             yield GEOREFERENCING, read_georeferencing(page, data)
@@ -237,7 +239,9 @@ def _extras(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Iterator[tuple[
             warn("the georeferencing was dropped, because it is damaged")
     if _RPC in page.tags:
         yield "RPC camera model", None
-    for noun, code in (*((noun, code) for noun, (code, _) in _COPIED.items()), (_GDAL, GDAL_METADATA)):
+    if _NO_DATA in page.tags:
+        yield NO_DATA, None
+    for noun, code in (_IPTC_NOUN, _IPTC), (_GDAL, GDAL_METADATA):
         if (tag := page.tags.get(code)) is not None and tag.valuebytecount:
             yield noun, data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]
 

@@ -30,7 +30,7 @@ _LARGEST_USUAL_TILE = 1024 * 1024
 _RGB_FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 
 
-def read_size(file: BinaryIO) -> tuple[Size, int]:
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     with capture_log("tifffile"), _open(file) as tiff:
         page = next(filter(_is_picture, (page.aspage() for page in tiff.pages)), tiff.pages.first)
         return (page.imagelength, page.imagewidth), orientation_of(page)
@@ -151,7 +151,7 @@ def _frames_of(volume: NDArray[Any], page: tifffile.TiffPage, mode: Mode, metada
         if volume.itemsize == 1:
             volume[..., 0] = ~volume[..., 0]
             if isinstance(metadata.no_data, int):
-                metadata = _with_no_data(metadata, ~metadata.no_data + 256 * (volume.dtype.kind == "u"))
+                metadata = replace(metadata, no_data=~metadata.no_data + 256 * (volume.dtype.kind == "u"))
         else:
             metadata = replace(metadata, zero_is_white=True)
     elif page.photometric == PHOTOMETRIC.YCBCR and is_planar(page):  # each plane is a grey JPEG
@@ -162,13 +162,6 @@ def _frames_of(volume: NDArray[Any], page: tifffile.TiffPage, mode: Mode, metada
     if frames[0].has_alpha and page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,):
         divide_by_alpha(volume, frames[0].full_scale)
     return frames
-
-
-def _with_no_data(metadata: Metadata, value: int) -> Metadata:
-    extras = tuple(
-        (noun, b"%d\0" % value if noun == "no-data value" else old) for noun, old in metadata.extras
-    )
-    return replace(metadata, no_data=value, extras=extras)
 
 
 def _mode_of(page: tifffile.TiffPage) -> Mode | None:
