@@ -46,7 +46,7 @@ class Reader:
     always_turns: tuple[str, ...] = ()
     """The formats that are turned all the same."""
     never_turns: tuple[str, ...] = ()
-    """The formats that are left all the same, and the places of the tag (`OrientationTag`) that are not read."""
+    """The formats that are left, and the places of the tag (`OrientationTag`) that are not read."""
     turns_only_files: bool = False
     """Whether a PIL image is left as it is."""
     weights_alpha: bool = False

@@ -155,7 +155,9 @@ def _blend_as_numpy(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(np.rint(alpha * pixels[..., :3] + (1 - alpha) * 255)).astype(np.uint8)
 
 
-_READER = Reader(turns=True, turns_only_files=True, feeds_a_model=True, clips_gray=True)
+_READER = Reader(
+    turns=True, never_turns=("APP1 text",), turns_only_files=True, feeds_a_model=True, clips_gray=True
+)
 READERS: dict[str | None, Reader] = {
     "transformers": dataclasses.replace(_READER, blend=_blend_as_torchvision),
     "transformers-pil": dataclasses.replace(_READER, blend=_blend_as_numpy),

@@ -155,11 +155,11 @@ def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener
     if dtype == np.uint8 or frame.mode == "palette":
         return frame
     if reader.feeds_a_model:
-        if dtype.name != "uint16" or frame.metadata.bits or frame.metadata.used_bits or frame.mode == "cmyk":
+        bits = frame.metadata.bits or frame.metadata.used_bits
+        if dtype.name != "uint16" or bits or frame.mode == "cmyk":
             raise FileError(
-                f"holds {frame.metadata.bits or frame.metadata.used_bits or 8 * dtype.itemsize}-bit values, whose full scale this "
-                "model's "
-                "framework does not know; convert it to 8 bits first"
+                f"holds {bits or 8 * dtype.itemsize}-bit values, whose full scale this model's framework "
+                "does not know; convert it to 8 bits first"
             )
         if reader.clips_gray and frame.mode == "gray":
             listener.warn(

@@ -135,13 +135,13 @@ def _frame_pixels(
     pipeline: Pipeline, frame: Frame, picture: Picture, listener: Listener, was_array: bool
 ) -> tuple[Frame, Pixels]:
     size = picture.full_size or frame.size
-    if frame.mode == "gray":
-        _warn_of_mask(pipeline, frame.pixels, size, listener)
     if by_nearest := forces_nearest(pipeline, frame, picture):
         listener.note(
             f"was resized by nearest, as `like={pipeline.read.like}` forces; `color=rgb` averages it"
         )
         pipeline = pipeline.by_nearest
+    elif frame.mode == "gray":
+        _warn_of_mask(pipeline, frame.pixels, size, listener)
     frame = convert_frame(pipeline, frame, picture, listener)
     no_data = None if pipeline.reader.feeds_a_model else frame.no_data
     skips_no_data = no_data is not None and _skips_no_data(pipeline, frame, listener)
@@ -153,7 +153,7 @@ def _frame_pixels(
         is_deep_tiff = picture.format == "TIFF" and frame.pixels.itemsize > 1
         if is_weighted and chosen is None and is_deep_tiff and may_be_data(frame):
             listener.warn(
-                "its last channel is marked as alpha, so it weights the others, and hides them where it is 0; "
+                "its last channel is marked as alpha, so it weights the others and hides them where it is 0; "
                 "if it is data, give `premultiply=False`"
             )
     batch = frame.pixels[None] if frame.pixels.ndim == 3 else frame.pixels[None, ..., None]

@@ -196,7 +196,7 @@ class Pad(Step):
     """Add a border up to `size`, to a "square", or to the next `multiple_of`.
 
     `fill` is a value, one for each channel, "reflect" or "symmetric". It is on the scale that the picture has
-    at this step: before `Normalize` it is scaled with the picture, and after it it is not. By default it is 0,
+    at this step: before `Normalize` it is scaled with the picture, and after it it is not. The default is 0,
     or a TIFF's no-data value.
     """
 
