@@ -174,7 +174,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Typed:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         place = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        arguments = [builder.bitcast(place, cgutils.voidptr_t), *map(ir.IntType(32), (0, 2, 1))]
+        arguments = [builder.bitcast(place, cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
         signature = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
         builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
 

@@ -53,6 +53,8 @@ def _filter_band(
             x, place = corner + high * 2 * channels, columns + (high - low) * pair_size
             if x <= safe:
                 transpose_pairs(source, x, rows, row, scratch, place, channels)
+                for lane in range(LANES):
+                    prefetch(source, at(rows, row + lane) + x + 2 * CACHE_LINE)
                 for line in range(LANES * step * 2 * channels // CACHE_LINE):
                     prefetch(source, ahead + line * CACHE_LINE)
                 ahead += LANES * step * 2 * channels
@@ -129,12 +131,19 @@ def y_first_kernel(channels: int, digits: int) -> Kernel:
             for lane in range(lanes):
                 corner, y = (top + lane) // height * image_size, (top + lane) % height
                 first, count, to = y * y_pairs, at(y_counts, y), at(rows, lane)
+                # The taps `fresh .. end - 1` are the rows that the next output is the first to read.
+                fresh = end = 2 * min(y + 2, height) * y_pairs
+                lowest = at(y_starts, 2 * (first + y_pairs) - 1)
+                while at(y_starts, fresh - 1) > lowest:
+                    fresh -= 1
                 for left in range(0, read_size, REGISTER):
                     x = min(left, read_size - REGISTER)
                     down = filter_rows(
                         source, corner + x, y_starts, y_weights, first, count, y_bias, y_shift, digits
                     )
                     store(scratch, to + x, down)
+                    for tap in range(fresh, end):
+                        prefetch(source, corner + at(y_starts, tap) + x)
             _filter_band(
                 channels, digits, step, scratch, 0, rows, 0, 0, scratch, room, band, pitch,
                 x_firsts, x_weights, x_pairs, x_bias, x_shift,
