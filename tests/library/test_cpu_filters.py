@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import preshape
 from preshape.backends import load_backend
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, make_taps
@@ -60,7 +61,7 @@ def test_fixed_point_filters(channels, bits, y_first, seed):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the portable code is all there is")
 def test_fixed_point_filters_in_the_code_of_other_processors():
     code = """
-from preshape.backends.cpu.fixed_point import words
+from preshape.backends.cpu import words
 words._X86, words._PRODUCTS = None, words.ir.VectorType(words.ir.IntType(32), 2 * words.LANES)
 from tests.library.test_cpu_filters import check_fixed_point
 for seed in range(20):
@@ -96,3 +97,17 @@ def test_compose(dtype, seed, channels_first, plain, bordered):
     np.testing.assert_array_equal(result, NUMPY.compose(pictures, len(pictures), canvas), strict=True)
     assert result.flags.c_contiguous
     assert not any(np.shares_memory(result, pixels) for pixels, _ in pictures)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "like"),
+    [("uint8", 3, "tf"), ("uint8", 3, "opencv"), ("uint8", 1, "tf"), ("uint16", 3, "tf")],
+)
+@given(seeds)
+def test_halving(dtype, channels, like, seed):
+    random = np.random.default_rng(seed)
+    size = random.integers(1, 6), random.integers(1, 200)
+    images = random.integers(0, np.iinfo(dtype).max, (2, 2 * size[0], 2 * size[1], channels), dtype, True)
+    options = {"like": like, "crop": [random.integers(1, side + 1) for side in size] if seed % 2 else None}
+    expected = preshape.resize(images, size, **options, device="numpy")
+    np.testing.assert_array_equal(preshape.resize(images, size, **options), expected, strict=True)

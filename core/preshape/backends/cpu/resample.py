@@ -24,6 +24,7 @@ from preshape.backends.cpu.memory import (
     at,
     columns_to_rows,
     load,
+    prefetch,
     row_pitch,
     rows_to_columns,
     store,
@@ -170,7 +171,7 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
     source_type, weight_type, ring_type = dtypes[:3]
     # LLVM splits a vector of 48 into scalars when it crosses a loop, but drops the unused part of one of 64.
     used_lanes, x_lanes = group * BAND, (4 if group == 3 else group) * BAND
-    y_lanes = 256 // weight_type.itemsize
+    y_lanes, line_size = 256 // weight_type.itemsize, CACHE_LINE // source_type.itemsize
     source_block, ring_block = BLOCK_BYTES // source_type.itemsize, BLOCK_BYTES // ring_type.itemsize
 
     def resample_rows(
@@ -191,7 +192,7 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
                     band[lane] = image * image_size + at(rows, min(next_row + lane, len(rows) - 1))
                     slots[lane] = (next_row + lane) % ring_rows * pitch
                 next_row += BAND
-                left = 0
+                left, ahead = 0, image * image_size + at(rows, min(next_row, len(rows) - 1))
                 while left < width:
                     right = min(left + tile, width)
                     low = at(x_starts, left * x_taps) // BAND
@@ -199,7 +200,9 @@ def _kernel(x_scheme: int, y_scheme: int, group: int, *dtypes: np.dtype[Any]) ->
                     x = low
                     while x < high and at(band, BAND - 1) + x + source_block <= len(source):
                         rows_to_columns(source, band, x, columns, (x - low) * BAND)
-                        x += source_block
+                        for line in range(BAND * BLOCK_BYTES // CACHE_LINE):
+                            prefetch(source, ahead + line * line_size)
+                        x, ahead = x + source_block, ahead + BAND * source_block
                     for element in range((x - low) * BAND, (high - low) * BAND):  # the array's last bytes
                         columns[element] = at(source, at(band, element % BAND) + low + element // BAND)
 

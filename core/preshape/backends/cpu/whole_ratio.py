@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends.cpu.halving import halving_kernel
 from preshape.backends.cpu.kernel import Buffer, Input, Kernel
-from preshape.backends.cpu.memory import copy, load, store_first
+from preshape.backends.cpu.memory import CACHE_LINE, copy, load, prefetch, store_first
 from preshape.backends.cpu.spread import spread
 from preshape.backends.cpu.vector import cast_like, leading_lanes, splat
 from preshape.plans.tables import QUARTER_ROUNDING_UP, Pass, Resampling
@@ -38,15 +39,20 @@ def whole_ratio_launcher(
     row_size = width * channels
     corner = int(y.taps.index[0, 0]) * row_size + int(x.taps.index[0, 0]) * channels
     sizes = corner, height * row_size, row_size, y.size, x.size * channels
-    quarters = across * down == 4 and y.result.kind == "u" and y.scale in (0.25, QUARTER_ROUNDING_UP)
-    kernel = _kernel(across, down, channels, quarters, dtype, y.result)
-    spill_size = (_SUMS[dtype.name][1] + channels) * across * down
+    quarters = y.result == dtype and dtype.kind == "u" and y.scale in (0.25, QUARTER_ROUNDING_UP)
+    tables: tuple[Any, ...]
+    if across == down == 2 and quarters:
+        kernel, tables, spill_size = halving_kernel(channels, dtype), (*sizes, int(y.scale == 0.25)), 0
+    else:
+        kernel, tables = _kernel(across, down, channels, dtype, y.result), (*sizes, y.scale)
+        spill_size = (_SUMS[dtype.name][1] * _MOST_RATIO + across * channels) * down
 
     def launch(images: NDArray[Any]) -> NDArray[Any]:
         result = np.empty((len(images), y.size, x.size, channels), y.result)
 
         def run(start: int, stop: int) -> None:
-            kernel(images.ravel(), result.ravel(), start, stop, np.zeros(spill_size, dtype), *sizes, y.scale)
+            spill = [np.zeros(spill_size, dtype)] if spill_size else []
+            kernel(images.ravel(), result.ravel(), start, stop, *spill, *tables)
 
         spread(run, len(images) * y.size, images.nbytes // 2 + result.nbytes)
         return result
@@ -61,20 +67,18 @@ def _adds_runs(step: Pass) -> bool:
 
 
 @functools.cache
-def _kernel(across: int, down: int, channels: int, quarters: bool, *dtypes: np.dtype[Any]) -> Kernel:
-    """With `quarters`, a shift stands in for the multiplication and the rounding."""
+def _kernel(across: int, down: int, channels: int, *dtypes: np.dtype[Any]) -> Kernel:
     sum_type, outputs = _SUMS[dtypes[0].name]
     zero, cell = sum_type(0), across * channels
     # LLVM packs only vectors of a power of two well. One may end inside a pixel, which the next redoes.
     pixels, spare = divmod(outputs, channels)
-    lanes = pixels * cell + spare
-    reach = lanes + cell - channels
+    lanes = 1 << (pixels * cell + spare - 1).bit_length()
+    reach, line_size = lanes + cell - channels, CACHE_LINE // dtypes[0].itemsize
 
     def sum_cells(
         source: Input, result: Buffer, start: int, stop: int, spill: Buffer,
         corner: int, image_size: int, row_size: int, height: int, result_row: int, scale: Any,
     ) -> None:  # fmt: skip
-        to_even = int(scale == 0.25)
         for unit in range(start, stop):
             x = unit // height * image_size + corner + unit % height * down * row_size
             to, end = unit * result_row, (unit + 1) * result_row
@@ -90,13 +94,14 @@ def _kernel(across: int, down: int, channels: int, quarters: bool, *dtypes: np.d
                     line = splat(zero, outputs)
                     for column in range(across):
                         values = load(block, top + row * stride + column * channels, lanes)
-                        line = line + cast_like(leading_lanes(values, channels, cell), zero)
+                        line = line + cast_like(
+                            leading_lanes(leading_lanes(values, channels, cell), outputs, lanes), zero
+                        )
                     total = total + line
-                if quarters:
-                    means = cast_like((total + (2 - to_even) + (total >> 2 & to_even)) >> 2, result)
-                else:
-                    means = cast_like(cast_like(total, scale) * scale, result)
+                    for place in range(0, pixels * cell, line_size):
+                        prefetch(source, x + (down + row) * row_size + place)
+                means = cast_like(cast_like(total, scale) * scale, result)
                 store_first(result, to, means, end - to)
                 x, to = x + pixels * cell, to + pixels * channels
 
-    return Kernel(sum_cells, across, down, channels, quarters)
+    return Kernel(sum_cells, across, down, channels)

@@ -9,7 +9,7 @@ from preshape.backends.cpu.fixed_point.steps import (
     transpose_pairs,
     transpose_sums,
 )
-from preshape.backends.cpu.fixed_point.words import BLOCK, LANES, REGISTER
+from preshape.backends.cpu.words import BLOCK, LANES, REGISTER
 from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
 from preshape.backends.cpu.memory import (
     CACHE_LINE,

@@ -11,8 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from preshape.backends.cpu.fixed_point import words
-from preshape.backends.cpu.fixed_point.words import BLOCK, BYTES, LANES, PAIRS, REGISTER, WORDS
+from preshape.backends.cpu import words
+from preshape.backends.cpu.words import BLOCK, BYTES, LANES, PAIRS, REGISTER, WORDS
 from preshape.backends.cpu.memory import address, emit_load, emit_store
 from preshape.backends.cpu.vector import Typed, Vector, intrinsic, shuffled
 

@@ -1,4 +1,4 @@
-"""Arithmetic on 16-bit words in the processor's own registers, for filters of bytes.
+"""Arithmetic on 16-bit words in the processor's own registers, for kernels on bytes.
 
 x86 multiplies pairs of words and adds each pair in one instruction, which LLVM does not reliably find by
 itself, so it is named here. Every other processor gets the same values from portable code.
