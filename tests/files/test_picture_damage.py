@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 from preshape.errors import FileError, LimitError
-from preshape.files.picture import expand, read_picture, write_picture
+from preshape.files.picture import expand, picture_size, read_picture, write_picture
 from tests.files.picture_makers import encoded, noise, photo, png, png_rows
 
 GRAINY = Image.fromarray(photo(128, 160) // 2 + noise(128, 160, 3) // 4)
@@ -82,6 +82,15 @@ def test_a_tiff_with_another_damaged_tag_is_read(name):
     frame, warnings = read(data)
     assert np.array_equal(frame.pixels, noise(4, 4))
     assert name in warnings
+
+
+def test_a_tiff_whose_pages_run_in_a_circle_is_refused(tmp_path):
+    data = bytearray(tiff(noise(4, 4), subfiletype=1))
+    struct.pack_into("<I", data, tifffile.TiffFile(io.BytesIO(data)).pages.next_page_offset, 8)
+    (tmp_path / "in").write_bytes(data)
+    for attempt in read_picture, picture_size:
+        with pytest.raises(FileError, match="circle"):
+            attempt(tmp_path / "in", orient=False)
 
 
 @pytest.mark.parametrize("bit", [0, 5])

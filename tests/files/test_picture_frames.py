@@ -134,6 +134,13 @@ def test_embedded_previews_are_not_frames():
         assert [frame.size for frame in read_picture(path).frames] == [(48, 64)]
 
 
+def test_every_page_of_a_fax_is_read():
+    pages = noise(3, 9, 20) > 127
+    first, *others = map(Image.fromarray, pages)
+    first.save("in.tif", compression="group4", save_all=True, append_images=others)
+    assert np.array_equal(picture_to_array(read_picture("in.tif", warn=pytest.fail))[..., 0], pages * 255)
+
+
 def test_tiff_pages_may_differ_in_everything():
     pages = [noise(4, 5, dtype=np.uint16), photo(), noise(7, 2).astype(np.float32)]
     with tifffile.TiffWriter("in.tif") as writer:

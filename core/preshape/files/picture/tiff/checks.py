@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Iterable, Iterator
 
 import tifffile
 from tifffile import COMPRESSION, DATATYPE
@@ -20,6 +21,16 @@ _PHOTOMETRIC = 262
 _SINGLE = {254, 256, 257, 259, _PHOTOMETRIC, 266, 277, 278, 284, 317, 322, 323, 32997, 32998}
 _LAYOUT = _SINGLE | {258, 273, 279, 320, 324, 325, 338, 339}
 """The tags without which the pixels would be misread. Those of `_SINGLE` hold one number."""
+
+
+def each_page(pages: Iterable[tifffile.TiffPage | tifffile.TiffFrame]) -> Iterator[tifffile.TiffPage]:
+    """tifffile would follow a circle of pages for ever."""
+    seen = set()
+    for page in pages:
+        if page.offset in seen:
+            raise FileError("cannot be read as TIFF: its pages run in a circle, so it is damaged")
+        seen.add(page.offset)
+        yield page.aspage()
 
 
 def require_whole(file: tifffile.TiffFile, pages: list[tifffile.TiffPage], data: bytes) -> None:

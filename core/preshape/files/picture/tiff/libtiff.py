@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import io
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,9 +30,13 @@ class _Listener:
     failed = False
 
 
-def read_with_pillow(page: tifffile.TiffPage, metadata: Metadata, data: bytes, warn: Warn) -> Frame:
-    image = open_header(io.BytesIO(data), "TIFF")
-    image.seek(page.treeindex[0])
+def read_with_pillow(page: tifffile.TiffPage, metadata: Metadata, file: io.BytesIO, warn: Warn) -> Frame:
+    """The header of `file` is changed to point at the page, so that Pillow need not walk to it."""
+    layout = page.parent.tiff
+    file.seek(layout.offsetsize)
+    file.write(struct.pack(layout.offsetformat, page.offset))
+    file.seek(0)
+    image = open_header(file, "TIFF")
     turned = image.getexif().get(ORIENTATION, 1)  # as Pillow loads it
     # With its memory in place, Pillow does not apply the pixel limit of the process.
     image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im

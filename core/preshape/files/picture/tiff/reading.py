@@ -16,7 +16,7 @@ from preshape.files.picture.color import divide_by_alpha, widen
 from preshape.files.picture.limits import DecodeOptions
 from preshape.files.picture.logs import capture_log
 from preshape.files.picture.model import Frame, Metadata, Mode, Picture, Size
-from preshape.files.picture.tiff.checks import check_jpeg_strips, check_tags, require_whole
+from preshape.files.picture.tiff.checks import check_jpeg_strips, check_tags, each_page, require_whole
 from preshape.files.picture.tiff.metadata import orientation_of, read_metadata
 from preshape.files.picture.tiff.ome import OmeStack
 from preshape.files.picture.tiff.stacks import is_one_page_stack, is_planar, planes_described, read_stack
@@ -32,41 +32,38 @@ _RGB_FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136,
 
 def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     with capture_log("tifffile"), _open(file) as tiff:
-        page = next(filter(_is_picture, (page.aspage() for page in tiff.pages)), tiff.pages.first)
+        page = next(filter(_is_picture, each_page(tiff.pages)), tiff.pages.first)
         return (page.imagelength, page.imagewidth), orientation_of(page)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
     warn = options.warn
     with capture_log("tifffile") as complaints, _open(io.BytesIO(data)) as file:
-        stored = [page.aspage() for page in file.pages]
+        stored = list(each_page(file.pages))
         for page in stored:
             check_tags(page, data, warn)
         require_whole(file, stored, data)
         pages = [page for page in stored if _is_picture(page)] or stored[:1]
         _warn_of_unread(stored, pages, warn)
-        counts = [planes_described(page) if is_one_page_stack(page, len(stored)) else 1 for page in pages]
+        counts = [
+            max(planes_described(page), 1) if is_one_page_stack(page, len(stored)) else 1 for page in pages
+        ]
         _require_room(pages, counts, options)
-        total = sum(count * page.imagedepth for page, count in zip(pages, counts, strict=True))
+        ome = _ome_stack(pages, stored)
         frames: list[Frame] = []
-        for number, (page, count) in enumerate(zip(pages, counts, strict=True)):
-            if (described := planes_described(page)) > sum(counts[number:]) and (
-                not number or page.is_shaped
-            ):
-                warn(f"its description counts {described:,} planes, but it holds {sum(counts[number:]):,}")
-            first, *others = _read_page(page, max(count, 1), data, options)
-            if page.is_ome and not number:
-                # Its planes are found by page number, so it is of no use once a page is left out.
-                whole = all(each is other for each, other in zip(pages, stored, strict=False))
-                stack = OmeStack(total, page.samplesperpixel, is_planar(page), page.description)
-                extra: tuple[str, Any] | None = "OME metadata", stack if whole else None
-            else:
-                extra = read_stack(page, warn) if page.is_shaped or not number else None
-            if extra:
-                first = replace(
-                    first, metadata=replace(first.metadata, extras=(*first.metadata.extras, extra))
-                )
+        left, scratch = sum(counts), io.BytesIO(data)
+        for page, count in zip(pages, counts, strict=True):
+            stack = None
+            if not frames or page.is_shaped:
+                if (described := planes_described(page)) > left:
+                    warn(f"its description counts {described:,} planes, but it holds {left:,}")
+                stack = ome if ome and not frames else read_stack(page, warn)
+            first, *others = _read_page(page, count, data, scratch, warn)
+            if stack:
+                extras = (*first.metadata.extras, stack)
+                first = replace(first, metadata=replace(first.metadata, extras=extras))
             frames += [first, *others]
+            left -= count
     if complaint := next((each for each in complaints if not _ALREADY_HANDLED.search(each)), None):
         warn(f"the TIFF is damaged or irregular: {_OBJECT.sub('', complaint)[:200]!r}")
     return Picture(tuple(frames))
@@ -84,13 +81,23 @@ def _is_picture(page: tifffile.TiffPage) -> bool:
 def _warn_of_unread(stored: list[tifffile.TiffPage], pages: list[tifffile.TiffPage], warn: Warn) -> None:
     """Smaller copies of a picture are left out with no warning."""
     largest = max(page.imagewidth * page.imagelength for page in pages)
-    children = [child.aspage() for page in stored if page.subifds for child in page.pages or ()]
+    children = [child for page in stored if page.subifds for child in each_page(page.pages or ())]
     read = {page.offset for page in pages}
     for page in (*stored, *children):
         if page.is_mask and page.offset not in read:
             warn("its transparency mask was not read")
         elif page.offset not in read and page.imagewidth * page.imagelength >= largest:
             warn("it holds further pictures, as previews or in sub-directories, which were not read")
+
+
+def _ome_stack(pages: list[tifffile.TiffPage], stored: list[tifffile.TiffPage]) -> tuple[str, Any] | None:
+    first = stored[0]
+    if not first.is_ome:
+        return None
+    # Its planes are found by page number, so it is of no use once a page among them is left out.
+    whole = all(page is other and page.imagedepth == 1 for page, other in zip(pages, stored, strict=False))
+    stack = OmeStack(len(pages), first.samplesperpixel, is_planar(first), first.description)
+    return "OME metadata", stack if whole else None
 
 
 def _require_room(pages: list[tifffile.TiffPage], counts: list[int], options: DecodeOptions) -> None:
@@ -103,16 +110,18 @@ def _require_room(pages: list[tifffile.TiffPage], counts: list[int], options: De
         options.require_room(tile, 2 * size)
 
 
-def _read_page(page: tifffile.TiffPage, count: int, data: bytes, options: DecodeOptions) -> Iterator[Frame]:
-    """`count` is the planes that are stored at this page."""
-    metadata = read_metadata(page, data, options.warn)
+def _read_page(
+    page: tifffile.TiffPage, count: int, data: bytes, scratch: io.BytesIO, warn: Warn
+) -> Iterator[Frame]:
+    """`count` is the planes that are stored at this page. `scratch` is a copy of `data`."""
+    metadata = read_metadata(page, data, warn)
     if (mode := _mode_of(page)) is None:
         from preshape.files.picture.tiff.libtiff import read_with_pillow
 
-        yield read_with_pillow(page, metadata, data, options.warn)
+        yield read_with_pillow(page, metadata, scratch, warn)
         return
     if count == 1:
-        check_jpeg_strips(page, data, options.warn)
+        check_jpeg_strips(page, data, warn)
         blocks = page.asarray(squeeze=False)[None]
     elif page.dataoffsets[0] + count * page.nbytes > len(data):
         raise FileError("cannot be read as TIFF: the stack is truncated")
