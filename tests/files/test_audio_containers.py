@@ -111,6 +111,11 @@ def test_checksums_that_decoders_ignore_are_checked():
     assert "MD5" in read(bytes(flac))[1][0]
 
 
+def test_reading_leaves_the_log_of_ffmpeg_as_it_was():
+    assert "incomplete frame" in read(recording("ac3")[:-77])[1][0]
+    assert (av.logging.get_level(), av.logging.get_skip_repeated()) == (None, True)
+
+
 def test_lost_packets_are_noticed_by_their_timestamps():
     file = io.BytesIO()
     with av.open(io.BytesIO(recording("webm"))) as source, av.open(file, "w", format="webm") as output:

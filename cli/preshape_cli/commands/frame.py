@@ -10,7 +10,7 @@ import typer
 from preshape.batch import ArgumentError
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job
-from preshape.batch.tasks.frame import FORMATS, FrameTask, keep_archives, names_an_array
+from preshape.batch.tasks.frame import FORMATS, FrameTask, keep_archives
 from preshape_cli import runner
 from preshape_cli.audio_options import Channel, Mono, Rate, refuse_mono_channel, watch_mixtures
 from preshape_cli.options import RunOptions, refuse_unused, with_run_options
@@ -100,7 +100,7 @@ def frame(
 
     def check(jobs: Sequence[Job]) -> None:
         """Refuse what, going by their names, suits none of the inputs."""
-        are_arrays = {names_an_array(job.input) for job in jobs}
+        are_arrays = {task.names_an_array(job.input) for job in jobs}
         refuse_unused("`axis`", are_arrays == {False} and axis != -1, "on audio, which is framed along time")
         if are_arrays == {True} and (option := task.audio_option()):
             raise ArgumentError(f"{option} needs audio, and an array has no sample rate or channels")

@@ -105,13 +105,12 @@ def _compare_values(
             compare_sound(a, b, result.tally)
         case "JSON" | None, "JSON" | None:
             tally_json(_read_json(a), _read_json(b), result.tally)
-        case (None, _) | (_, None):
-            side = a if kinds[0] is None else b
-            raise UnreadableError(side) from side.unknown_format
-        case ("array" | "archive", _) | (_, "array" | "archive"):
+        case ("array" | "archive", _) | (_, "array" | "archive") if None not in kinds:
             compare_arrays(a, b, result, files)
         case _:
-            require_same("contents:", *kinds)
+            for side in (a, b):
+                side.require_supported()
+            require_same("contents:", *(kind or "other" for kind in kinds))
 
 
 def _compare_bytes(a: Side, b: Side) -> None:
@@ -122,17 +121,16 @@ def _compare_bytes(a: Side, b: Side) -> None:
         if filecmp.cmp(a.path, b.path, shallow=False):
             return
     for side in (a, b):
-        if side.unknown_format and side.unknown_format.format:
-            side.warn(str(side.unknown_format))
+        if side.unsupported:
+            side.warn(str(side.unsupported))
     raise MismatchError("their bytes are not the same")
 
 
 def _read_json(side: Side) -> Any:
     from preshape.files.json_text import parse_json_lines, read_json, read_json_text
 
+    side.require_supported()
     with side.reading():
-        if side.unknown_format and side.unknown_format.format:
-            raise side.unknown_format
         if extension_of(side.path) in ("jsonl", "ndjson"):
             return parse_json_lines(read_json_text(side.path))
         return read_json(side.path)

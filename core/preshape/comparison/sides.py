@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from preshape.files.kinds import Kind, UnknownFormatError, kind_of
+from preshape.files.kinds import Kind, UnknownFormatError, UnsupportedFormatError, kind_of
 from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, read_picture
 
 
@@ -26,7 +26,8 @@ class Side:
     array: NDArray[Any] | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
     warnings: list[str] = field(default_factory=list)
-    unknown_format: UnknownFormatError | None = None
+    unsupported: UnsupportedFormatError | None = None
+    """Names the format, if it is a known one that cannot be read."""
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -46,8 +47,12 @@ class Side:
             try:
                 return kind_of(self.path)
             except UnknownFormatError as error:
-                self.unknown_format = error
+                self.unsupported = error if isinstance(error, UnsupportedFormatError) else None
                 return None
+
+    def require_supported(self) -> None:
+        if self.unsupported:
+            raise UnreadableError(self) from self.unsupported
 
     def read_picture(self) -> Picture:
         """As stored, not turned."""

@@ -57,8 +57,9 @@ _UNSUPPORTED = (
 class UnknownFormatError(FileError):
     """A file of none of the kinds."""
 
-    format: str | None = None
-    """What it is instead, where that is known."""
+
+class UnsupportedFormatError(UnknownFormatError):
+    """A file in a well-known format that nothing here reads."""
 
 
 def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
@@ -75,9 +76,7 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     named = None if isinstance(source, bytes) else KIND_OF_EXTENSION.get(extension_of(source))
     for signature, name, advice in _UNSUPPORTED:
         if re.match(signature, head, re.DOTALL) and (name, named) != ("a ZIP file", "archive"):
-            error = UnknownFormatError(f"is {name}, which preshape cannot read; {advice}")
-            error.format = name
-            raise error
+            raise UnsupportedFormatError(f"is {name}, which preshape cannot read; {advice}")
     if named and (named in accepted or not accepted):
         return named
     if accepted:

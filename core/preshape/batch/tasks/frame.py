@@ -18,6 +18,7 @@ from preshape.batch.device import DeviceChoice
 from preshape.batch.discovery import Batch
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
+from preshape.batch.pipes import is_pipe
 from preshape.batch.tasks.existing import record_output, require_arrays, require_shape
 from preshape.errors import ArgumentError, FileError
 from preshape.files.array import Blocks, Readable, map_arrays, write_array
@@ -59,12 +60,6 @@ def keep_archives(batch: Batch, output: str | None) -> None:
         else job
         for job in batch.jobs
     ]
-
-
-def names_an_array(path: str) -> bool | None:
-    """None where the name does not tell."""
-    extension = extension_of(path)
-    return False if extension in AUDIO_EXTENSIONS else extension in ("npy", "npz", "tif", "tiff") or None
 
 
 @dataclass(frozen=True)
@@ -128,6 +123,12 @@ class FrameTask:
             element(self.pad_value or 0, "pad_value", np.dtype(self.dtype))
             if self.window and np.dtype(self.dtype).kind != "f":
                 raise ArgumentError(f"`window` needs a float result, not `dtype={self.dtype}`")
+
+    def names_an_array(self, path: str) -> bool | None:
+        """None for a pipe, whose name does not tell."""
+        if extension_of(path) in ("npy", "npz", *("tif", "tiff") * self.as_array):
+            return True
+        return None if extension_of(path) not in AUDIO_EXTENSIONS and is_pipe(path) else False
 
     def audio_option(self) -> str | None:
         """One of the given options that only audio can obey, if there is any."""

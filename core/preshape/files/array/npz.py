@@ -141,7 +141,7 @@ def naming_array(name: str | None) -> Iterator[None]:
     except PreshapeError as error:
         if name is None:
             raise
-        raise type(error)(f"array {name}: {error}") from error
+        raise type(error)(f"array {name if name.isprintable() else ascii(name)}: {error}") from error
 
 
 def _check_directory(file: BinaryIO, names: list[str]) -> None:
@@ -179,4 +179,6 @@ def _reporting_damage() -> Iterator[None]:
     except (PreshapeError, MemoryError):
         raise
     except Exception as error:  # zipfile and each decompressor have their own kinds
-        raise FileError(f"cannot be read as a .npz archive: {str(error) or 'it is cut short'}") from error
+        raise FileError(
+            f"cannot be read as a .npz archive: {str(error)[:150] or 'it is cut short'}"
+        ) from error

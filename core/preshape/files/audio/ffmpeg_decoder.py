@@ -15,6 +15,7 @@ from preshape.files.audio import mp3
 from preshape.files.audio.containers import Container
 from preshape.files.audio.encodings import ENCODING_OF_DTYPE
 from preshape.files.audio.ffmpeg_frames import Frames, checked_frames, contiguous_packets, mpeg_frames
+from preshape.files.audio.ffmpeg_log import ErrorLog
 from preshape.files.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
 
 _DEMUXERS = {"ADTS": "aac", "NIST": "nistsphere"}
@@ -34,17 +35,35 @@ _SLACK_SECONDS = 0.25
 SAMPLE_FORMATS = {"u8": "int16", "s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
 TAG_KEYS = {name: "track" if name == "tracknumber" else name for name in TAG_NAMES}
 # Before version 19, which dropped the argument, PyAV refuses a file whose tags are not UTF-8.
-_LENIENT_TAGS: dict[str, Any] = (
+LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
 
 
+class _Seekable:
+    """A damaged file sends FFmpeg to offsets that cannot be. PyAV would print the exception."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.read, self.tell = file, file.read, file.tell
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError, OverflowError):
+            return -1
+
+
 def open_container(file: BinaryIO, container: Container) -> av.container.InputContainer:
     # Always named: left to guess, FFmpeg would also follow playlists to other files and to URLs.
-    demuxer = _DEMUXERS.get(container.name, container.name.lower())
     file.seek(0)
-    source: av.container.InputContainer = av.open(file, "r", format=demuxer, **_LENIENT_TAGS)
+    source: av.container.InputContainer = av.open(
+        _Seekable(file), "r", format=_demuxer_of(container), **LENIENT_TAGS
+    )
     return source
+
+
+def _demuxer_of(container: Container) -> str:
+    return _DEMUXERS.get(container.name, container.name.lower())
 
 
 def tags_of(source: av.container.InputContainer, track: av.AudioStream) -> dict[str, str]:
@@ -59,8 +78,10 @@ def tags_of(source: av.container.InputContainer, track: av.AudioStream) -> dict[
 def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioStream]:
     declared_frames = mp3.declared_frames(file, container.start) if container.name == "MP3" else 0
     unreadable = f"cannot be read as {container.name} audio"
+    log = ErrorLog()
     try:
-        source = open_container(file, container)
+        with log.capturing():
+            source = open_container(file, container)
     except (av.FFmpegError, OSError) as error:
         raise FileError(f"{unreadable}: {error.strerror}") from error
     with source:
@@ -68,6 +89,8 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
         if not (codec := track.codec_context):
             raise FileError(f"{unreadable}: its codec is unknown")
         name = codec.codec.canonical_name.upper()
+        codec.thread_count = 1  # the log is captured for this thread alone
+        log.listen_to(_demuxer_of(container), {codec.name, name.lower()})
         packets = source.demux(track)
         if container.name in ("ADTS", "AC3"):
             packets = contiguous_packets(packets, file, container.start, warn)
@@ -77,18 +100,21 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
             frames = checked_frames(packets, track, container.name, warn)
         # The first frame tells the truth. The header does not for Layer II in .mp3, or for HE-AAC.
         try:
-            first = list(itertools.islice(frames, 1))
+            with log.capturing():
+                first = list(itertools.islice(frames, 1))
         except av.FFmpegError as error:
             raise FileError(f"is damaged at its start: {error.strerror}") from error
         model: Any = first[0][0] if first else codec
         rate, channels = model.sample_rate, model.layout.nb_channels
         if not (rate and channels and model.format and model.format.packed.name in SAMPLE_FORMATS):
             raise FileError(f"{unreadable}: no decodable samples were found")
+        if not first:
+            warn("has an audio track without any samples, so it may be damaged")
         dtype = np.dtype(SAMPLE_FORMATS[model.format.packed.name])
         length = max(round((track.duration or 0) * (track.time_base or 0) * rate), 0)
         metadata = tags_of(source, track)
         tags = {name: metadata[key] for name, key in TAG_KEYS.items() if metadata.get(key)}
-        blocks = _blocks(itertools.chain(first, frames), model)
+        blocks = log.watch(_blocks(itertools.chain(first, frames), model), warn)
         if container.name in ("WV", "MP4", "CAF"):  # the others' durations are estimates
             slack = 0 if container.name == "WV" else int(_SLACK_SECONDS * rate)
             blocks = _checking_length(blocks, length, slack, warn)
