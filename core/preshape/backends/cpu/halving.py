@@ -46,7 +46,7 @@ def _means(_: Any, source: Any, x: Any, row_size: Any, to_even: Any, channels: A
             odd = builder.and_(builder.lshr(total, constant(wide, 2)), even)
             total = builder.add(builder.add(total, builder.sub(constant(wide, 2), even)), odd)
             halves.append(builder.lshr(total, constant(wide, 2)))
-        means = builder.trunc(shuffled(builder, *halves, range(lanes)), values.type)
+        means = builder.trunc(shuffled(builder, halves[0], halves[1], range(lanes)), values.type)
         return shuffled(builder, means, means, (kept * 2)[:lanes])
 
     return Vector(source.dtype, lanes)(source, types.intp, types.intp, types.intp, channels), emit

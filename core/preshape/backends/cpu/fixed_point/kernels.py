@@ -9,7 +9,6 @@ from preshape.backends.cpu.fixed_point.steps import (
     transpose_pairs,
     transpose_sums,
 )
-from preshape.backends.cpu.words import BLOCK, LANES, REGISTER
 from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
 from preshape.backends.cpu.memory import (
     CACHE_LINE,
@@ -22,6 +21,7 @@ from preshape.backends.cpu.memory import (
     store,
     store_first,
 )
+from preshape.backends.cpu.words import BLOCK, LANES, REGISTER
 
 TILE = 16
 """How many pixels of a band are filtered along x, and then transposed back."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from preshape.backends.cpu.fixed_point.kernels import TILE, x_first_kernel, y_first_kernel
 from preshape.backends.cpu.fixed_point.steps import pairs_in_step
-from preshape.backends.cpu.words import LANES, REGISTER
 from preshape.backends.cpu.memory import CACHE_LINE, row_pitch
 from preshape.backends.cpu.spread import spread
+from preshape.backends.cpu.words import LANES, REGISTER
 from preshape.machine import require_memory
 from preshape.plans.tables import Pass, Resampling, Taps
 

@@ -12,9 +12,9 @@ from numba import types
 from numba.core import cgutils
 
 from preshape.backends.cpu import words
-from preshape.backends.cpu.words import BLOCK, BYTES, LANES, PAIRS, REGISTER, WORDS
 from preshape.backends.cpu.memory import address, emit_load, emit_store
 from preshape.backends.cpu.vector import Typed, Vector, intrinsic, shuffled
+from preshape.backends.cpu.words import BLOCK, BYTES, LANES, PAIRS, REGISTER, WORDS
 
 _INDEX = ir.IntType(64)
 _BLOCKS = REGISTER // BLOCK
