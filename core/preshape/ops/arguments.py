@@ -52,6 +52,8 @@ def whole_pair(value: Any, name: str, least: int, meaning: str) -> tuple[int, in
 
 
 def real_number(value: Any, name: str) -> float:
+    if type(value) is float and value == value:  # small calls feel every microsecond
+        return value
     try:
         number = math.nan if isinstance(value, str | bytes | bool) or np.ndim(value) else float(value)
     except (TypeError, ValueError, OverflowError):

@@ -7,7 +7,7 @@ import numpy as np
 from preshape.backends import Array, Backend, load_backend
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice, numeric_array, real_number
-from preshape.ops.nms import _scene
+from preshape.ops.nms import checked_scene
 from preshape.plans.merging import plan_merging
 
 
@@ -64,7 +64,7 @@ def _merge(
         raise ArgumentError(f"`iou_threshold` must be in [0, 1], not {iou_threshold}")
     plan = plan_merging(threshold, choice(metric, "metric", ("iou", "ios")))
     dtype = numeric_array(boxes, "boxes", backend, "iuf").dtype
-    if scene := _scene(boxes, scores, classes, np.dtype(np.float64), backend):
+    if scene := checked_scene(boxes, scores, classes, np.dtype(np.float64), backend):
         merged, kept, merged_into = backend.merge(*scene, plan)
     else:
         merged = backend.adopt(np.empty((0, 4)))

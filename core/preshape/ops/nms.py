@@ -48,7 +48,7 @@ def nms(
     choice(precision, "precision", _PRECISIONS)
     metric, like = choice(metric, "metric", ("iou", "ios")), choice(like, "like", ("tf", "torch"))
     plan = _plan(threshold, score_threshold, max_output_size, metric, like, precision)
-    if scene := _scene(boxes, scores, classes, _PRECISIONS[precision], backend):
+    if scene := checked_scene(boxes, scores, classes, _PRECISIONS[precision], backend):
         return backend.deliver(backend.suppress(*scene, plan), boxes)
     return backend.deliver(backend.adopt(np.empty(0, np.int32)), boxes)
 
@@ -79,7 +79,7 @@ def soft_nms(
     if not 1e-30 <= (spread := real_number(sigma, "sigma")) <= 1e30:
         raise ArgumentError(f"`sigma` must be a positive number from 1e-30 to 1e30, not {sigma}")
     plan = _plan(0, score_threshold, max_output_size, "iou", "tf", "float32")
-    if scene := _scene(boxes, scores, classes, _PRECISIONS["float32"], backend):
+    if scene := checked_scene(boxes, scores, classes, _PRECISIONS["float32"], backend):
         return backend.soft_suppress(*scene, plan, np.float32(-0.5) / np.float32(spread))
     return np.empty(0, np.int32), np.empty(0, np.float32)
 
@@ -90,7 +90,7 @@ def _plan(threshold: float, floor: Any, limit: Any, metric: str, like: str, prec
     return plan_suppression(threshold, floor, limit, metric, like, precision)
 
 
-def _scene(
+def checked_scene(
     boxes: Any, scores: Any, classes: Any, real: np.dtype[Any], backend: Backend
 ) -> tuple[Array, Array, Array | None] | None:
     """The checked boxes, scores and groups, or None where there are no boxes."""
