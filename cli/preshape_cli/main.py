@@ -19,6 +19,8 @@ from preshape_cli.reporter import print_result, say
 
 COMMANDS = ("prepare", "resize", "pad", "frame", "mel", "tile", "stitch", "nms", "compare", "identify", "info")
 _USAGE_ERROR = 2
+# Typer's own class in recent releases, and Click's in earlier ones.
+_ParsingError: Any = [kind for kind in typer.BadParameter.__mro__ if hasattr(kind, "format_message")][-1]
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,7 +79,7 @@ def execute(arguments: Sequence[str]) -> int:
     app = build_app(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)
     try:
         code: int | None = app(list(arguments) or ["--help"], prog_name="preshape", standalone_mode=False)
-    except typer.TyperException as error:
+    except _ParsingError as error:
         message = error.format_message().replace(": Value error, ", ": ", 1)  # pydantic's preamble
         say("error", " ".join(message.split()))
         return _USAGE_ERROR

@@ -147,7 +147,7 @@ def refresh_exif(metadata: Metadata, size: Size) -> bytes | None:
         across, down = main.get(_X_RESOLUTION), main.get(_Y_RESOLUTION)
         if across and down and metadata.dpi and (across - down) * (metadata.dpi[0] - metadata.dpi[1]) < 0:
             main.swap(_X_RESOLUTION, _Y_RESOLUTION)
-        if start := main.get(EXIF_DIRECTORY):
+        if (start := main.get(EXIF_DIRECTORY)) and isinstance(start, int):
             details = _Directory(data, start)
             details.update(_PIXEL_WIDTH, width)
             details.update(_PIXEL_HEIGHT, height)

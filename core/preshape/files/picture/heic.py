@@ -25,7 +25,9 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
     options.require_room(height * width, 8 if info["bit_depth"] == 8 else 24)
     if len(file) > 1:
         options.warn(f"only the primary one of the HEIC's {len(file):,} pictures was read")
-    pixels = np.array(image)[:, :width]
+    pixels = np.array(image)
+    if pixels.shape[:2] != (height, width):
+        raise FileError("cannot be read as HEIC: its pixels are not of the size that its header states")
     bits = info["bit_depth"] if pixels.dtype != np.uint8 else None
     pixels = widen(pixels, bits) if bits else pixels
     if image.premultiplied_alpha:

@@ -23,7 +23,8 @@ from preshape.files.picture.tiff.stacks import is_one_page_stack, is_planar, pla
 from preshape.files.picture.tiff.writing import COLOR_SAMPLES
 
 _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-_FOR_PILLOW = (COMPRESSION.OJPEG, COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_FOR_PILLOW = (2, 3, 4, COMPRESSION.OJPEG)
+"""The first three are the fax codes."""
 _ALREADY_HANDLED = re.compile(r"GDAL_NODATA|coercing invalid ASCII|TiffTag\.fromfile|raised TiffFileError")
 _OBJECT = re.compile(r"<(?:tifffile\.)?Tiff[^>]*> ?")
 _LARGEST_USUAL_TILE = 1024 * 1024
