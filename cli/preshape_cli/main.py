@@ -17,7 +17,19 @@ from preshape.batch import PreshapeError, abandon_writes, describe_error
 from preshape_cli import flags, signals
 from preshape_cli.reporter import print_result, say
 
-COMMANDS = ("prepare", "resize", "pad", "frame", "mel", "tile", "stitch", "nms", "compare", "identify", "info")
+COMMANDS = (
+    "prepare",
+    "resize",
+    "pad",
+    "frame",
+    "mel",
+    "tile",
+    "stitch",
+    "nms",
+    "compare",
+    "identify",
+    "info",
+)
 _USAGE_ERROR = 2
 # Typer's own class in recent releases, and Click's in earlier ones.
 _ParsingError: Any = [kind for kind in typer.BadParameter.__mro__ if hasattr(kind, "format_message")][-1]

@@ -16,6 +16,7 @@ _MODULES = {
     "ops.nms": ("nms", "soft_nms"),
     "ops.pad": ("mirror_pad", "pad"),
     "ops.resize": ("resize",),
+    "recipes.audio.steps": ("CollateAudio", "FitLength", "Mel", "ReadAudio", "StackFrames", "Standardize"),
     "recipes.recipe": ("Recipe", "load"),
     "recipes.steps": ("Collate", "Crop", "Layout", "Normalize", "Pad", "Patches", "Read", "Resize"),
     "recipes.transform": ("Transform",),
@@ -33,6 +34,14 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from preshape.ops.nms import nms as nms, soft_nms as soft_nms
     from preshape.ops.pad import mirror_pad as mirror_pad, pad as pad
     from preshape.ops.resize import resize as resize
+    from preshape.recipes.audio.steps import (
+        CollateAudio as CollateAudio,
+        FitLength as FitLength,
+        Mel as Mel,
+        ReadAudio as ReadAudio,
+        StackFrames as StackFrames,
+        Standardize as Standardize,
+    )
     from preshape.recipes.recipe import Recipe as Recipe, load as load
     from preshape.recipes.steps import (
         Collate as Collate,

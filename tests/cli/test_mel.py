@@ -58,14 +58,14 @@ def test_channels_and_rate(cli):
 
 def test_memory_is_flat(cli, monkeypatch):
     monkeypatch.setattr(features, "_PART_VALUES", 1 << 16)
-    peaks = []
-    for seconds in (40, 120):
+    peaks, flags = [], ["--n-fft=256", "--step=50", "--log=db", "--device=numpy"]
+    for seconds in (30, 90):
         soundfile.write("in.wav", speech(seconds * 16000), 16000)
         tracemalloc.start()
-        assert cli("mel", "in.wav", "-o", "out.npy", "--n-fft=256", "--step=50", "--log=db").code == 0
+        assert cli("mel", "in.wav", "-o", "out.npy", *flags).code == 0
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < min(1.2 * peaks[0], os.path.getsize("out.npy") / 2)
+    assert peaks[1] - peaks[0] < 1e6 < os.path.getsize("out.npy") / 10
 
 
 @pytest.mark.parametrize("extension", ["npy", "png"])

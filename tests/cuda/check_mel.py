@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from preshape import mel
+from preshape import CollateAudio, FitLength, Mel, ReadAudio, Recipe, Standardize, mel
 from tests.cuda.devices import Foreign, noise
 
 SIGNALS = noise((2, 50), np.float32) / 300
@@ -39,3 +39,23 @@ def test_decibels_are_clamped_below_the_peak_of_all_channels():
 def test_unusable_samples(value, cause):
     with pytest.raises(ValueError, match=cause):
         mel(np.float32([0, 0, 0, value, 0, 0, 0, 0]), 8000, n_fft=8, center=False, mels=1, device="cuda")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [FitLength(200), Mel("whisper", n_fft=8, frame_step=20, mels=1), CollateAudio(mask="mask")],
+        [Mel("kaldi", frame_length=16, frame_step=15, mels=2), CollateAudio(fill=1), Standardize(0, 2)],
+    ],
+    ids=["silent frames", "padded frames"],
+)
+def test_a_batch_stays_on_the_gpu(steps):
+    recipe, clips = Recipe([ReadAudio(16000), *steps]), [SIGNALS[0], SIGNALS[1, :20]]
+    expected = recipe.batch(clips, device="numpy")
+    for sources in (clips, map(Foreign, clips)):
+        found = recipe.batch(sources, device="cuda", jobs=2)
+        assert found.keys() == expected.keys()
+        for key, array in found.items():
+            assert hasattr(array, "__cuda_array_interface__")
+            np.testing.assert_allclose(np.asarray(array), expected[key], atol=2e-5, strict=True)
+    assert type(recipe(clips[0], device="cuda")) is np.ndarray

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 LIKES = ("librosa", "torch", "tf", "kaldi")
+_ON_KALDI = ("AST", "Speech2Text", "SeamlessM4T")
 SPEECH = Path(__file__).parents[2] / "samples" / "speech.wav"
 GOLDEN = Path(__file__).parents[1] / "golden" / "speech.npz"
 
@@ -63,6 +64,60 @@ def mel_cases(like, random, count, most_samples=20_000):
             "rate": rate,
             "options": options,
         }
+
+
+def extractor_cases(random, most_samples):
+    """Each extractor with its defaults, and with other settings, on a batch of unequal lengths."""
+    pick = random.choice
+    padding = {"padding_value": pick([1, -0.5])}
+    variants = {
+        "Whisper": [
+            {"feature_size": 128, "return_attention_mask": True},
+            {
+                "chunk_length": 1,
+                "n_fft": pick([320, 401, 512]),
+                "hop_length": pick([128, 200]),
+                "feature_size": 20,
+            },
+            {"chunk_length": 1, "feature_size": 10, "sampling_rate": 24000} | padding,
+        ],
+        "Wav2Vec2": [{"return_attention_mask": True} | padding, {"do_normalize": False}, padding],
+        "SpeechT5": [{"do_normalize": True}],
+        "OmniASR": [padding],
+        "Encodec": [padding],
+        "Dac": [{"hop_length": pick([320, 100])} | padding],
+        "WavTokenizer": [],
+        "MuseSpark": [{"samples_per_token": 100, "return_attention_mask": False}],
+        "AST": [{"max_length": 6, "num_mel_bins": pick([40, 64]), "mean": -6.8, "std": 5.5}],
+        "Speech2Text": [{"do_ceptral_normalize": False, "num_mel_bins": 24, "feature_size": 24} | padding],
+        "SeamlessM4T": [{"num_mel_bins": 24, "feature_size": 24} | padding],
+    }
+    for stem, configs in variants.items():
+        for config in [{}, *configs]:
+            longest = most_samples if stem in ("Whisper", *_ON_KALDI) else most_samples // 5
+            clips = [(random.randint(longest // 2, longest), random.randint(2000, 9000)) for _ in range(2)]
+            yield {"config": {"feature_extractor_type": f"{stem}FeatureExtractor", **config}, "clips": clips}
+
+
+def clips_of(case):
+    """Speech over faint noise, as a microphone gives it."""
+    faint = ({"signal": "chirp", "samples": samples, "start": start} for samples, start in case["clips"])
+    return [speech(each["samples"], each["start"]) + signal_of(each) / 100 for each in faint]
+
+
+def assert_same_batch(ours, theirs, case):
+    assert ours.keys() == theirs.keys(), case
+    stem = case["config"]["feature_extractor_type"].removesuffix("FeatureExtractor")
+    for key, expected in theirs.items():
+        if key.endswith("mask"):
+            tolerance = 0
+        else:
+            tolerance = (
+                1e-4 if stem == "Whisper" else 2e-3 if stem in _ON_KALDI else 2e-6 * np.abs(expected).max()
+            )
+        np.testing.assert_allclose(
+            np.asarray(ours[key]), expected, 0, tolerance, err_msg=str(case), strict=True
+        )
 
 
 def mel_error(ours, theirs, case):

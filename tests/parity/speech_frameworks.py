@@ -1,4 +1,4 @@
-"""The live frameworks' mel features, called as their users call them."""
+"""The live frameworks' mel features and extractors, called as their users call them."""
 
 import warnings
 
@@ -88,3 +88,16 @@ def framework_mel(like, signal, rate, options):
 
         return librosa.power_to_db(bands)
     return np.log(bands + 1e-6) if options.get("log") else bands
+
+
+def framework_batch(config, clips):
+    """What a user passes to the model: padded, and for Whisper with the mask that its config asks for."""
+    import transformers
+
+    extractor = getattr(transformers, config["feature_extractor_type"]).from_dict(dict(config))
+    options = {"padding": True}
+    if config["feature_extractor_type"].startswith("Whisper"):
+        options = {"return_attention_mask": extractor.return_attention_mask}
+    with warnings.catch_warnings(action="ignore"):
+        batch = extractor(clips, sampling_rate=extractor.sampling_rate, return_tensors="pt", **options)
+    return {key: tensor.numpy() for key, tensor in batch.items()}

@@ -5,14 +5,16 @@ import random
 
 import numpy as np
 
-from tests.oracle.speech import GOLDEN, LIKES, mel_cases, signal_of
-from tests.parity.speech_frameworks import framework_mel
+from tests.oracle.speech import GOLDEN, LIKES, clips_of, extractor_cases, mel_cases, signal_of
+from tests.parity.speech_frameworks import framework_batch, framework_mel
 
 
 def answers():
     for like in LIKES:
         for case in mel_cases(like, random.Random(like), 7, most_samples=2800):
             yield case, {"mel": framework_mel(like, signal_of(case), case["rate"], case["options"])}
+    for case in extractor_cases(random.Random(0), most_samples=1800):
+        yield case, framework_batch(case["config"], clips_of(case))
 
 
 if __name__ == "__main__":

@@ -16,10 +16,10 @@ from preshape.files.picture import Picture, picture_to_array
 from preshape.frameworks.rules import RULES
 from preshape.machine import usable_cores
 from preshape.ops.arguments import is_on_gpu, whole_number
-from preshape.ops.resizing import other_layout, whole_size
-from preshape.recipes.collating import Item, collate, make_item
+from preshape.ops.resizing import whole_size
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import Content, convert_frame, read_source
+from preshape.recipes.reading import convert_frame, read_source
+from preshape.recipes.runner import PictureRunner, Runner, runner_for
 from preshape.recipes.running import run_to_array
 from preshape.recipes.saving import from_record, save_steps
 from preshape.recipes.step import Step
@@ -39,13 +39,23 @@ class Recipe:
     """
 
     steps: tuple[Step, ...]
-    pipeline: Pipeline = field(compare=False)
+    runner: Runner = field(compare=False)
 
     def __init__(self, steps: Iterable[Step]) -> None:
         if not isinstance(steps, Iterable):
             raise ArgumentError(f"a recipe takes a list of steps, not {steps!r}")
         object.__setattr__(self, "steps", tuple(steps))
-        object.__setattr__(self, "pipeline", Pipeline(self.steps))
+        object.__setattr__(self, "runner", runner_for(self.steps))
+
+    @property
+    def is_audio(self) -> bool:
+        return not isinstance(self.runner, PictureRunner)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        if not isinstance(self.runner, PictureRunner):
+            raise ArgumentError("this recipe is for audio, and the call needs one for pictures")
+        return self.runner.pipeline
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":
@@ -74,11 +84,12 @@ class Recipe:
     def __call__(self, source: Any, *, device: str = "cpu") -> Any:
         """The result for a path, encoded bytes, a PIL image, or an HWC array or tensor, with no batch axis.
 
+        An audio recipe takes a path, encoded bytes, or mono samples at its rate.
         Raises `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
         """
-        backend, listener = load_backend(device), _Warner(source)
+        backend = load_backend(device)
         with _naming(source):
-            result = run_to_array(self.pipeline, self._read(source, device, listener), backend, listener)
+            result = self.runner.run(source, device, _Warner(source))
         return backend.deliver(result, source)
 
     def batch(
@@ -92,21 +103,19 @@ class Recipe:
             raise ArgumentError("`sources` is empty")
         threads = usable_cores() if jobs is None else whole_number(jobs, "jobs", 1)
 
-        def work(number: int) -> Item:
+        def work(number: int) -> Any:
             source = sources[number]
             try:
-                listener = _Warner(source)
-                content = self._read(source, device, listener)
-                return make_item(self.pipeline, content, backend, listener, together=device == "cuda")
+                return self.runner.make_item(source, device, _Warner(source))
             except (FileError, ArgumentError) as error:
                 raise _named(error, _name_of(source) or f"source {number}") from error
 
         numbers = range(len(sources))
         # An array on a GPU leaves threads nothing to do, and belongs to this thread's stream.
         if threads == 1 or len(sources) == 1 or any(map(is_on_gpu, sources)):
-            return collate(self.pipeline, map(work, numbers), len(sources), backend)
+            return self.runner.collate(map(work, numbers), len(sources), backend)
         with map_on_threads(work, numbers, threads, ordered=True) as items:
-            return collate(self.pipeline, items, len(sources), backend)
+            return self.runner.collate(items, len(sources), backend)
 
     def transform(self, size: Any) -> Transform:
         """How the result lies on a picture of `size`, (height, width), once it is read and turned."""
@@ -126,16 +135,6 @@ class Recipe:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Recipe, (self.steps,)
-
-    def _read(self, source: Any, device: str, listener: "_Warner") -> Content:
-        content = read_source(self.pipeline, source, load_backend(device), listener)
-        if not (isinstance(content, Picture) or self.pipeline.read.color) and other_layout(
-            content.shape, "hwc"
-        ):
-            listener.warn(
-                f"a source of shape {content.shape} looks like CHW, and a recipe takes its channels last"
-            )
-        return content
 
 
 def load(

@@ -12,7 +12,6 @@ from preshape.recipes.pipeline import PICTURE_STEPS
 from preshape.recipes.step import Step
 
 MARK, VERSION = "preshape_recipe", 1
-_KINDS: dict[str, type[Step]] = {kind.__name__: kind for kind in PICTURE_STEPS}
 
 
 def to_record(steps: Sequence[Step]) -> dict[str, Any]:
@@ -39,18 +38,24 @@ def from_record(record: Any) -> list[Step]:
     return [_step(each, number) for number, each in enumerate(record["steps"], start=1)]
 
 
+def _kinds() -> dict[str, type[Step]]:
+    from preshape.recipes.audio.steps import AUDIO_STEPS  # which saving a picture's recipe need not load
+
+    return {kind.__name__: kind for kind in (*PICTURE_STEPS, *AUDIO_STEPS)}
+
+
 def _step(record: Any, number: int) -> Step:
-    name = record.get("step") if isinstance(record, dict) else None
-    if not isinstance(name, str) or name not in _KINDS:
+    kinds, name = _kinds(), record.get("step") if isinstance(record, dict) else None
+    if not isinstance(name, str) or name not in kinds:
         found = f"is {reprlib.repr(name)}" if name else 'has no "step" key'
-        raise ArgumentError(f"step {number} {found}; the steps are {', '.join(_KINDS)}")
-    fields = dataclasses.fields(_KINDS[name])
+        raise ArgumentError(f"step {number} {found}; the steps are {', '.join(kinds)}")
+    fields = dataclasses.fields(kinds[name])
     try:
         _refuse_unknown(record, ("step", *(field.name for field in fields)))
         for field in fields:
             if field.default is dataclasses.MISSING and field.name not in record:
                 raise ArgumentError(f'needs "{field.name}"')
-        return _KINDS[name](**{key: value for key, value in record.items() if key != "step"})
+        return kinds[name](**{key: value for key, value in record.items() if key != "step"})
     except ArgumentError as error:
         # Keys of the file are no flags of a command.
         raise ArgumentError(f"step {number}, {name}: {str(error).replace('`', '')}") from None

@@ -28,6 +28,10 @@ class Step:
             object.__setattr__(self, name, value)
 
 
+class AudioStep(Step):
+    """A recipe with one of these is for recordings."""
+
+
 def per_channel(value: Any, name: str) -> tuple[Any, ...]:
     """One value, or one for each channel, as plain Python values."""
     plain = value.tolist() if hasattr(value, "tolist") else value

@@ -5,7 +5,7 @@ from typing import Any
 
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice
-from preshape.recipes.models import presets, processors, timm
+from preshape.recipes.models import extractors, presets, processors, timm
 from preshape.recipes.models.configs import (
     MODEL,
     PREPROCESSOR,
@@ -31,6 +31,9 @@ def steps_for(model: str | os.PathLike[str], backend: str | None) -> list[Step]:
         presets.refuse_backend(backend, "a saved recipe")
         return from_record(configs.named)
     if (config := _processor_config(configs)) is not None:
+        if extractors.is_config(config):
+            presets.refuse_backend(backend, "audio models")
+            return extractors.steps_of(config, lambda: configs.read(MODEL) or {})
         return processors.steps_of(config, lambda: configs.read(MODEL) or {}, backend)
     if timm.is_config(config := configs.named or configs.read(MODEL) or {}):
         presets.refuse_backend(backend, "timm's models", but="pil")
@@ -42,7 +45,7 @@ def _processor_config(configs: Configs) -> dict[str, Any] | None:
     """A processor's config can hold those of its parts, and then wins, as it does in transformers."""
 
     def part_of(whole: dict[str, Any]) -> dict[str, Any] | None:
-        parts = (whole.get(key) for key in ("image_processor", "feature_extractor"))
+        parts = (whole.get(key) for key in ("image_processor", "feature_extractor", "audio_processor"))
         return next((part for part in parts if isinstance(part, dict)), None)
 
     named = configs.named

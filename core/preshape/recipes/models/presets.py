@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from preshape.errors import ArgumentError
-from preshape.recipes.models import processors, timm
+from preshape.recipes.models import extractors, processors, timm
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Layout, Normalize, Pad, Read, Resize
 
@@ -39,8 +39,22 @@ def _yolo(backend: str | None, number: int = 640) -> list[Step]:
     ]
 
 
-PRESETS: dict[str, Callable[..., list[Step]]] = {"imagenet": _imagenet, "clip": _clip, "yolo": _yolo}
-_NUMBERED = {"yolo": "SIZE"}
+def _whisper(backend: str | None, number: int = 80) -> list[Step]:
+    refuse_backend(backend, "this preset")
+    if number not in (80, 128):
+        raise ArgumentError(f"Whisper models take 80 or 128 mel bands, not {number}")
+    return extractors.steps_of(
+        {"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": number}, dict
+    )
+
+
+PRESETS: dict[str, Callable[..., list[Step]]] = {
+    "imagenet": _imagenet,
+    "clip": _clip,
+    "yolo": _yolo,
+    "whisper": _whisper,
+}
+_NUMBERED = {"yolo": "SIZE", "whisper": "MELS"}
 """Those that take a number after a colon, and what it is."""
 NAMES = ", ".join([*PRESETS, *(f"{name}:{number}" for name, number in _NUMBERED.items())])
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from preshape.errors import ArgumentError, PreshapeWarning
 from preshape.recipes.models.families import FAMILIES, Family
+from preshape.recipes.models.settings import refuse_own_code
 from preshape.recipes.models.stages import Processor
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Read
@@ -57,13 +58,7 @@ def steps_of(
 
 
 def _family_of(config: dict[str, Any], model_config: Callable[[], dict[str, Any]]) -> Family:
-    if isinstance(code := config.get("auto_map"), dict) and {
-        "AutoImageProcessor",
-        "AutoFeatureExtractor",
-    } & set(code):
-        raise ArgumentError(
-            f'is processed by code of its own ("auto_map": {code}), which preshape never runs'
-        )
+    refuse_own_code(config)
     model = {} if class_of(config) else model_config()
     if name := class_of(config) or model.get("image_processor_type"):
         stem = match[1] if (match := _CLASS.fullmatch(str(name))) else None

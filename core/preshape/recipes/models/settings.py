@@ -34,6 +34,11 @@ class Settings:
         assert isinstance(value, int)
         return value
 
+    def number(self, key: str) -> float:
+        if not (isinstance(value := self.values.get(key), int | float) and _is_number(value)):
+            raise self.refuse(key, "which must be a number")
+        return value
+
     def positive(self, key: str) -> float:
         value = self.values.get(key)
         if not (isinstance(value, int | float) and _is_number(value) and 1e-30 < value < 1e30):
@@ -46,6 +51,14 @@ class Settings:
         if len(numbers) not in (1, channels) or not all(map(_is_number, numbers)):
             raise self.refuse(key, f"which must be a number, or {channels} of them")
         return numbers[:1] if len(set(numbers)) == 1 else numbers
+
+
+def refuse_own_code(config: Mapping[str, Any]) -> None:
+    code = config.get("auto_map")
+    if isinstance(code, dict) and {"AutoImageProcessor", "AutoFeatureExtractor"} & set(code):
+        raise ArgumentError(
+            f'is processed by code of its own ("auto_map": {code}), which preshape never runs'
+        )
 
 
 def is_count(value: object) -> bool:

@@ -1,0 +1,1 @@
+"""Recipes that take a recording to a speech model's input."""

@@ -1,0 +1,86 @@
+"""From any source to float32 mono samples at a recipe's rate."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.audio.recording import Recording
+from preshape.backends import Backend, load_backend
+from preshape.errors import ArgumentError, Warn
+from preshape.files.audio import AudioFormat, AudioStream, open_audio
+from preshape.files.audio.samples import to_float
+from preshape.files.kinds import kind_of
+from preshape.files.sources import Source
+from preshape.machine import require_memory
+from preshape.ops.mel import float_samples
+from preshape.plans.mel import unusable_signal
+from preshape.recipes.audio.pipeline import AudioPipeline
+
+Samples = NDArray[np.float32]
+
+
+def read_source(pipeline: AudioPipeline, source: Any, backend: Backend, warn: Warn) -> Samples:
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        file = os.fsdecode(source) if isinstance(source, str | os.PathLike) else bytes(source)
+        with open_recording(file, pipeline.rate, warn) as recording:
+            return read_needed(pipeline, recording)
+    samples = _mono(source, backend)[: pipeline.samples_needed]
+    # Where there is a Mel step, it finds these in its result at less cost.
+    if not pipeline.plan and not np.isfinite(samples).all():
+        raise unusable_signal(samples)
+    return samples
+
+
+@contextlib.contextmanager
+def open_recording(source: Source, rate: int, warn: Warn) -> Iterator[Recording]:
+    """Audio, or a `.npy` of mono samples that are at `rate` already."""
+    if kind_of(source, ("audio", "array")) == "audio":
+        with open_audio(source, warn) as stream:
+            yield Recording(stream, rate, mono=True)
+        return
+    from preshape.files.array import read_array
+
+    samples = _mono(read_array(source, warn), load_backend("numpy"))
+    form = AudioFormat("NPY", "FLOAT", rate, {})
+    yield Recording(
+        AudioStream(form, 1, samples.dtype, len(samples), True, iter([samples[:, None]])), rate, True
+    )
+
+
+def read_needed(pipeline: AudioPipeline, recording: Recording) -> Samples:
+    """The part of a long recording that will be cut off is not decoded."""
+    samples = next(pieces(recording.stream, pipeline.samples_needed))
+    # The resampler's length is rounded up in floats, and one sample too many must not count as a cut.
+    return samples[: math.ceil(recording.duration * pipeline.rate)] if pipeline.most_samples else samples
+
+
+def pieces(stream: AudioStream, size: int | None) -> Iterator[Samples]:
+    """A mono stream in pieces of `size`, of which the last may be shorter. None is one piece."""
+    held: list[NDArray[Any]] = []
+    count = 0
+    for block in stream.blocks:
+        held.append(to_float(block[:, 0], np.float32))
+        count += len(block)
+        require_memory(8 * count, "the decoded audio")
+        if size and count >= size:
+            joined, whole = np.concatenate(held), count - count % size
+            yield from joined[:whole].reshape(-1, size)
+            held, count = [joined[whole:]], count - whole
+    if count:
+        yield np.concatenate(held)
+
+
+def _mono(source: Any, backend: Backend) -> Samples:
+    samples = np.asarray(float_samples(source, "an array of samples", backend))
+    if samples.ndim != 1:
+        raise ArgumentError(
+            f"an array must hold mono samples along one axis, and this has shape {samples.shape}"
+        )
+    if not samples.size:
+        raise ArgumentError("has no samples")
+    return samples

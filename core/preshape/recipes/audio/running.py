@@ -1,0 +1,147 @@
+"""An audio recipe at work. `Mel` and the batch are made on the device, and the light steps on the host."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.backends import Array, Backend, load_backend
+from preshape.errors import ArgumentError
+from preshape.machine import require_memory
+from preshape.ops.arguments import is_on_gpu
+from preshape.ops.mel import apply_mel
+from preshape.plans.mel import unusable_signal
+from preshape.recipes.audio.pipeline import AudioPipeline
+from preshape.recipes.audio.reading import Samples, read_source
+from preshape.recipes.audio.steps import FitLength, Mel, StackFrames, Standardize
+from preshape.recipes.reading import Listener
+
+_TOO_SHORT = "is too short to give the model any features"
+
+
+class Clip(NamedTuple):
+    values: Array
+    real: int
+    """How many samples or frames, from the first, are no padding."""
+    was_cut: bool = False
+
+
+@dataclass(frozen=True)
+class AudioRunner:
+    pipeline: AudioPipeline
+
+    def run(self, source: Any, device: str, listener: Listener) -> Array:
+        return finish(self.pipeline, self.make_item(source, device, listener).values, load_backend(device))
+
+    def make_item(self, source: Any, device: str, listener: Listener) -> Clip:
+        backend = load_backend(device)
+        clip = make_clip(self.pipeline, read_source(self.pipeline, source, backend, listener.warn), backend)
+        if clip.was_cut:
+            listener.warn(describe_cut(self.pipeline))
+        return clip
+
+    def collate(self, items: Iterable[Clip], count: int, backend: Backend) -> dict[str, Any]:
+        batch = collate(self.pipeline, list(items), backend)
+        return {key: backend.resident(array) for key, array in batch.items()}
+
+
+def describe_cut(pipeline: AudioPipeline) -> str:
+    assert pipeline.most_samples
+    return f"is longer than the {pipeline.most_samples / pipeline.rate:g} s that the model takes, and was cut"
+
+
+def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> Clip:
+    """The steps before `CollateAudio`."""
+    values: Array = samples
+    real, axis, was_cut = len(samples), -1, False
+    unwritten = 0  # zeros that pad the samples, and that `Mel` need not transform
+    plan = pipeline.plan
+    for step, following in itertools.zip_longest(pipeline.middle, pipeline.middle[1:]):
+        length = values.shape[axis]
+        match step:
+            case FitLength():
+                wanted = step.fitted(length)
+                if plan and isinstance(following, Mel) and step.fill == 0:
+                    unwritten = max(wanted - length - 2 * len(plan.window) - plan.step, 0)
+                values = _with_length(values, axis, wanted - unwritten, step.fill)
+                real, was_cut = min(real, wanted), length > wanted
+            case Mel():
+                assert plan
+                count = plan.frames(length + unwritten).count
+                values = apply_mel(backend, values.reshape((1, length)), plan, count).reshape(
+                    plan.shape(count)
+                )
+                real, axis = min(count, -(-real // plan.step)), plan.time_axis
+            case Standardize():
+                values = _standardized(step, np.asarray(values), axis)
+            case StackFrames():
+                values = _with_length(values, axis, length - length % step.count, 0)
+                values, real = (
+                    values.reshape((length // step.count, values.shape[1] * step.count)),
+                    real // step.count,
+                )
+    if not values.shape[axis]:
+        raise ArgumentError(_TOO_SHORT)
+    return Clip(values, real, was_cut)
+
+
+def collate(pipeline: AudioPipeline, clips: list[Clip], backend: Backend) -> dict[str, Array]:
+    shape = (len(clips), *np.max([clip.values.shape for clip in clips], axis=0).tolist())
+    require_memory(4 * math.prod(shape), f"a batch of shape {shape}")
+    parts = [
+        (clip.values.reshape((1, *clip.values.shape)), (row, *[0] * (len(shape) - 1)))
+        for row, clip in enumerate(clips)
+    ]
+    # Recordings that are on the host go to a GPU as one copy, later.
+    holder = backend if is_on_gpu(clips[0].values) else load_backend("numpy")
+    values = holder.paste(shape, np.array(pipeline.collate.fill, np.float32), parts)
+    batch = {pipeline.key: finish(pipeline, values, backend, leading=1)}
+    if pipeline.collate.mask:
+        reals = np.array([[clip.real] for clip in clips])
+        batch[pipeline.collate.mask] = (np.arange(shape[pipeline.time_axis]) < reals).astype(np.int32)
+    return batch
+
+
+def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: int = 0) -> Array:
+    """What `CollateAudio` and a step after it do to one recording, or to a batch with 1 `leading` axis."""
+    if pipeline.last:
+        values = _standardized(pipeline.last, np.asarray(values), pipeline.time_axis)
+    if pipeline.collate.channel_axis:
+        values = values.reshape((*values.shape[:leading], 1, *values.shape[leading:]))
+    return backend.convert(values, np.dtype(pipeline.collate.dtype))
+
+
+def _with_length(values: Array, axis: int, length: int, fill: float) -> Array:
+    if values.shape[axis] == length:
+        return values
+    shape, kept = list(values.shape), np.asarray(values).swapaxes(0, axis)[:length].swapaxes(0, axis)
+    shape[axis] = length
+    require_memory(4 * math.prod(shape), f"a result of shape {tuple(shape)}")
+    return load_backend("numpy").paste(tuple(shape), np.array(fill, np.float32), [(kept, (0,) * len(shape))])
+
+
+def _standardized(step: Standardize, values: NDArray[Any], axis: int) -> NDArray[Any]:
+    if None in (step.mean, step.std) and values.shape[axis] <= step.unbiased:
+        raise ArgumentError(_TOO_SHORT)
+    # The sums are in float64, where their order does not show.
+    sums: dict[str, Any] = {"axis": axis, "keepdims": True, "dtype": np.float64}
+    mean = values.mean(**sums) if step.mean is None else step.mean
+    centred: NDArray[Any] = values - np.float32(mean)
+    centred /= np.float32(step.std or _deviation(step, centred, values.shape[axis], sums))
+    return centred
+
+
+def _deviation(step: Standardize, centred: NDArray[Any], count: int, sums: dict[str, Any]) -> Any:
+    with np.errstate(over="ignore"):
+        variance = np.square(centred).sum(**sums) / (count - step.unbiased) + step.epsilon
+    if not np.isfinite(variance).all():
+        raise unusable_signal(centred)
+    if not variance.all():
+        raise ArgumentError(
+            "is silent, or has a band that never changes, so it has no deviation to divide by"
+        )
+    return np.sqrt(variance)

@@ -1,0 +1,159 @@
+"""The steps of an audio recipe."""
+
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from preshape.audio.durations import MAX_RATE
+from preshape.errors import ArgumentError, LimitError
+from preshape.frameworks.audio import MODEL_MEL_RULES
+from preshape.ops.arguments import choice, switch, whole_number
+from preshape.ops.mel import MelSettings
+from preshape.plans.mel import MelPlan, MelRule
+from preshape.plans.windows import WINDOWS
+from preshape.recipes.step import AudioStep, finite_number
+
+_SHARED_SETTINGS = [field.name for field in dataclasses.fields(MelSettings)]
+
+
+@dataclass(frozen=True, repr=False)
+class ReadAudio(AudioStep):
+    """Mix a file to mono and resample it to `rate`, as `librosa.load` does. An array is taken as it is."""
+
+    rate: int
+
+    def __post_init__(self) -> None:
+        self._store(rate=whole_number(self.rate, "rate", 1))
+        if self.rate > MAX_RATE:
+            raise LimitError(f"`rate` is {self.rate:,}, and the limit is {MAX_RATE:,}")
+
+
+@dataclass(frozen=True, repr=False)
+class FitLength(AudioStep):
+    """Cut or pad the end to `length`, or pad it to the next `multiple_of`.
+
+    The unit is samples, or frames after `Mel`. Cutting warns.
+    """
+
+    length: int | None = None
+    _: KW_ONLY
+    multiple_of: int = 1
+    fill: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._store(
+            length=None if self.length is None else whole_number(self.length, "length", 1),
+            multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
+            fill=finite_number(self.fill, "fill"),
+        )
+        if self.length and self.multiple_of > 1:
+            raise ArgumentError("give `length` or `multiple_of`, not both")
+
+    def fitted(self, length: int) -> int:
+        return self.length or length + -length % self.multiple_of
+
+
+@dataclass(frozen=True, repr=False)
+class Mel(AudioStep):
+    """The features of `preshape.mel`. `like` may also be "whisper", which has a log of its own.
+
+    `window` ("hann", "hamming" or "povey") and `gain`, a factor on the samples, replace the framework's.
+    """
+
+    like: str = "librosa"
+    _: KW_ONLY
+    frame_length: int | None = None
+    frame_step: int | None = None
+    n_fft: int | None = None
+    mels: int | None = None
+    fmin: float | None = None
+    fmax: float | None = None
+    center: bool | None = None
+    log: str | None = None
+    window: str | None = None
+    gain: float | None = None
+
+    def __post_init__(self) -> None:
+        self._settings().applied_to(self._rule())
+        self._store(**{name: np.asarray(value).item() for name, value in self.settings().items()})
+
+    def plan(self, rate: int) -> MelPlan:
+        return self._settings().plan(self._rule(), rate)
+
+    def _settings(self) -> MelSettings:
+        return MelSettings(*(getattr(self, name) for name in _SHARED_SETTINGS))
+
+    def _rule(self) -> MelRule:
+        rule = MODEL_MEL_RULES[choice(self.like, "like", MODEL_MEL_RULES)]
+        return rule._replace(
+            window=rule.window if self.window is None else choice(self.window, "window", WINDOWS),
+            gain=rule.gain if self.gain is None else finite_number(self.gain, "gain"),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Standardize(AudioStep):
+    """`(x - mean) / std`. By default both are the recording's own, along time, and for each mel band apart.
+
+    `std` is then `sqrt(variance + epsilon)`, and `unbiased` divides the variance's sum by `n - 1`.
+    """
+
+    mean: float | None = None
+    std: float | None = None
+    _: KW_ONLY
+    epsilon: float = 1e-7
+    unbiased: bool = False
+
+    def __post_init__(self) -> None:
+        given = {name: getattr(self, name) for name in ("mean", "std") if getattr(self, name) is not None}
+        self._store(
+            **{name: finite_number(value, name) for name, value in given.items()},
+            epsilon=finite_number(self.epsilon, "epsilon"),
+            unbiased=switch(self.unbiased, "unbiased"),
+        )
+        if self.std is not None and np.float32(self.std) <= 0:
+            raise ArgumentError(f"`std` must be above 0, not {self.std:g}")
+        if self.epsilon < 0:
+            raise ArgumentError(f"`epsilon` must be at least 0, not {self.epsilon:g}")
+
+
+@dataclass(frozen=True, repr=False)
+class StackFrames(AudioStep):
+    """Join every `count` frames into one, and drop what is left over. The frames must be the first axis."""
+
+    count: int
+
+    def __post_init__(self) -> None:
+        self._store(count=whole_number(self.count, "count", 1))
+
+
+@dataclass(frozen=True, repr=False)
+class CollateAudio(AudioStep):
+    """How `Recipe.batch` joins recordings: each is padded with `fill` up to the longest.
+
+    `key` names the result; by default it is "input_features" after `Mel`, and else "input_values". `mask`
+    names an int32 array with 1 for each real sample or frame. `channel_axis` adds a first axis of size 1 to
+    every recording. `dtype` is "float32" or "float16". A `Standardize` after this step counts the padding in.
+    """
+
+    key: str | None = None
+    _: KW_ONLY
+    mask: str | None = None
+    fill: float = 0.0
+    channel_axis: bool = False
+    dtype: str = "float32"
+
+    def __post_init__(self) -> None:
+        for name in ("key", "mask"):
+            if not (
+                (value := getattr(self, name)) is None or (isinstance(value, str) and value.isidentifier())
+            ):
+                raise ArgumentError(f"`{name}` must be the name of a model's argument, not {value!r}")
+        choice(self.dtype, "dtype", ("float32", "float16"))
+        self._store(
+            fill=finite_number(self.fill, "fill"), channel_axis=switch(self.channel_axis, "channel_axis")
+        )
+
+
+AUDIO_STEPS = (ReadAudio, FitLength, Mel, Standardize, StackFrames, CollateAudio)
