@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -29,9 +31,12 @@ def test_equals_a_plain_loop(device, records, threshold, metric, precision):
     expected = loops.nms(np.array(boxes, precision), scores, threshold, classes, metric)
     options = {"iou_threshold": threshold, "classes": classes, "metric": metric, "precision": precision}
     assert preshape.nms(boxes, scores, **options, device=device).tolist() == expected
+    if device == "cpu":  # again through the tree, which so few boxes otherwise never reach
+        with mock.patch("preshape.backends.cpu.scan.MOST_BOXES", 0):
+            assert preshape.nms(boxes, scores, **options).tolist() == expected
 
 
-def scene(kind, count=5000):
+def scene(kind, count):
     random = np.random.default_rng(len(kind))
     corner, side = random.uniform(0, 400, (count, 2)), random.uniform(-2, 30, (count, 2))
     if kind == "all sizes":
@@ -48,12 +53,14 @@ def scene(kind, count=5000):
 
 
 @pytest.mark.parametrize("kind", ["even", "all sizes", "thin", "pile", "outliers", "identical"])
-def test_a_spatial_index_changes_nothing(kind, request):
-    boxes, scores, random = scene(kind)
+@pytest.mark.parametrize("count", [700, 5000])
+def test_a_spatial_index_changes_nothing(kind, count, request):
+    boxes, scores, random = scene(kind, count)
     fast = request.config.getoption("--device") or "cpu"
     for options in (
         {},
         {"iou_threshold": 0, "like": "torch", "score_threshold": 0.1},
+        {"score_threshold": 0.8, "max_output_size": 99},
         {"iou_threshold": 0.3, "metric": "ios", "classes": random.integers(0, 7, len(scores))},
         {"iou_threshold": 0.1, "precision": "float64", "classes": random.integers(0, 2000, len(scores))},
     ):

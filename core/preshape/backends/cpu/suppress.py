@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.backends.cpu import scan
 from preshape.backends.cpu.kernel import Buffer, Input, helper, kernel_for
-from preshape.backends.cpu.memory import at, load, store
+from preshape.backends.cpu.memory import at, load, prefetch, store
 from preshape.backends.cpu.ordering import INDEX_MASK, by_score, score_key, sort_by_score
 from preshape.backends.cpu.tree import (
     FAN,
@@ -17,21 +18,29 @@ from preshape.backends.cpu.tree import (
     lanes_within,
     leaf_overlaps,
     leaves_in_reach,
+    prefetch_around,
 )
 from preshape.backends.cpu.vector import above, cleared, lowest_bit
 from preshape.plans.suppression import SMALLEST_NORMAL, Suppression
 
 _ONE_GROUP = np.empty(0, np.int32)
+_LOWEST = np.finfo(np.float32).min
+_AHEAD = 8
+_CACHED_BOXES = 30_000
 
 
 def suppress(
     boxes: NDArray[Any], scores: NDArray[Any], groups: NDArray[np.int32] | None, plan: Suppression
 ) -> NDArray[np.int32]:
     boxes, scores = _flat(boxes), _flat(scores)
+    groups = _ONE_GROUP if groups is None else groups
+    may_be_few = len(scores) <= scan.MOST_BOXES or plan.least_score > _LOWEST
+    if may_be_few and (few := scan.suppress_by_scanning(boxes, scores, groups, plan)) is not None:
+        return few
     keys = by_score(boxes, scores, plan)
     if plan.threshold >= 1 or not len(keys):  # no overlap is above 1, even after rounding
         return sort_by_score(keys, scores)[: plan.limit].astype(np.int32)
-    tree = build_tree(boxes, _ONE_GROUP if groups is None else groups, keys, plan.sorts_corners)
+    tree = build_tree(boxes, groups, keys, plan.sorts_corners)
     kept = np.empty(min(len(keys), plan.limit), np.int32)
     stamps = np.empty(len(tree.queue) * FAN, np.int32)
     count = kernel_for(_sweep, boxes.dtype)(
@@ -76,6 +85,12 @@ def _sweep(
         stamps[slot] = 1
     count = 0
     for rank in range(len(keys)):
+        if len(keys) > _CACHED_BOXES and rank + 3 * _AHEAD < len(keys):  # each fetch needs the one before it
+            prefetch(slots, at(keys, rank + 3 * _AHEAD) & INDEX_MASK)
+            prefetch(stamps, at(slots, at(keys, rank + 2 * _AHEAD) & INDEX_MASK))
+            slot = at(slots, at(keys, rank + _AHEAD) & INDEX_MASK)
+            if at(stamps, slot):
+                prefetch_around(nodes, levels, slot)
         index = at(keys, rank) & INDEX_MASK
         slot = at(slots, index)
         if not at(stamps, slot):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.kernel import Buffer, Input, helper, kernel_for
-from preshape.backends.cpu.memory import at, load, store
+from preshape.backends.cpu.memory import at, load, prefetch, put, store
 from preshape.backends.cpu.ordering import by_place
 from preshape.backends.cpu.vector import (
     above,
@@ -30,6 +30,7 @@ FAN_BITS = 4
 FAN = 1 << FAN_BITS
 _LEFT, _TOP, _RIGHT, _BOTTOM, _LEAF = range(0, 5 * FAN, FAN)
 _WIDEST, _TALLEST, _LEAST_AREA, _BRANCH = range(_LEAF, _LEAF + 4 * FAN, FAN)
+_AHEAD = 24
 
 
 class Tree(NamedTuple):
@@ -75,14 +76,10 @@ def _fill_nodes(
     leaves, previous = at(levels, 1), -1
     for slot in range(leaves * FAN):
         index = at(placed, min(slot, len(placed) - 1)) & mask
-        x1, y1, x2, y2 = (
-            at(boxes, 4 * index),
-            at(boxes, 4 * index + 1),
-            at(boxes, 4 * index + 2),
-            at(boxes, 4 * index + 3),
-        )
-        to: Any = np.uint32(slot >> FAN_BITS) * _LEAF + (slot & FAN - 1)
-        nodes[to + _LEFT], nodes[to + _TOP], nodes[to + _RIGHT], nodes[to + _BOTTOM] = x1, y1, x2, y2
+        put_box(nodes, slot, boxes, index)
+        ahead = at(placed, min(slot + _AHEAD, len(placed) - 1)) & mask
+        prefetch(boxes, 4 * ahead)
+        prefetch(slots, ahead)
         if slot < len(placed):
             slots[np.uint32(index)] = slot
             group: Any = np.uint32(at(groups, index) if len(groups) else 0)
@@ -91,11 +88,7 @@ def _fill_nodes(
             spans[2 * group + 1] = slot
 
     for leaf in range(leaves if sorts_corners else 0):
-        left, top, right, bottom = _corners(nodes, leaf * _LEAF)
-        store(nodes, leaf * _LEAF + _LEFT, least(left, right))
-        store(nodes, leaf * _LEAF + _TOP, least(top, bottom))
-        store(nodes, leaf * _LEAF + _RIGHT, greatest(left, right))
-        store(nodes, leaf * _LEAF + _BOTTOM, greatest(top, bottom))
+        sort_corners(nodes, leaf)
 
     for level in range(1, len(levels) - 1):
         first, count = at(levels, level - 1), at(levels, level) - at(levels, level - 1)
@@ -112,6 +105,22 @@ def _fill_nodes(
             nodes[to + _RIGHT], nodes[to + _BOTTOM] = greatest_lane(right), greatest_lane(bottom)
             nodes[to + _WIDEST], nodes[to + _TALLEST] = greatest_lane(widest), greatest_lane(tallest)
             nodes[to + _LEAST_AREA] = least_lane(area)
+
+
+@helper
+def put_box(nodes: Buffer, slot: int, boxes: Input, index: int) -> None:
+    to = (slot >> FAN_BITS) * _LEAF + (slot & FAN - 1)
+    for corner in range(4):
+        put(nodes, to + corner * FAN, at(boxes, 4 * index + corner))
+
+
+@helper
+def sort_corners(nodes: Buffer, leaf: int) -> None:
+    left, top, right, bottom = _corners(nodes, leaf * _LEAF)
+    store(nodes, leaf * _LEAF + _LEFT, least(left, right))
+    store(nodes, leaf * _LEAF + _TOP, least(top, bottom))
+    store(nodes, leaf * _LEAF + _RIGHT, greatest(left, right))
+    store(nodes, leaf * _LEAF + _BOTTOM, greatest(top, bottom))
 
 
 @helper
@@ -163,6 +172,23 @@ def leaf_overlaps(nodes: Buffer, leaf: int, box: Any, over_smaller: bool) -> Any
     corners = _corners(nodes, leaf * _LEAF)
     across, down = _shared_sides(corners, box)
     return _overlap(across * down, (corners[2] - corners[0]) * (corners[3] - corners[1]), box, over_smaller)
+
+
+@helper
+def leaf_touches(nodes: Buffer, leaf: int, box: Any) -> Any:
+    """The bits of the boxes that meet `box`. No other overlaps it."""
+    left, top, right, bottom = _corners(nodes, leaf * _LEAF)
+    return above(right, box[0]) & above(bottom, box[1]) & at_most(left, box[2]) & at_most(top, box[3])
+
+
+@helper
+def prefetch_around(nodes: Buffer, levels: Input, slot: int) -> None:
+    """Start to fetch what a search from this slot will read: its leaf, those beside it, and their branch."""
+    leaf, leaves = slot >> FAN_BITS, at(levels, 1)
+    for place in range((leaf - 1) * _LEAF, (leaf + 2) * _LEAF, FAN):
+        prefetch(nodes, place)
+    for place in range(0, _BRANCH, FAN):
+        prefetch(nodes, _start(leaves + (leaf >> FAN_BITS), leaves) + place)
 
 
 @helper
