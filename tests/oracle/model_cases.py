@@ -1,0 +1,28 @@
+"""Sources for model recipes, and results in a form that is small enough to keep."""
+
+import hashlib
+
+import numpy as np
+from PIL import Image
+
+SAMPLED = 24
+
+
+def picture(height, width, channels=3):
+    return np.random.default_rng([height, width]).integers(0, 256, (height, width, channels), np.uint8)
+
+
+def image(height, width, mode="RGB"):
+    if mode == "P":
+        return Image.fromarray(picture(height, width)).quantize(50)
+    pixels = picture(height, width, Image.getmodebands(mode))
+    return Image.frombytes(mode, (width, height), pixels.tobytes())
+
+
+def summary(array, exact):
+    """The bits' hash; or, where the framework resizes in floats, the peak and a few of the values."""
+    found = {"shape": list(array.shape), "dtype": array.dtype.name}
+    if exact or array.dtype.kind != "f":
+        return found | {"hash": hashlib.sha256(np.ascontiguousarray(array)).hexdigest()[:16]}
+    places = np.linspace(0, array.size - 1, SAMPLED).astype(int)
+    return found | {"peak": float(np.abs(array).max()), "values": [float(f"{v:.8g}") for v in array.flat[places]]}
