@@ -30,6 +30,7 @@ docs: install
 parity: $(PEERS)/peers
 	$(PEERS)/bin/pytest -q tests/parity
 	$(PEERS)/bin/python -m tests.parity.write_golden
+	$(PEERS)/bin/python -m tests.parity.write_models
 	$(PEERS)/bin/python -m tests.parity.test_sahi
 	$(PEERS)/bin/python -m tests.parity.write_speech_golden
 

@@ -25,4 +25,7 @@ def summary(array, exact):
     if exact or array.dtype.kind != "f":
         return found | {"hash": hashlib.sha256(np.ascontiguousarray(array)).hexdigest()[:16]}
     places = np.linspace(0, array.size - 1, SAMPLED).astype(int)
-    return found | {"peak": float(np.abs(array).max()), "values": [float(f"{v:.8g}") for v in array.flat[places]]}
+    return found | {
+        "peak": float(np.abs(array).max()),
+        "values": [float(f"{v:.8g}") for v in array.flat[places]],
+    }

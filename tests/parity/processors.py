@@ -9,7 +9,9 @@ from preshape import Recipe
 from preshape.recipes.models.families import FAMILIES
 
 RESIZE_FLOATS = ("depth_pro", "dinov3_vit", "rf_detr")
-BACKENDS = [(family, backend) for family in FAMILIES for backend in ("torchvision", "pil")[: 1 + family.has_pil]]
+BACKENDS = [
+    (family, backend) for family in FAMILIES for backend in ("torchvision", "pil")[: 1 + family.has_pil]
+]
 transformers.logging.set_verbosity_error()
 
 
@@ -23,7 +25,9 @@ def plain_config(family):
 
 
 def recipe_of(config, backend, folder):
-    (folder / ("config.json" if "pretrained_cfg" in config else "preprocessor_config.json")).write_text(json.dumps(config))
+    (folder / ("config.json" if "pretrained_cfg" in config else "preprocessor_config.json")).write_text(
+        json.dumps(config)
+    )
     return Recipe.from_model(folder, backend=backend)
 
 
@@ -44,7 +48,12 @@ def random_config(family, random):
     def switch():
         return pick(True, True, False, None)
 
-    boxes = [side(), [side(), side()], {"height": side(), "width": side()}, dict.fromkeys(("height", "width"), side())]
+    boxes = [
+        side(),
+        [side(), side()],
+        {"height": side(), "width": side()},
+        dict.fromkeys(("height", "width"), side()),
+    ]
     sizes = [
         *boxes,
         {"shortest_edge": side()},
@@ -67,7 +76,10 @@ def random_config(family, random):
     choices = {
         **always,
         **{key: switch() for key in vars(default) if key.startswith("do_") and key not in family.refuses},
-        **{key: switch() for key in ("do_center_crop", "do_pad", "keep_aspect_ratio", "include_top", "rescale_offset")},
+        **{
+            key: switch()
+            for key in ("do_center_crop", "do_pad", "keep_aspect_ratio", "include_top", "rescale_offset")
+        },
         "resample": pick(0, 1, 2, 3, 4),
         "rescale_factor": pick(1 / 255, 1 / 127.5, 0.0078, 1.0),
         "image_mean": pick(0.4, random.uniform(0.1, 0.9, 3).tolist()),
@@ -113,4 +125,6 @@ def live_yolo(bgr, size):
     from ultralytics.data.augment import LetterBox
 
     boxed = LetterBox((size, size))(image=bgr)
-    return torch.from_numpy(np.ascontiguousarray(boxed[..., ::-1].transpose(2, 0, 1))).float().div_(255).numpy()
+    return (
+        torch.from_numpy(np.ascontiguousarray(boxed[..., ::-1].transpose(2, 0, 1))).float().div_(255).numpy()
+    )

@@ -13,11 +13,12 @@ from preshape.errors import ArgumentError
 from preshape.files.picture import Picture
 from preshape.machine import require_memory
 from preshape.plans.composition import Canvas, Placement
-from preshape.plans.geometry import Size
+from preshape.plans.geometry import Geometry, Size
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Composing, plan
 from preshape.recipes.reading import Content, Listener, as_picture_if_colored
 from preshape.recipes.running import apply, finish, make_ready
+from preshape.recipes.steps import Normalize, Pad
 from preshape.recipes.transform import Transform
 
 MAIN_KEY = "pixel_values"
@@ -152,11 +153,15 @@ def extra_keys(pipeline: Pipeline, transforms: Sequence[Transform]) -> dict[str,
     grids = outputs // (patches.size if patches else 1)
 
     def pixel_mask() -> NDArray[np.int64]:
+        """Ones, but for the batch's padding and that of a last `Pad`."""
+        placing = [step for step in pipeline.middle if not isinstance(step, Normalize)]
+        last = placing.pop() if placing and isinstance(placing[-1], Pad) else Pad()
+        before = Pipeline(placing)
         mask = np.zeros((len(transforms), *outputs.max(axis=0)), np.int64)
-        for plane, transform, size, output in zip(mask, transforms, resized, outputs, strict=True):
-            start = np.rint(transform.offset[::-1]).astype(np.int64)
-            (top, left), (bottom, right) = np.maximum(start, 0), np.minimum(start + size, output)
-            plane[top:bottom, left:right] = 1
+        for plane, transform in zip(mask, transforms, strict=True):
+            geometry = last.place(Geometry.of(before.transform(transform.source_size).output_size))
+            (top, left), (height, width) = geometry.offset, geometry.resized
+            plane[top : top + height, left : left + width] = 1
         return mask
 
     def patch_mask() -> NDArray[np.int32]:

@@ -1,4 +1,4 @@
-"""One input of `prepare`: run a model's recipe, and write an array, an archive of all keys, or a stack's row."""
+"""One input of `prepare`: run a model's recipe, and write an array, all keys, or a stack's row."""
 
 from dataclasses import dataclass, replace
 

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from preshape.errors import ArgumentError, FileError
@@ -71,6 +72,8 @@ def _on_hub(repository: str, revision: str | None, name: str) -> str | None:
     try:
         return hf_hub_download(repository, name, revision=revision)
     except errors.LocalEntryNotFoundError as error:
+        if getattr(getattr(error.__cause__, "response", None), "status_code", None) == HTTPStatus.NOT_FOUND:
+            return None  # a mirror does not say which of the repository and the file is missing
         # Offline, a file that the repository lacks looks like one that was never fetched.
         if any(
             isinstance(try_to_load_from_cache(repository, each, revision=revision), str) for each in FILES

@@ -105,10 +105,10 @@ _detr = partial(
     scaling=IMAGENET,
     do_pad=True,
     max_size=1333,
-    fixed={"takes_max_size": True},
+    fixed={"takes_max_size": True, "default_to_square": False},
     old_names={"pad_and_return_pixel_mask": "do_pad"},
 )
-_maskformer = partial(_detr, stages=_MASKFORMER, size_divisor=32, max_size=None)
+_maskformer = partial(_detr, stages=_MASKFORMER, size=800, size_divisor=32)
 _dpt = partial(_family, size=_box(384), resample=BICUBIC, ensure_multiple_of=1)
 _qwen = partial(
     _family, resample=BICUBIC, scaling=CLIP, rgb=True, patch_size=14, temporal_patch_size=2, merge_size=2
@@ -121,7 +121,11 @@ _hunyuan = partial(
     temporal_patch_size=1,
     fixed={"resample": BICUBIC},
 )
-_QWEN_MODELS = "colqwen2 cosmos3_omni dots3_note exaone4_5 hyperclovax_vision_v2 lfm3_vl llava_onevision1_5 qwen2_5_omni qwen2_5_vl qwen3_5 qwen3_5_moe qwen3_omni_moe qwen3_vl qwen4 qwen4_exp qwen4_moe"
+_QWEN_MODELS = (
+    "colqwen2 cosmos3_omni dots3_note exaone4_5 hyperclovax_vision_v2 lfm3_vl llava_onevision1_5 "
+    "qwen2_5_omni "
+    "qwen2_5_vl qwen3_5 qwen3_5_moe qwen3_omni_moe qwen3_vl qwen4 qwen4_exp qwen4_moe"
+)
 _CLIP_MODELS = (
     "aimv2 aimv2_vision_model altclip florence2 git groupvit kosmos-2 metaclip_2 mlcd vipllava xclip"
 )
@@ -201,7 +205,7 @@ FAMILIES = (
     _family("rt_detr", "RTDetr", _DETR, _box(640), BILINEAR, IMAGENET, do_normalize=False,
             default_to_square=False, also="deimv2"),
     _family("sam", "Sam", _SAM, {"longest_edge": 1024}, BILINEAR, IMAGENET, rgb=True, do_pad=True,
-            pad_size=1024, also="sam_hq", refuses="do_center_crop"),
+            pad_size=1024, also="sam_hq"),
     _family("sam2", "Sam2", _SAM2, _box(1024), BILINEAR, IMAGENET, rgb=True, pil=False,
             also="edgetam sam2_video"),
     _family("sam3", "Sam3", _SAM2, _box(1008), BILINEAR, HALF, rgb=True, pil=False,

@@ -24,7 +24,7 @@ class Processor(Settings):
         self.keys: list[str] = []
         self.pads_batch, self.color = False, "rgb"
         self.patches: Patches | None = None
-        self.layout = "chw"
+        self.layout = Layout("chw")
 
     def sides(self, key: str, *forms: str) -> tuple[str, tuple[int, ...]]:
         """Which of `forms`, such as "height width", the setting has, and its numbers."""
@@ -80,7 +80,7 @@ class Processor(Settings):
 
     def last_steps(self) -> list[Step]:
         collate = Collate(tuple(self.keys), pad=self.pads_batch)
-        return [Layout(self.layout), *filter(None, [self.patches]), *[collate] * (collate != Collate())]
+        return [self.layout, *filter(None, [self.patches]), *[collate] * (collate != Collate())]
 
 
 Stage = Callable[[Processor], None]
@@ -283,7 +283,7 @@ def resize_siglip2(p: Processor) -> None:
 
 
 def patches_siglip2(p: Processor) -> None:
-    p.layout, p.patches = "hwc", Patches(p.count("patch_size"), count=p.count("max_num_patches"))
+    p.layout, p.patches = Layout("hwc"), Patches(p.count("patch_size"), count=p.count("max_num_patches"))
     p.keys += ["pixel_attention_mask", "spatial_shapes"]
 
 
@@ -304,3 +304,5 @@ def patches_qwen(p: Processor, merges: bool = True) -> None:
     merge = p.count("merge_size") if merges else 1
     p.patches = Patches(p.count("patch_size"), merge=merge, repeat=p.count("temporal_patch_size"))
     p.keys.append("image_grid_thw")
+    if p.is_pil and not any(isinstance(step, Normalize) for step in p.steps):
+        p.layout = Layout("chw", dtype="float32")

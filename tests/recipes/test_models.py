@@ -1,0 +1,203 @@
+"""Model recipes against recorded answers of transformers, timm and Ultralytics; and what is refused."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from preshape import PreshapeError, PreshapeWarning, Recipe
+from preshape.recipes.models.families import FAMILIES
+from tests.oracle.model_cases import image, picture, summary
+
+RECORDS = [
+    json.loads(line) for line in (Path(__file__).parents[1] / "golden/models.jsonl").read_text().splitlines()
+]
+VIT = {"image_processor_type": "ViTImageProcessor", "size": 8}
+
+
+@pytest.fixture
+def from_config(tmp_path):
+    def make(config, backend=None, **others):
+        files = {"config" if "pretrained_cfg" in config else "preprocessor_config": config, **others}
+        for name, content in files.items():
+            (tmp_path / f"{name}.json").write_text(json.dumps(content))
+        return Recipe.from_model(tmp_path, backend=backend)
+
+    return make
+
+
+@pytest.mark.parametrize("name", [*(family.name for family in FAMILIES), "timm", "yolo"])
+def test_the_frameworks_own_tensors(name, from_config, tmp_path):
+    cases = [each for each in RECORDS if each["name"] == name and "keys" in each]
+    assert len(cases) >= 3
+    for case in cases:
+        recipe = (
+            Recipe.from_model(case["preset"])
+            if "preset" in case
+            else from_config(case["config"], case.get("backend"))
+        )
+        batch = recipe.batch([image(*size) for size in case["sizes"]], device="numpy", jobs=1)
+        assert set(batch) == set(case["keys"])
+        for key, expected in case["keys"].items():
+            if "values" in expected:
+                tolerance = 1e-5 * expected["peak"]
+                expected = expected | {
+                    each: pytest.approx(expected[each], abs=tolerance, rel=0) for each in ("peak", "values")
+                }
+            assert summary(batch[key], "hash" in expected) == expected, (key, case["config"])
+        recipe.save(tmp_path / "saved")
+        assert Recipe.from_model(tmp_path / "saved") == recipe
+
+
+@pytest.mark.parametrize(
+    "record", [each for each in RECORDS if "defaults" in each], ids=lambda each: each["name"]
+)
+def test_a_config_may_leave_out_the_class_defaults(record, from_config):
+    full = record["defaults"]
+    bare = {key: full[key] for key in ("image_processor_type", "apply_ocr") if key in full}
+    assert from_config(bare) == from_config(full)
+
+
+def test_every_way_to_name_the_class(from_config, tmp_path):
+    expected = from_config({"image_processor_type": "ConvNextImageProcessor", "size": 224})
+    assert expected.transform((100, 200)).scale == (2.56, 2.56)  # here a number is the short side
+    assert from_config({"image_processor_type": "ConvNextImageProcessorFast", "size": 224}) == expected
+    assert from_config({"feature_extractor_type": "ConvNextFeatureExtractor", "size": 224}) == expected
+    (tmp_path / "config.json").write_text('{"model_type": "resnet"}')
+    assert from_config({"size": 224}) == expected
+    for name in ("config.json", "preprocessor_config.json"):
+        assert Recipe.from_model(str(tmp_path / name)) == expected
+    nested = {"image_processor": {"image_processor_type": "ConvNextImageProcessor", "size": 224}}
+    assert from_config(VIT, processor_config=nested) == expected
+    assert Recipe.from_model(tmp_path / "processor_config.json") == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"image_processor_type": "LlavaNextImageProcessor"}, "LlavaNextImageProcessor"),
+        ({"image_processor_type": ["x"]}, "class"),
+        ({"size": 8}, "image_processor_type"),
+        (VIT | {"auto_map": {"AutoImageProcessor": "own.Processor"}}, "never runs"),
+        (VIT | {"do_sharpen": True}, "do_sharpen"),
+        (VIT | {"resample": 5}, "resample"),
+        (VIT | {"resample": None}, "resample"),
+        (VIT | {"size": {"longest_edge": 8}}, '"size"'),
+        (VIT | {"size": -8}, '"size"'),
+        (VIT | {"size": 8.5}, '"size"'),
+        (VIT | {"do_resize": "no"}, "do_resize"),
+        (VIT | {"image_mean": [0.5, 0.5]}, "image_mean"),
+        (VIT | {"image_std": [1, 0, 1]}, "std"),
+        (VIT | {"rescale_factor": 0}, "rescale_factor"),
+        ({"image_processor_type": "DonutImageProcessor", "do_align_long_axis": True}, "do_align_long_axis"),
+        ({"image_processor_type": "Gemma3ImageProcessor", "do_pan_and_scan": True}, "do_pan_and_scan"),
+        ({"image_processor_type": "LayoutLMv3ImageProcessor"}, "apply_ocr"),
+        ({"pretrained_cfg": {"crop_mode": "rrc"}}, "crop_mode"),
+        ({"pretrained_cfg": {"interpolation": "hamming"}}, "interpolation"),
+        ({"pretrained_cfg": {"input_size": [5, 8, 8]}}, "input_size"),
+    ],
+)
+def test_what_would_not_be_exact_is_refused_by_name(config, words, from_config):
+    with pytest.raises(ValueError, match=words) as caught:
+        from_config(config)
+    assert isinstance(caught.value, PreshapeError)
+
+
+@pytest.mark.parametrize(
+    ("model", "backend", "words"),
+    [
+        ("resnet", None, "presets: imagenet"),
+        ("folder/missing.json", None, "no file"),
+        ("yolo:big", None, "whole number"),
+        ("yolo:0", None, "whole number"),
+        ("yolo", "pil", "backend"),
+        ("clip", "fast", "backend"),
+        (None, None, "a name or a path"),
+    ],
+)
+def test_a_bad_model(model, backend, words):
+    with pytest.raises(PreshapeError, match=words):
+        Recipe.from_model(model, backend=backend)
+
+
+def test_a_preset_beside_a_folder_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    expected = Recipe.from_model("clip")
+    Path("clip").mkdir()
+    assert Recipe.from_model("clip") == expected
+    Path("clip/preprocessor_config.json").write_text(json.dumps(VIT))
+    with pytest.raises(PreshapeError, match="both a preset and a model"):
+        Recipe.from_model("clip")
+    assert Recipe.from_model("./clip").transform((9, 9)).output_size == (8, 8)
+
+
+def test_a_class_with_one_back_end_says_so(from_config):
+    config = {"image_processor_type": "Sam2ImageProcessor"}
+    with pytest.warns(PreshapeWarning, match="no pil back end"):
+        assert from_config(config, "pil") == from_config(config)
+
+
+def test_a_hub_id_is_served_from_the_cache_when_offline(tmp_path, monkeypatch, from_config):
+    constants = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    repository, commit = tmp_path / "hub/models--some--model", "a" * 40
+    for name, text in {
+        "refs/main": commit,
+        f"snapshots/{commit}/preprocessor_config.json": json.dumps(VIT),
+    }.items():
+        (repository / name).parent.mkdir(parents=True)
+        (repository / name).write_text(text)
+    assert Recipe.from_model("some/model") == from_config(VIT)
+    with pytest.raises(PreshapeError, match="offline"):
+        Recipe.from_model("some/other")
+
+
+def test_a_hub_id_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(PreshapeError, match=r"preshape\[hub\]"):
+        Recipe.from_model("some/model")
+
+
+@pytest.mark.parametrize(
+    ("config", "turns_file", "turns_image"),
+    [
+        (VIT, True, False),
+        ({"pretrained_cfg": {"input_size": [3, 8, 8]}}, False, False),
+        ("yolo:8", True, True),
+    ],
+)
+def test_each_framework_turns_what_it_turns(config, turns_file, turns_image, from_config, tmp_path):
+    recipe = Recipe.from_model(config) if isinstance(config, str) else from_config(config)
+    pixels, exif, path = picture(9, 14), Image.Exif(), tmp_path / "sideways.png"
+    exif[274] = 6
+    Image.fromarray(pixels).save(path, exif=exif)
+    results = [recipe(each, device="numpy") for each in (pixels, np.rot90(pixels, -1))]
+    assert not np.array_equal(*results)
+    with Image.open(path) as opened:
+        for source, turns in ((path, turns_file), (path.read_bytes(), turns_file), (opened, turns_image)):
+            assert np.array_equal(recipe(source, device="numpy"), results[turns])
+
+
+def test_transformers_blends_an_image_but_drops_the_alpha_of_a_file(from_config, tmp_path):
+    recipe = from_config(
+        {"image_processor_type": "BlipImageProcessor", "size": 2, "do_normalize": False, "do_rescale": False}
+    )
+    clear = Image.new("RGBA", (2, 2), (10, 20, 30, 0))
+    clear.save(tmp_path / "clear.png")
+    for source in (clear, np.asarray(clear)):
+        assert recipe(source, device="numpy")[:, 0, 0].tolist() == [255, 255, 255]
+    with pytest.warns(PreshapeWarning, match="transparency"):
+        assert recipe(tmp_path / "clear.png", device="numpy")[:, 0, 0].tolist() == [10, 20, 30]
+
+
+def test_deep_pictures(from_config):
+    recipe = from_config(VIT | {"do_normalize": False, "do_rescale": False})
+    with pytest.warns(PreshapeWarning, match="clipped"):
+        assert (recipe(Image.new("I;16", (8, 8), 300), device="numpy") == 255).all()
+    for source in (Image.new("F", (8, 8)), np.zeros((8, 8, 3), np.float32), np.zeros((3, 8, 8), np.uint8)):
+        with pytest.raises(ValueError, match=r"8 bits|uint8|CHW"):
+            recipe(source, device="numpy")
