@@ -15,6 +15,7 @@ SECTIONS = {
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
     **dict.fromkeys(("start_up", "audio", "detections"), "commands"),
     **dict.fromkeys(("folders", "large_folders"), "folders"),
+    "model_inputs": "models",
     "mel": "speech",
     "merging": "tiles",
     "many_files": "many_files",

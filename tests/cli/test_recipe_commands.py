@@ -23,6 +23,12 @@ def lines_of(path):
 
 
 @pytest.fixture
+def cli(cli):
+    """Compiles no kernel, unless a test names a device."""
+    return lambda *arguments: cli(*arguments, *["--device", "numpy"] * ("--device" not in arguments))
+
+
+@pytest.fixture
 def photos(cli):
     Path("photos/more").mkdir(parents=True)
     sizes = {"photos/b.png": (20, 30), "photos/a.png": (33, 21), "photos/more/c.png": (16, 16)}

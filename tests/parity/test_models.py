@@ -63,7 +63,9 @@ def test_grey_palette_alpha_and_turned_sources(name, backend, tmp_path):
     exif[274] = 6
     keyed = image(50, 61, "P")
     keyed.info["transparency"] = 3
-    images = [keyed, *(image(50, 61, mode) for mode in ("RGB", "L", "P", "RGBA", "LA", "1", "CMYK"))]
+    grey = image(50, 61, "L")
+    grey.info["transparency"] = 9
+    images = [keyed, grey, *(image(50, 61, mode) for mode in ("RGB", "L", "P", "RGBA", "LA", "1", "CMYK"))]
     sources = []
     for number, each in enumerate(images):
         for extension in {"RGB": "jpg png webp", "L": "jpg png", "CMYK": "jpg", "P": "png gif"}.get(

@@ -194,6 +194,17 @@ def test_transformers_blends_an_image_but_drops_the_alpha_of_a_file(from_config,
         assert recipe(tmp_path / "clear.png", device="numpy")[:, 0, 0].tolist() == [10, 20, 30]
 
 
+def test_the_pil_back_end_blends_the_transparent_colour_of_a_file(from_config, tmp_path):
+    config = {
+        "image_processor_type": "BlipImageProcessor",
+        "do_resize": False,
+        "do_normalize": False,
+        "do_rescale": False,
+    }
+    Image.fromarray(np.uint8([[7, 8]])).save(tmp_path / "keyed.png", transparency=7)
+    assert from_config(config, "pil")(tmp_path / "keyed.png", device="numpy")[0].tolist() == [[255, 8]]
+
+
 def test_deep_pictures(from_config):
     recipe = from_config(VIT | {"do_normalize": False, "do_rescale": False})
     with pytest.warns(PreshapeWarning, match="clipped"):

@@ -66,6 +66,8 @@ class Reader:
     """Whether 16-bit grey is clipped at 255 on the way to 8 bits."""
     blend: Callable[[NDArray[np.uint8]], NDArray[np.uint8]] | None = None
     """How an RGBA array is laid on white, if not as Pillow does it."""
+    blends_keys: bool = False
+    """Whether blending also reaches a file's one transparent colour, which outlives Pillow's `convert`."""
 
     def turns_by(self, source_format: str | None, tag: str) -> bool:
         ignored = source_format in self.never_turns or tag in self.never_turns

@@ -160,5 +160,5 @@ _READER = Reader(
 )
 READERS: dict[str | None, Reader] = {
     "transformers": dataclasses.replace(_READER, blend=_blend_as_torchvision),
-    "transformers-pil": dataclasses.replace(_READER, blend=_blend_as_numpy),
+    "transformers-pil": dataclasses.replace(_READER, blend=_blend_as_numpy, blends_keys=True),
 }

@@ -83,7 +83,25 @@ def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Pi
         )
     if picture.full_size and read.like:
         listener.warn("`fast_decode` changes the values, so they are not those of `like`")
-    return replace(picture, frames=picture.frames[:1]) if pipeline.reader.feeds_a_model else picture
+    if not pipeline.reader.feeds_a_model:
+        return picture
+    first = picture.frames[0]
+    return replace(
+        picture, frames=(_key_on_white(first) if read.blend and pipeline.reader.blends_keys else first,)
+    )
+
+
+def _key_on_white(frame: Frame) -> Frame:
+    """A palette has such a key if just one entry is transparent, and that one wholly."""
+    key: Any = frame.key
+    if frame.palette is not None and frame.palette.shape[1] == 4:
+        clear = frame.palette[frame.palette[:, 3] < 255]
+        key = clear[0, :3] if clear[:, 3].tolist() == [0] else None
+    if key is None or frame.pixels.dtype != np.uint8:
+        return frame
+    frame = convert_color(frame, "rgb")
+    is_key = (frame.pixels == key).all(axis=2, keepdims=True)
+    return frame.converted(np.where(is_key, np.uint8(255), frame.pixels))
 
 
 def _read_image(pipeline: Pipeline, image: Any) -> Picture:

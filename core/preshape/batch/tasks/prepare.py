@@ -10,7 +10,7 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS, begin, resume
 from preshape.files.array import write_array, write_arrays
-from preshape.files.picture import READ_EXTENSIONS
+from preshape.files.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
 from preshape.paths import extension_of
 from preshape.recipes.collating import MAIN_KEY, collate, make_item
 from preshape.recipes.reading import read_source
@@ -18,7 +18,12 @@ from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array
 from preshape.recipes.steps import Layout
 
-FORMATS = Formats(reads={*READ_EXTENSIONS, "npy"}, writes=ARRAY_EXTENSIONS, default="npy")
+FORMATS = Formats(
+    reads={*READ_EXTENSIONS, "npy"},
+    writes=ARRAY_EXTENSIONS,
+    default="npy",
+    secondary=SUBSTITUTE_EXTENSIONS.keys(),
+)
 
 
 @dataclass(frozen=True)

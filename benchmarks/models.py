@@ -1,0 +1,72 @@
+"""DINOv2's input on one core, beside torchvision and transformers."""
+
+import json
+import random
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.datasets import photographs
+from benchmarks.measure import OURS, Table, check, race, use_one_core
+
+_MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_CONFIG = {
+    "image_processor_type": "BitImageProcessor",
+    "size": {"shortest_edge": 256},
+    "crop_size": {"height": 224, "width": 224},
+    "image_mean": _MEAN,
+    "image_std": _STD,
+}
+_SIZES = [(500, 375), (640, 480), (1280, 720), (1920, 1080), (4032, 3024)]
+
+
+def model_inputs() -> Iterator[Table]:
+    use_one_core()
+    import torch
+    from PIL import Image
+    from torchvision.io import decode_image
+    from torchvision.transforms import v2
+    from transformers import BitImageProcessor
+
+    import preshape
+
+    torch.set_num_threads(1)
+    processor = BitImageProcessor.from_dict(_CONFIG)
+    steps = v2.Compose(
+        [
+            v2.Resize(256, v2.InterpolationMode.BICUBIC),
+            v2.CenterCrop(224),
+            v2.ToDtype(torch.float32, scale=True),
+            v2.Normalize(_MEAN, _STD),
+        ]
+    )
+
+    def with_torchvision(path: str) -> torch.Tensor:
+        return steps(decode_image(path))
+
+    def with_transformers(path: str) -> torch.Tensor:
+        return processor(Image.open(path), return_tensors="pt")["pixel_values"][0]
+
+    in_memory, decoding, processing = [], [], []
+    drawn = [(width, int(width * random.uniform(0.6, 1.4))) for width in random.sample(range(500, 3000), 3)]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "preprocessor_config.json").write_text(json.dumps(_CONFIG))
+        recipe = preshape.Recipe.from_model(folder)
+        for size in _SIZES + drawn:
+            case = f"{size[0]}x{size[1]}" + " (random)" * (size in drawn)
+            (path,) = photographs(Path(folder, case), 1, size)
+            pixels = preshape.load(path)
+            check(np.array_equal(recipe(path), with_transformers(path)), case)
+            tensor = torch.from_numpy(pixels).permute(2, 0, 1)
+            layouts = {"torchvision, channels last": tensor, "torchvision, planar": tensor.contiguous()}
+            peers = {name: partial(steps, each) for name, each in layouts.items()}
+            in_memory.append(race(case, {OURS: partial(recipe, pixels), **peers}))
+            ours = {OURS: partial(recipe, path)}
+            decoding.append(race(case, ours | {"torchvision": partial(with_torchvision, path)}))
+            processing.append(race(case, ours | {"transformers": partial(with_transformers, path)}))
+    yield Table("DINOv2's input from an array", in_memory, 2.5, 1.3, "Sizes are width x height.")
+    yield Table("DINOv2's input from a JPEG, beside torchvision", decoding, 1.5, 1.2)
+    yield Table("DINOv2's input from a JPEG, beside transformers", processing, 3, 2.5)
