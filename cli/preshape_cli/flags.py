@@ -21,7 +21,7 @@ def learn(parameters: Iterable[Any], values: Mapping[str, object]) -> None:
     for parameter in parameters:
         if flags := [each for each in (*parameter.opts, *parameter.secondary_opts) if each.startswith("-")]:
             _flags.update({each.lstrip("-").replace("-", "_"): each for each in flags})
-            _flags[parameter.name] = flags[0]
+            _flags[parameter.name] = min(parameter.opts, key=len)
     lists = (value if isinstance(value, list | tuple) else [value] for value in values.values())
     _typed[:] = [each for texts in lists for each in texts if isinstance(each, str) and "`" in each]
 

@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
 
@@ -104,6 +105,7 @@ def execute(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     _prepare_streams()
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # the readers tell of damage in their own words
     try:
         try:
             signals.raise_on_signals()

@@ -10,7 +10,7 @@ import typer
 
 from preshape.batch.request import Request, refuse_unused
 
-__all__ = ["RunOptions", "refuse_idle", "refuse_unused", "with_run_options", "with_run_options_except"]
+__all__ = ["RunOptions", "refuse_unused", "with_run_options", "with_run_options_except"]
 
 _option = functools.partial(typer.Option, rich_help_panel="Running")
 
@@ -28,8 +28,8 @@ class RunOptions(Request):
     output: Annotated[
         str | None,
         typer.Option(
-            "-o",
             "--output",
+            "-o",
             metavar="OUT",
             help="The output file, a folder that mirrors the input tree, or - for standard output.",
         ),
@@ -92,6 +92,3 @@ def with_run_options_except(*left_out: str) -> Callable[[Command], Command]:
         return with_options
 
     return decorate
-
-
-refuse_idle = refuse_unused

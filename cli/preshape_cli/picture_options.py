@@ -51,6 +51,3 @@ def refuse_unused_quality(quality: int | None, extension: str | None) -> None:
     """`extension` is that of all outputs, or None where each keeps its input's."""
     unused = quality is not None and extension is not None and extension not in LOSSY_EXTENSIONS
     refuse_unused("`quality`", unused, f"on .{extension} output, only on JPEG, WebP and AVIF")
-
-
-refuse_idle_quality = refuse_unused_quality

@@ -69,7 +69,9 @@ def counted(count: int, noun: str) -> str:
 class Reporter:
     """Tells of one run: each outcome as it comes, then a summary."""
 
-    def __init__(self, *, as_json: bool, quiet: bool, dry_run: bool) -> None:
+    def __init__(self, *, as_json: bool, quiet: bool, dry_run: bool, parts: bool = False) -> None:
+        """With `parts`, an input has many outputs, named after its job's."""
+        self._parts, self._tiles = parts, 0
         self._as_json, self._quiet, self._dry_run = as_json, quiet, dry_run
         self._started = time.monotonic()
         self._messages: Counter[tuple[str, str]] = Counter()
@@ -83,6 +85,8 @@ class Reporter:
         self.statuses[outcome.status] += 1
         self._last = outcome
         source, output = outcome.job.input, outcome.job.output
+        if self._parts and outcome.status == "ok":
+            self._tiles += len(outcome.entries or ())
         for warning in outcome.warnings:
             self.mention("warning", warning, source)
         for note in () if self._quiet else outcome.notes:
@@ -92,6 +96,7 @@ class Reporter:
         if self._as_json:
             print_json(_record(outcome))
         elif self._dry_run and outcome.status == "ok":
+            output = "{}_*{}".format(*os.path.splitext(output)) if output and self._parts else output
             print_result(f"{source} -> {output or 'standard output'}")
         elif outcome.text is not None:
             with _writing_to(sys.stdout):
@@ -115,7 +120,8 @@ class Reporter:
         elif alone and last and last.status == "ok" and not self._dry_run:
             summary = stack or _describe_result(last)
         else:
-            verb = "to write" if self._dry_run else "stacked" if stack else "written"
+            done = f"cut into {counted(self._tiles, 'tile')}" if self._tiles else "written"
+            verb = "to write" if self._dry_run else "stacked" if stack else done
             parts = [f"{counted(self.statuses['ok'], 'file')} {verb}"]
             others = {each: self.statuses[each] for each in ("skipped", "failed")}
             parts += [f"{count:,} {what}" for what, count in others.items() if count]

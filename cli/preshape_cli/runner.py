@@ -38,7 +38,9 @@ def run(
         raise ArgumentError(
             "`json` needs `output` to name a file or folder, as the result takes standard output"
         )
-    reporter = Reporter(as_json=options.json, quiet=options.quiet, dry_run=options.dry_run)
+    reporter = Reporter(
+        as_json=options.json, quiet=options.quiet, dry_run=options.dry_run, parts=bool(formats.parts)
+    )
     with contextlib.ExitStack() as resources:
         batch_run = Run(options, formats, resources, stack=stack, regroup=regroup, batch=batch)
         batch = batch_run.batch

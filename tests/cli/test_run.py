@@ -245,7 +245,8 @@ def test_a_dash_is_a_standard_stream_even_beside_a_folder_of_that_name(cli):
         padded = cli("pad", "-", "--pad", "1", *output, stdin=b"[1, 2]")
         assert (padded.code, padded.records) == (0, [[2, 1, 2, 1]])
     assert cli("compare", "-", "a.json", stdin=padded.out.encode()).code == 0
-    assert "standard input" in cli("identify", "-", "a.json").err
+    Image.new("L", (4, 4)).save("a.png")
+    assert cli("identify", "a.png", "-", stdin=Path("a.png").read_bytes()).code == 0
     assert os.listdir("-") == []
 
 

@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from preshape.batch.jobs import describe_error
-from preshape.errors import ArgumentError, PreshapeError
+from preshape.batch import ArgumentError, PreshapeError, describe_error
+from preshape.batch.pipes import STANDARD_INPUTS, regular_files
 from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, picture_to_array
 from preshape.identification.flags import resize_flags
 from preshape.identification.search import Match, find_matches, read_content
 from preshape.identification.views import Content
-from preshape.paths import STANDARD_INPUT
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import finite, print_json, print_result, say
 
@@ -41,15 +40,16 @@ def identify(
 
     preshape identify samples/astronaut.jpg mystery.png
     """
-    for path in (source, result):
-        if path == STANDARD_INPUT:
-            raise ArgumentError("identify cannot read standard input; name a file")
+    if source in STANDARD_INPUTS and result in STANDARD_INPUTS:
+        raise ArgumentError("only one side can be standard input")
+    for path in (each for each in (source, result) if each not in STANDARD_INPUTS):
         os.stat(path)
         if os.path.isdir(path):
             raise ArgumentError(f"{path} is a folder; identify takes one picture or .npy file on each side")
     limit = max_pixels or DEFAULT_MAX_PIXELS
-    before, after = _read(source, limit), _read(result, limit)
-    matches = find_matches(before, after, result, limit)
+    with regular_files(source, result) as (source_file, result_file):
+        before, after = _read(source_file, source, limit), _read(result_file, result, limit)
+        matches = find_matches(before, after, result_file, limit)
     if not matches:
         say("error", f"no resize turns shape {_shape(before)} into {_shape(after)}", result)
         raise typer.Exit(1)
@@ -68,12 +68,12 @@ def identify(
         raise typer.Exit(1)
 
 
-def _read(path: str, max_pixels: int) -> Content:
+def _read(path: str, name: str, max_pixels: int) -> Content:
     try:
-        content = read_content(path, max_pixels, functools.partial(say, "warning", path=path))
+        content = read_content(path, max_pixels, functools.partial(say, "warning", path=name))
         _shape(content)  # refuses pages of different sizes
     except (PreshapeError, OSError, MemoryError) as error:
-        say("error", describe_error(error, path), path)
+        say("error", describe_error(error, path), name)
         raise typer.Exit(1) from error
     return content
 

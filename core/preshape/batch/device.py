@@ -5,9 +5,11 @@ import sys
 from dataclasses import dataclass
 
 from preshape.backends import load_backend
+from preshape.machine import usable_cores
 
 _SECONDS_TO_LOAD_NUMBA = 0.25
 _SECONDS_PER_NUMPY_FILE = 1e-4
+_FILES_THAT_REPAY_NUMBA = 256
 _JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 
@@ -33,7 +35,8 @@ class DeviceChoice:
         repays = max(numpy_seconds * self.files, self._seconds_on_numpy) > _SECONDS_TO_LOAD_NUMBA
         return "cpu" if repays or "preshape.backends.cpu" in sys.modules else "numpy"
 
-
-def load_device(name: str) -> None:
-    """Raises `UnavailableError` if it cannot be used."""
-    load_backend(name)
+    def load_before_forking(self, files: int, workers: int) -> None:
+        """Import numba once. Workers with a core each do it side by side instead, if they need it."""
+        crowded = workers > usable_cores() and files >= _FILES_THAT_REPAY_NUMBA and not _JIT_DISABLED
+        if self.name == "cpu" or (self.name == "auto" and crowded):
+            load_backend("cpu")

@@ -7,9 +7,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from preshape import atomic
+from preshape.backends import load_backend
 from preshape.batch import originals
 from preshape.batch.collisions import pass_over_clashes, refuse_collisions, refuse_extra_output
-from preshape.batch.device import DeviceChoice, load_device
+from preshape.batch.device import DeviceChoice
 from preshape.batch.discovery import Batch, describe_passed_over, discover
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome, Task
@@ -89,8 +90,10 @@ class Run:
         is_local = request.scheduler is None
         method = start_method(pending, request.device) if is_local and not request.dry_run else None
         device.files = -(-len(pending) // (workers if method else 1))
-        if is_local and (request.device == "cuda" or (request.device, method) == ("cpu", "fork")):
-            load_device(request.device)
+        if is_local and request.device == "cuda":
+            load_backend("cuda")
+        elif method == "fork":
+            device.load_before_forking(len(pending), workers)
         if request.dry_run:
             return self._gather(skipped, map(Outcome, pending), None, None)
 
@@ -116,7 +119,7 @@ class Run:
         else:
             from preshape.batch.cluster import run_on_cluster
 
-            prepare = functools.partial(load_device, "cuda") if request.device == "cuda" else None
+            prepare = functools.partial(load_backend, "cuda") if request.device == "cuda" else None
             running = run_on_cluster(work, pending, request.scheduler, prepare)
         outcomes = self._resources.enter_context(running)
         originals.mark(new_folders)

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, NoReturn
@@ -33,6 +34,7 @@ class Setup(NamedTuple):
     reservations: Any
     memory: int
     cores: int
+    warning_filters: list[Any]
 
 
 class Reply(NamedTuple):
@@ -52,6 +54,7 @@ def serve(setup: Setup, worker: int, parent: Connection, inherited: Sequence[Con
     threading.Thread(target=_receive, args=[parent, chunks], daemon=True).start()
     positions, ledger = as_numbers(setup.positions), Ledger(setup.reservations, setup.memory)
     reuse_freed_memory()
+    warnings.filters = setup.warning_filters  # a spawned process starts with the defaults
     core_share.set(setup.cores)
     reserve_memory.set(functools.partial(ledger.reserve, worker))
     while True:

@@ -11,6 +11,7 @@ import os
 import pickle
 import signal
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -98,7 +99,13 @@ class _Pool(Generic[Item, Result]):
         positions, reservations = self._shared(8 * count), self._shared(Ledger.size(count))
         cores = max(1, usable_cores() // count)
         self._setup = Setup(
-            function, items if self._forks else None, positions, reservations, shared_memory_limit(), cores
+            function,
+            items if self._forks else None,
+            positions,
+            reservations,
+            shared_memory_limit(),
+            cores,
+            list(warnings.filters),
         )
         self._positions, self._ledger = as_numbers(positions), Ledger(reservations, self._setup.memory)
         self._workers: dict[Any, _Worker] = {}
