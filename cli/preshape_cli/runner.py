@@ -9,6 +9,7 @@ from preshape.batch import ArgumentError, UnavailableError, describe_error
 from preshape.batch.device import DeviceChoice
 from preshape.batch.discovery import Batch
 from preshape.batch.formats import Formats
+from preshape.batch.inventory import Inventory
 from preshape.batch.jobs import Job, Outcome, Task
 from preshape.batch.request import output_format
 from preshape.batch.run import Run
@@ -42,32 +43,32 @@ def run(
         as_json=options.json, quiet=options.quiet, dry_run=options.dry_run, parts=bool(formats.parts)
     )
     with contextlib.ExitStack() as resources:
-        batch_run = Run(options, formats, resources, stack=stack, regroup=regroup, batch=batch)
-        batch = batch_run.batch
+        found = Inventory(options, formats, resources, stack=stack, regroup=regroup, batch=batch)
+        batch = found.batch
         if check:
             check(batch.jobs)
-        outcomes, done = batch_run.start(make_task), 0
+        started, done = Run(found, make_task, resources), 0
         try:
-            with reporter.progress(batch_run.total, batch_run.settled) as advance:
-                for outcome in outcomes:
+            with reporter.progress(started.total, started.settled) as advance:
+                for outcome in started.outcomes:
                     if observe and outcome.status == "ok":
                         observe(outcome)
                     done += 1
                     reporter.report(outcome)
                     advance()
-            if batch_run.result_file and reporter.statuses["ok"] and not options.dry_run:
-                print_file(batch_run.result_file)
+            if found.result_file and reporter.statuses["ok"] and not options.dry_run:
+                print_file(found.result_file)
         except (UnavailableError, OSError) as error:
-            if done <= batch_run.settled:  # exit code 2 promises that nothing was written
+            if done <= started.settled:  # exit code 2 promises that nothing was written
                 raise
             say("error", describe_error(error))
-            if done < batch_run.total and not stack:
-                reporter.summarise(batch.passed_over, unfinished=batch_run.total - done)
+            if done < started.total and not stack:
+                reporter.summarise(batch.passed_over, unfinished=started.total - done)
             raise typer.Exit(1) from error
     for path, warning in batch.warnings:
         reporter.mention("warning", warning, path)
     result = None
-    if (rows := batch_run.stack) and rows.rows:
+    if (rows := started.stack) and rows.rows:
         result = f"wrote {options.output}: shape {rows.shape}, {rows.dtype}"
     reporter.summarise(batch.passed_over, stack=result)
     if reporter.statuses["failed"]:

@@ -192,7 +192,10 @@ def _copy_permissions(old: str, new: str) -> None:
     with contextlib.suppress(OSError):
         status = os.stat(old)
         mode = status.st_mode & (0o3777 if stat.S_ISDIR(status.st_mode) else 0o777)
-        if status.st_gid != os.stat(new).st_gid:
+        if status.st_uid != (now := os.stat(new)).st_uid and os.geteuid() == 0:
+            with contextlib.suppress(OSError):  # or root would lock the owner out of a private file
+                os.chown(new, status.st_uid, -1)
+        if status.st_gid != now.st_gid:
             try:
                 os.chown(new, -1, status.st_gid)
             except OSError:

@@ -70,7 +70,7 @@ def most_at_once(times):
 
 
 @pytest.mark.parametrize("kind", ["threads", "processes"])
-@pytest.mark.parametrize(("size", "least", "most"), [(MB, 2, 4), (100 * MB, 1, 1), (900 * MB, 1, 1)])
+@pytest.mark.parametrize(("size", "least", "most"), [(MB, 2, 4), (120 * MB, 1, 1), (900 * MB, 1, 1)])
 def test_items_in_flight_are_bounded_by_memory(cgroups, kind, size, least, most):
     cgroups("0::/", {"memory.max": 1000 * MB})
     pool = map_on_threads if kind == "threads" else functools.partial(map_on_processes, method="fork")

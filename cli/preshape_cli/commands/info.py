@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from preshape import __version__
 from preshape.backends import DEVICES, load_backend
-from preshape.batch.jobs import describe_error
+from preshape.batch import describe_error
 from preshape.machine import usable_cores
 from preshape_cli.reporter import print_result
 

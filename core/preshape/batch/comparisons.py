@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from preshape.atomic import remove_leftovers
 from preshape.batch.collisions import refuse_collisions
-from preshape.batch.discovery import Batch, is_folder, walk
+from preshape.batch.discovery import Batch, walk
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import STANDARD_INPUTS, regular_files
+from preshape.batch.request import is_folder
 from preshape.comparison import Comparison, Side, Tolerance, compare_sides
 from preshape.comparison.pairs import tolerance_of
 from preshape.comparison.sides import UnreadableError

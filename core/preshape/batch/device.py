@@ -35,8 +35,12 @@ class DeviceChoice:
         repays = max(numpy_seconds * self.files, self._seconds_on_numpy) > _SECONDS_TO_LOAD_NUMBA
         return "cpu" if repays or "preshape.backends.cpu" in sys.modules else "numpy"
 
-    def load_before_forking(self, files: int, workers: int) -> None:
-        """Import numba once. Workers with a core each do it side by side instead, if they need it."""
-        crowded = workers > usable_cores() and files >= _FILES_THAT_REPAY_NUMBA and not _JIT_DISABLED
-        if self.name == "cpu" or (self.name == "auto" and crowded):
+    def share(self, workers: int, *, forks: bool) -> None:
+        """Prepare for worker processes, each of which will choose for itself.
+
+        With a core each they import numba side by side, if they need it. Otherwise it is imported here, once.
+        """
+        crowded = workers > usable_cores() and self.files >= _FILES_THAT_REPAY_NUMBA and not _JIT_DISABLED
+        if forks and (self.name == "cpu" or (self.name == "auto" and crowded)):
             load_backend("cpu")
+        self.files = -(-self.files // workers)

@@ -11,20 +11,10 @@ from preshape.atomic import missing_folders
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import STANDARD_INPUTS
-from preshape.batch.request import Request, is_folder, is_single_file
+from preshape.batch.request import Request, is_folder
 from preshape.batch.walk import read_tree
 from preshape.errors import ArgumentError, describe_error
 from preshape.paths import STANDARD_INPUT, extension_of
-
-__all__ = [
-    "Batch",
-    "describe_passed_over",
-    "discover",
-    "is_folder",
-    "is_single_file",
-    "require_folder",
-    "walk",
-]
 
 _REPEATED_LINK = "is a link that was followed already by another path, so its files are not taken again"
 

@@ -25,11 +25,12 @@ def folders_to_mark(output: str) -> list[str]:
 
 def mark(folders: list[str]) -> None:
     for folder in folders:
-        os.makedirs(os.path.join(folder, _MARK), exist_ok=True)
+        with contextlib.suppress(OSError):  # then no output can be written either, and each will say so
+            os.makedirs(os.path.join(folder, _MARK), exist_ok=True)
 
 
-def is_marked(output: str) -> bool:
-    return os.path.isdir(os.path.join(output, _MARK))
+def may_be_in(output: str) -> bool:
+    return not (folders_to_mark(output) or os.path.isdir(os.path.join(output, _MARK)))
 
 
 @contextlib.contextmanager

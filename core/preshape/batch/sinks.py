@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.atomic import atomic_file
+from preshape.atomic import atomic_file, remove_leftovers
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError
 from preshape.files.manifest import encode_line
@@ -95,6 +95,7 @@ class Manifest:
         self._end += len(lines)
 
     def finish(self) -> None:
+        remove_leftovers([self.path])
         with atomic_file(self.path) as file:
             for start, size in zip(self._starts, self._sizes, strict=True):
                 self._waiting.seek(start)

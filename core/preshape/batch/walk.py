@@ -3,17 +3,16 @@
 import os
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 
-@dataclass
 class Tree:
-    folders: dict[str, list[str]] = field(default_factory=dict)
-    """The names of the files in each folder, by its path below the root, which ends in a separator."""
-    errors: list[tuple[str, OSError]] = field(default_factory=list)
-    repeated_links: list[str] = field(default_factory=list)
-    """Further paths to links that were followed already."""
-    holds_excluded: bool = False
+    def __init__(self) -> None:
+        self.folders: dict[str, list[str]] = {}
+        """The names of the files in each folder, by its path below the root, which ends in a separator."""
+        self.errors: list[tuple[str, OSError]] = []
+        self.repeated_links: list[str] = []
+        """Further paths to links that were followed already."""
+        self.holds_excluded = False
 
     def listing(self) -> Iterator[tuple[str, list[str]]]:
         """Each folder with its sorted names, before the folders in it. The tree is used up."""

@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from preshape import atomic
 from preshape.batch import originals
@@ -12,22 +12,24 @@ from preshape.batch.jobs import Job, Outcome, Task
 from preshape.paths import extension_of, split_name
 
 
-@dataclass(frozen=True)
+@dataclass
 class Work:
     """It is a task itself, so threads, processes and a cluster all run the same thing."""
 
     task: Task
-    entries: bool = False
+    entries: bool
     """Whether a manifest is wanted."""
-    rows: bool = False
-    resume: bool = False
+    rows: bool
+    resume: bool
     """Whether outputs that are up to date are kept. That needs `entries`, to learn which they are."""
-    folder_format: str | None = None
+    folder_format: str | None
     """The extension of the files, where each output is a folder of them."""
-    parts: bool = False
-    copies: Mapping[str, str] = field(default_factory=dict)
+    parts: bool
+    substitutes: Mapping[str, str]
+    """The extensions that outputs took in place of their inputs'."""
+    copies: Mapping[str, str]
     """A regular file for each input that is a pipe."""
-    originals: str | None = None
+    originals: str | None
     """The absolute path of the output folder, if it may hold originals."""
 
     def __call__(self, job: Job, outcome: Outcome) -> None:
@@ -39,9 +41,14 @@ class Work:
             return
         if job.input in self.copies:
             job = job._replace(input=self.copies[job.input])
-        if not (self.parts or self.originals):
+        if self.parts or self.originals:
+            self._run_with_hooks(job, outcome)
+        else:
             self.task(job, outcome)
-            return
+        if self.substitutes and (own := extension_of(job.input)) in self.substitutes:
+            outcome.note(f"became .{self.substitutes[own]}, as .{own} cannot be written; see `format`")
+
+    def _run_with_hooks(self, job: Job, outcome: Outcome) -> None:
         token = atomic.part_of.set(split_name(job.output or "")[1] if self.parts else None)
         try:
             with originals.kept(self.originals, outcome.warn):

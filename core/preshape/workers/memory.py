@@ -9,14 +9,15 @@ from preshape.machine import ALWAYS_FITS
 
 # An item is taken to need so many times its largest array: a decoder's own, a converted copy, the result.
 _COPIES = 3
-_BYTES_PER_WORKER = (100 << 20) + _COPIES * ALWAYS_FITS
+_BYTES_PER_WORKER = 150 << 20
+"""Its own copy of numba and the codecs, and an item too small to be reserved."""
 _SECONDS_BETWEEN_LOOKS = 0.005
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def affordable(limit: int) -> int:
-    """How many workers fit in `limit` bytes, with items too small to be reserved."""
-    return max(1, limit // _BYTES_PER_WORKER - 1)
+    """How many workers fit in `limit` bytes, leaving a third for large items."""
+    return max(1, limit * 2 // 3 // _BYTES_PER_WORKER)
 
 
 @functools.cache
@@ -44,7 +45,7 @@ class Ledger:
         """`buffer` is `size(workers)` bytes of zeros that all workers see."""
         cells = memoryview(buffer).cast("B").cast("q")
         self._bytes, self._since = cells[0::2], cells[1::2]
-        self._budget = limit - (len(self._bytes) + 1) * _BYTES_PER_WORKER
+        self._budget = limit - len(self._bytes) * _BYTES_PER_WORKER
 
     @staticmethod
     def size(workers: int) -> int:

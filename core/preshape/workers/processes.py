@@ -115,6 +115,11 @@ class _Pool(Generic[Item, Result]):
         self._idle_deaths = 0
 
     def start(self) -> None:
+        if not self._forks and sys.platform != "win32":
+            from multiprocessing import resource_tracker
+
+            # Started along with the first worker, it would end the hold on signals.
+            resource_tracker.ensure_running()
         for number in range(self._count):
             try:
                 self._send(self._start_worker(number), len(self._items))
