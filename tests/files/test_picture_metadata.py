@@ -159,9 +159,9 @@ def test_png_gamma_is_kept_and_its_loss_told_unless_it_is_the_usual(gamma, matte
 
 def test_an_hdr_colour_space_survives_avif_and_png():
     values = photo().astype(np.uint16) * 4
-    Path("in.avif").write_bytes(
-        imagecodecs.avif_encode(values, 90, bitspersample=10, primaries=9, transfer=16)
-    )
+    data = bytearray(imagecodecs.avif_encode(values, 90, bitspersample=10))
+    struct.pack_into(">HH", data, data.index(b"nclx") + 4, 9, 16)
+    Path("in.avif").write_bytes(data)
     assert halve("in.avif", "middle.png") == ""
     assert b"cICP\x09\x10\0\1" in Path("middle.png").read_bytes()
     halve("middle.png", "out.avif")
