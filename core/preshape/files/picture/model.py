@@ -29,7 +29,7 @@ def ignore(message: str) -> None:
     """The `Warn` of a caller that has no use for warnings."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Metadata:
     orientation: int = 1
     """The EXIF turn that the pixels still need. The writer puts it into `exif` and `xmp`."""
@@ -65,7 +65,7 @@ class Metadata:
     """Kept only for formats whose metadata says where pixels are or how large."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Frame:
     """A still picture, one frame of an animation as it is shown, or one page."""
 
@@ -125,7 +125,7 @@ class Frame:
         A physical size, a place on the map and a stack's description follow. A crop has a negative offset.
         """
         metadata = self.metadata
-        if (placement := self.known_placement) is not None:
+        if metadata.placement and (placement := self.known_placement):
             step = Placement((pixels.shape[0], pixels.shape[1]), scale, offset)
             dpi = step.density(metadata.dpi) if metadata.dpi and metadata.measured else metadata.dpi
             metadata = replace(metadata, placement=placement.then(step), dpi=dpi)
@@ -170,7 +170,7 @@ class Frame:
         return palette
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Picture:
     frames: tuple[Frame, ...]
     """At least one. The pages of a TIFF may differ in size and mode."""

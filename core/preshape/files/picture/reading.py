@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
 _SNIFF_FIRST_ABOVE = 32 << 20
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def read_picture(
@@ -38,7 +39,7 @@ def read_picture(
     `least_size` maps the picture's size to the least that the caller needs, and so lets a JPEG be decoded at
     a half, a quarter or an eighth of its size.
     """
-    data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read_bytes(source)
+    data = bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else _read_bytes(source)
     found = _format_of(data)
 
     def least_stored_size(stored: Size, metadata: Metadata) -> Size:
@@ -105,10 +106,18 @@ def _unreadable(found: Format, error: Exception) -> FileError:
 
 
 def _read_bytes(path: str | os.PathLike[str]) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        size = os.fstat(descriptor).st_size
         if size > _SNIFF_FIRST_ABOVE:
-            _format_of(file.read(SIGNATURE_LENGTH))
+            _format_of(os.read(descriptor, SIGNATURE_LENGTH))
             require_memory(size, "reading the file")
-            file.seek(0)
-        return file.readall()
+            os.lseek(descriptor, 0, os.SEEK_SET)
+        # One call reads an ordinary file, in half the system calls of a file object.
+        data = os.read(descriptor, size + 1) if size <= _SNIFF_FIRST_ABOVE else b""
+        if len(data) == size:
+            return data
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            return data + file.readall()
+    finally:
+        os.close(descriptor)

@@ -26,6 +26,7 @@ from preshape.machine import require_disk
 _TAGS = {"icc": "ICC profile", "exif": "EXIF data", "xmp": "XMP data"}
 _SRGB_CODE_POINTS = bytes([1, 13])
 _SRGB_NUMBERS = {"gAMA": [45455], "cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000]}
+_BYTE = np.dtype(np.uint8)
 _DEFAULT_DURATION = 100.0
 
 
@@ -46,16 +47,13 @@ def encode_picture(
     """What `write_picture` would write, and what it would return."""
     target = _target(path, picture)
     chosen = _choose_quality(target, picture, quality)
-    if chosen is not None and any(
-        each.mode == "gray" and looks_like_mask(each.pixels) for each in picture.frames
-    ):
-        warn(f"has few distinct values, like a mask, and lossy {target.name} changes them; write .png")
-    same_format = picture.format == target.name
-    frames = tuple(
-        _fit_metadata(_fit_pixels(frame, target, warn), target, same_format, warn)
-        for frame in _fit_frames(picture.frames, target, warn)
-    )
-    picture = replace(picture, frames=frames)
+    frames = []
+    for given in _fit_frames(picture.frames, target, warn):
+        if chosen is not None and given.mode == "gray" and looks_like_mask(given.pixels):
+            warn(f"has few distinct values, like a mask, and lossy {target.name} changes them; write .png")
+        frames.append(_fit_metadata(_fit_pixels(given, target, warn), target, picture.format, warn))
+    if len(frames) > 1 or frames[0] is not picture.frames[0]:
+        picture = Picture(tuple(frames), picture.format, picture.plays)
     return load_codec(target.name).encode(picture, chosen, warn), picture
 
 
@@ -79,8 +77,6 @@ def _choose_quality(target: Format, picture: Picture, quality: int | None) -> in
 
 
 def _fit_frames(frames: tuple[Frame, ...], target: Format, warn: Warn) -> tuple[Frame, ...]:
-    if any(max(frame.size) > target.max_side for frame in frames):
-        raise FileError(f"{target.name} holds at most {target.max_side:,} pixels a side; write .png or .tiff")
     if len(frames) == 1:
         return frames
     if "frames" not in target.holds:
@@ -102,7 +98,9 @@ def _fit_frames(frames: tuple[Frame, ...], target: Format, warn: Warn) -> tuple[
 
 
 def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
-    name = target.name
+    name, pixels = target.name, frame.pixels
+    if max(pixels.shape[:2]) > target.max_side:
+        raise FileError(f"{name} holds at most {target.max_side:,} pixels a side; write .png or .tiff")
     if frame.key is not None and "key" not in target.holds:
         frame = expand(frame)
     if frame.mode == "palette" and frame.unrounded is not None:  # indices, so nothing is lost
@@ -117,7 +115,7 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
         frame = invert(frame)
     if frame.mode == "bands" and "bands" not in target.modes:
         raise FileError(f"{name} cannot hold {frame.pixels.shape[2]} channels of data; write .tiff or .npy")
-    if target.depth:
+    if target.depth and frame.pixels.dtype is not _BYTE:
         frame = to_depth(frame, target.depth, warn)
         if frame.has_alpha and frame.full_scale not in (255, 65535):  # or opaque would be nearly clear
             warn(f"{frame.metadata.used_bits}-bit values were scaled to 16 bits; write .tiff to keep them")
@@ -125,16 +123,19 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
     if frame.mode == "cmyk" and "cmyk" not in target.modes:
         warn(f"CMYK was converted to RGB, because {name} cannot hold it")
         frame = convert_color(frame, "rgb", warn)
-    if frame.has_alpha and "rgba" not in target.modes:
+    if "rgba" not in target.modes and frame.has_alpha:
         if not is_opaque(frame):
             warn(f"transparency was flattened on white, because {name} cannot hold alpha")
         frame = flatten(frame)
     frame = frame if frame.mode in target.modes else add_color(frame, warn)
+    pixels = frame.pixels
     # NumPy calls an array contiguous whatever the stride of an axis of length 1; codecs check every stride.
-    return replace(frame, pixels=frame.pixels.ravel().reshape(frame.pixels.shape))
+    if pixels.flags.c_contiguous and 1 not in pixels.shape:
+        return frame
+    return replace(frame, pixels=pixels.ravel().reshape(pixels.shape))
 
 
-def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -> Frame:
+def _fit_metadata(frame: Frame, target: Format, source_format: str | None, warn: Warn) -> Frame:
     metadata = frame.metadata
     if metadata.exif or metadata.xmp or metadata.orientation != 1:
         metadata = replace(
@@ -142,25 +143,25 @@ def _fit_metadata(frame: Frame, target: Format, same_format: bool, warn: Warn) -
             exif=refresh_exif(metadata, frame.size),
             xmp=metadata.xmp and refresh_xmp(metadata.xmp, metadata.orientation, frame.size),
         )
-    if metadata.extras and not same_format:
+    if metadata.extras and source_format != target.name:
         for noun in filter(None, dict(metadata.extras)):
             warn(f"the {noun} was dropped, because it is not carried over into {target.name}")
         metadata = replace(metadata, extras=())
     if metadata.measured and not frame.known_placement:
         warn("the physical size was dropped, because it does not fit the new pixels")
         metadata = replace(metadata, dpi=None)
-    if _loses_dpi(metadata, target):
+    if metadata.dpi and "dpi" not in target.holds and _loses_dpi(metadata, target):
         warn(f"the dpi was dropped, because {target.name} has no field for it")
-    for field, noun in _TAGS.items():
-        if getattr(metadata, field) and field not in target.holds:
+    for field, noun in () if "icc" in target.holds else _TAGS.items():  # a format holds all three, or none
+        if getattr(metadata, field):
             warn(f"the {noun} was dropped, because {target.name} cannot hold it")
-    if (chunk := _color_chunk_that_matters(metadata)) and chunk not in target.holds:
+    if metadata.color_chunks and (chunk := _color_chunk_that_matters(metadata)) and chunk not in target.holds:
         warn(f"the colour space was dropped, because {target.name} cannot hold its {chunk}; write .png")
     return frame if metadata is frame.metadata else replace(frame, metadata=metadata)
 
 
 def _loses_dpi(metadata: Metadata, target: Format) -> bool:
-    if not metadata.dpi or "dpi" in target.holds or is_placeholder_dpi(metadata.dpi):
+    if not metadata.dpi or is_placeholder_dpi(metadata.dpi):
         return False
     in_exif = describe(metadata.exif, None, None).dpi if "exif" in target.holds else None
     return not (in_exif and np.allclose(in_exif, metadata.dpi, atol=1))
@@ -169,7 +170,7 @@ def _loses_dpi(metadata: Metadata, target: Format) -> bool:
 def _color_chunk_that_matters(metadata: Metadata) -> str | None:
     """The chunk that a viewer would obey, unless it says sRGB, as no chunk at all does."""
     chunks = dict(metadata.color_chunks)
-    if metadata.icc or not chunks:
+    if metadata.icc:
         return None
     if b"cICP" in chunks:
         return None if chunks[b"cICP"].startswith(_SRGB_CODE_POINTS) else "cICP"

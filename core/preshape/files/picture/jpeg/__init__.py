@@ -32,7 +32,7 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
     header = read_header(data, options.warn)
     height, width = header.size
     options.require_room(height * width, _BYTES_PER_PIXEL[header.mode] * (1 if header.bits == 8 else 4))
-    reduced = _reduced_size(header, options)
+    reduced = _reduced_size(header, options) if options.least_size and header.scalable else (0, 0)
     pixels = _decode_strictly(data, header, reduced)
     if pixels is None:
         pixels = _decode_irregular(data, header, reduced, options)
@@ -60,8 +60,7 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
 
 def _reduced_size(header: Header, options: DecodeOptions) -> Size:
     """The least size at which the codec works at full speed and that is large enough, or zeros for full."""
-    if options.least_size is None or not header.scalable:
-        return 0, 0
+    assert options.least_size
     height, width = header.size
     least_height, least_width = options.least_size(header.size, header.metadata)
     for factor in (8, 4, 2):

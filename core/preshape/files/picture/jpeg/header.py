@@ -32,6 +32,8 @@ _IPTC = re.compile(rb"8BIM\x04\x04\0\0(....)", re.DOTALL)
 _LONGEST_BODY = 65_533
 _MODES: dict[int, Mode] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _METADATA = frozenset([TAGS, PROFILE, PHOTOSHOP, COMMENT])
+_SCAN_MARKER = bytes([0xFF, SCAN])
+_LONGEST_REMEMBERED = 4096
 _USUAL_HEADER = 1 << 17
 
 
@@ -42,9 +44,25 @@ class Header(NamedTuple):
     scalable: bool
     metadata: Metadata
     end: int
+    warnings: tuple[str, ...]
+    mpo: tuple[int, bytes, bytes] | None
+    """Where the index of further pictures begins, the index, and the frame header to compare theirs with."""
 
 
 def read_header(data: bytes, warn: Warn) -> Header:
+    header = None
+    if (scan := data.find(_SCAN_MARKER, 0, _LONGEST_REMEMBERED)) > 0:
+        header = _remembered_header(data[: scan + 2 + int.from_bytes(data[scan + 2 : scan + 4])])
+    if (header := header or _parse_header(data)) is None:
+        raise FileError("cannot be read as JPEG: its header is damaged or cut short")
+    for message in header.warnings:
+        warn(message)
+    if header.mpo and _has_further_views(data, *header.mpo):
+        warn("only the first of the MPO's pictures was read")
+    return header
+
+
+def _parse_header(data: bytes) -> Header | None:
     jfif, frame_header, kind = b"", b"", 0
     others = []
     for marker, start, end in segments(data):
@@ -57,21 +75,23 @@ def read_header(data: bytes, warn: Warn) -> Header:
         elif marker == SCAN and len(frame_header) > 8 and end <= len(data):
             break
     else:
-        raise FileError("cannot be read as JPEG: its header is damaged or cut short")
+        return None
     bits, height, width, channels = struct.unpack_from(">BHHB", frame_header)
     if channels not in _MODES:
         raise FileError(f"is a JPEG of {channels} channels, which cannot be read")
     metadata = _plain_metadata(jfif, bits, channels == 3 and frame_header[7:8] != frame_header[10:11])
+    warnings: list[str] = []
+    mpo = None
     if others:
-        metadata = _with_segments(metadata, others, warn)
+        metadata = _with_segments(metadata, others, warnings.append)
     for marker, start, body in others:
-        if (
-            marker == PROFILE
-            and body.startswith(_MPO_PREFIX)
-            and _has_further_views(data, start, body, frame_header)
-        ):
-            warn("only the first of the MPO's pictures was read")
-    return Header((height, width), _MODES[channels], bits, kind != LOSSLESS, metadata, end)
+        if marker == PROFILE and body.startswith(_MPO_PREFIX):
+            mpo = start, body, frame_header
+    return Header((height, width), _MODES[channels], bits, kind != LOSSLESS, metadata, end, (*warnings,), mpo)
+
+
+_remembered_header = functools.lru_cache(maxsize=64)(_parse_header)
+"""A data set's files mostly begin with the same bytes, which take half as long as a small decode to parse."""
 
 
 def metadata_segments(metadata: Metadata, warn: Warn) -> Iterator[tuple[int, bytes]]:
