@@ -89,7 +89,7 @@ def resize(
     if fit == "pad" and not isinstance(fill, str):
         constant = fill_values(fill, job.channels, job.plan.result)
         if layout == "chw":  # each channel is a picture of the batch
-            constant = np.resize(constant, (job.batch_shape[0], 1, 1, 1))
+            constant = np.resize(constant, (job.batch_shape[0], 1, 1, 1)).astype(constant.dtype)
     if job.averages and is_pil_image(images) and (loss := _IGNORED_MODES.get(images.mode)):
         _warn(f"resize ignores a PIL image's mode, {images.mode}, so {loss}; a Recipe respects it")
     if job.other_layout:
