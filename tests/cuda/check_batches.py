@@ -3,27 +3,16 @@
 import numpy as np
 import pytest
 
+from preshape import Crop, Layout, Normalize, Recipe, Resize
 from preshape.backends import load_backend
-from preshape.frameworks.rules import RULES
-from preshape.plans.composition import Canvas, Placement, Scaling
-from preshape.plans.tables import Request
-from tests.cuda.devices import Foreign, assert_same, noise
+from preshape.plans.composition import Scaling
+from tests.cuda.devices import Foreign, Lender, assert_same, canvas_of, noise, placed
 
 CUDA, NUMPY = load_backend("cuda"), load_backend("numpy")
 
 
 def on_gpu(array):
     return CUDA.adopt(Foreign(array))
-
-
-def placed(pixels, size, like="pillow", method="bicubic", top=0, left=0):
-    rule = next(each for each in RULES if (each.like, each.method) == (like, method))
-    request = Request(pixels.shape[:2], size, pixels.shape[2], pixels.dtype, rule.coords)
-    return pixels, Placement(rule.plan(request), top, left)
-
-
-def canvas_of(size, order=(0, 1, 2), dtype=np.float32, channels_first=True):
-    return Canvas(size, order, noise((len(order), 256), dtype), noise((len(order),), dtype), channels_first)
 
 
 def check_compose(pictures, canvas, resident=()):
@@ -41,6 +30,30 @@ def test_pictures_of_mixed_sizes_and_strides(channels_first):
         placed(noise((4, 3, 3), np.uint8)[:, ::-1], (6, 6), left=1),
     ]
     check_compose(pictures, canvas_of((6, 7), (2, 1, 0), channels_first=channels_first), resident=(1, 2))
+
+
+def test_one_batch_may_need_several_kinds_of_arithmetic():
+    sources = [(8, 12), (9, 7), (8, 12), (4, 6)]
+    pictures = [placed(noise((*size, 1), np.uint8), (4, 6), "opencv", "bilinear") for size in sources]
+    assert len({placement.resampling.first.scheme for _, placement in pictures}) == 2
+    check_compose(pictures, canvas_of((4, 6), (0, 0, 0)))
+
+
+def test_a_picture_of_several_tiles_among_planes_from_the_host():
+    pictures = [
+        placed(noise((3, 21, 47), np.uint8).transpose(1, 2, 0), (18, 44), method="bilinear", left=1),
+        placed(noise((2, 2, 3), np.uint8), (2, 2), top=16),
+    ]
+    check_compose(pictures, canvas_of((18, 45)))
+
+
+def test_a_recipe_leaves_its_batch_on_the_gpu():
+    resize = Resize(5, fit="outside", like="pillow", method="bicubic")
+    recipe = Recipe([resize, Crop(4), Normalize(0.5, (0.2, 0.3, 0.4)), Layout("chw")])
+    pictures = [noise((6 + n, 11 - n, 3), np.uint8) for n in range(3)]
+    expected = recipe.batch(pictures, device="numpy")["pixel_values"]
+    for sources in (pictures, [Foreign(pictures[0]), pictures[1], Lender(pictures[2])]):
+        assert_same(recipe.batch(sources, device="cuda")["pixel_values"].copy_to_host(), expected)
 
 
 def test_parts_are_pasted_on_a_fill():

@@ -1,6 +1,7 @@
 """Every rule, dtype and command, and the conformance cases."""
 
 import json
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ import soundfile
 from PIL import Image
 
 from preshape import frame, mirror_pad, nms, resize
+from preshape.backends.cuda import dlpack
 from preshape.errors import ArgumentError
 from preshape.frameworks.rules import RULES
-from tests.cuda.devices import Foreign, check, crowd, noise
+from tests.cuda.devices import Foreign, Lender, assert_same, check, crowd, noise
 
 NUMBERS = ["int8", "uint16", "int16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
 
@@ -91,6 +93,36 @@ def test_boxes_on_the_gpu_with_classes_on_the_host():
 def test_arrays_that_a_kernel_cannot_read(interface, message):
     with pytest.raises(ArgumentError, match=message):
         mirror_pad(Foreign(noise((4,), np.float32), **interface), [(1, 1)], device="cuda")
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float16", "float64", "complex64"])
+def test_arrays_come_in_through_dlpack(dtype):
+    array = noise((3, 8), dtype)[::-1, 1::2]
+    found = mirror_pad(Lender(array), [(1, 0), (0, 2)], device="cuda")
+    assert_same(found.copy_to_host(), np.pad(array, [(1, 0), (0, 2)], "reflect"))
+
+
+@pytest.mark.parametrize("max_version", [None, (1, 0)])
+def test_results_go_out_through_dlpack_and_live_as_long_as_the_capsule(max_version):
+    result = mirror_pad(Foreign(noise((2, 3), np.int16)), [(0, 0), (1, 1)], device="cuda").transpose((1, 0))
+    capsule, memory = result.__dlpack__(max_version=max_version), weakref.ref(result.memory)
+    tensor = dlpack.tensor_in(capsule)
+    assert (tensor.device_type, tensor.device_id) == result.__dlpack_device__() == (2, 0)
+    assert (tensor.data, tensor.shape[:2], tensor.strides[:2]) == (result.address, [5, 2], [1, 5])
+    assert (tensor.code, tensor.bits, tensor.lanes) == (0, 16, 1)
+    del result
+    assert memory() is not None
+    del capsule
+    assert memory() is None
+
+
+def test_dlpack_copies_only_when_asked():
+    values = noise((2, 3), np.float32)
+    result = mirror_pad(Foreign(values), [(0, 0), (0, 0)], device="cuda")
+    assert_same(np.from_dlpack(result, device="cpu"), values)
+    assert dlpack.unpack(result.__dlpack__(copy=True)).address not in (0, result.address)
+    with pytest.raises(BufferError, match="on GPU 0"):
+        np.from_dlpack(result, device="cpu", copy=False)
 
 
 def test_conformance_of_nearest_and_padding():

@@ -1,10 +1,12 @@
 """What only a GPU can show: other libraries, real streams, and real sizes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from preshape import frame, mirror_pad, nms, resize
-from preshape.errors import LimitError
+from preshape import Layout, Normalize, Pad, Recipe, Resize, frame, mirror_pad, nms, resize
+from preshape.errors import ArgumentError, LimitError
 from preshape.frameworks.rules import RULES
 from tests.cuda.devices import Foreign, assert_same, check, crowd, noise
 
@@ -22,7 +24,7 @@ def test_photographs(rule):
             check(resize, noise((2, 540, 960, 3), dtype), size, **options)
 
 
-@pytest.mark.parametrize("count", [2047, 2049, 100_000])
+@pytest.mark.parametrize("count", [2047, 2049, 30_000, 100_000])
 def test_many_boxes(count):
     boxes, scores = crowd(count)
     for options in ({}, {"classes": np.arange(count) % 80, "metric": "ios"}, {"max_output_size": 1500}):
@@ -58,6 +60,77 @@ def test_torch_tensors_on_a_busy_stream():
         result = torch.as_tensor(resize(late, (50, 60), layout="chw", device="cuda"), device="cuda")
         late.zero_()
         assert_same(result.cpu().numpy(), expected)
+
+
+def test_results_reach_busy_streams_through_dlpack():
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    source, expected = torch.from_numpy(PICTURES).cuda(), resize(PICTURES, (50, 60), device="numpy")
+    resize(source, (50, 60), device="cuda").copy_to_host()
+    for stream, take, to_host in (
+        (torch.cuda.stream(torch.cuda.Stream()), torch.from_dlpack, lambda taken: taken.cpu().numpy()),
+        (
+            torch.cuda.stream(torch.cuda.Stream()),
+            partial(torch.as_tensor, device="cuda"),
+            lambda taken: taken.cpu().numpy(),
+        ),
+        (cupy.cuda.Stream(non_blocking=True), cupy.from_dlpack, cupy.asnumpy),
+    ):
+        resize(torch.zeros_like(source), (50, 60), device="cuda")  # the pool's memory held the answer
+        torch.cuda._sleep(STALL_CYCLES)
+        result = resize(source, (50, 60), device="cuda")
+        with stream:
+            taken = take(result)
+            assert taken.__cuda_array_interface__["data"][0] == result.address
+            del result
+            assert_same(to_host(taken), expected)
+
+
+def test_jax_arrays_in_and_out(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    slowly = jax.jit(
+        lambda x, m: x + (jax.lax.fori_loop(0, 200, lambda _, m: m @ m, m)[0, 0] > 1).astype(x.dtype)
+    )
+    source, zeros = jax.numpy.asarray(PICTURES), jax.numpy.zeros((4096, 4096))
+    for _ in range(2):  # the first turn compiles
+        result = resize(slowly(source, zeros), (50, 60), device="cuda")
+        taken = jax.numpy.from_dlpack(result)
+        assert taken.unsafe_buffer_pointer() == result.address
+        del result
+        assert_same(np.asarray(taken + 0), resize(PICTURES, (50, 60), device="numpy"))
+
+
+def test_tensors_that_cannot_be_used():
+    torch = pytest.importorskip("torch")
+    ones = torch.ones(8, 8, device="cuda")
+    for tensor, cause in [
+        (ones.bfloat16(), "bfloat16"),
+        (ones.to_sparse(), "dense"),
+        (ones.clone().requires_grad_(), "gradient"),
+    ]:
+        with pytest.raises(ArgumentError, match=cause):
+            resize(tensor, (4, 4), device="cuda")
+
+
+@pytest.mark.parametrize("like", ["pillow", "opencv", "torch"])
+@pytest.mark.parametrize("fit", ["stretch", "pad"])
+def test_batches_of_photographs(like, fit):
+    sizes = [
+        (3000, 4000),
+        (448, 448),
+        (224, 224),
+        (1280, 720),
+        (31, 17),
+        *np.random.default_rng(0).integers(200, 900, (40, 2)),
+    ]
+    pictures = [noise((*size, 3), np.uint8) for size in sizes]
+    step = Resize(
+        (224, 224), fit=fit.replace("pad", "inside"), method="bilinear", like=like, antialias=like != "opencv"
+    )
+    recipe = Recipe([step, Pad((224, 224), fill=114), Normalize(0.4, (0.2, 0.3, 0.4)), Layout("chw")])
+    expected = recipe.batch(pictures, device="numpy")["pixel_values"]
+    for sources in (pictures, [Foreign(each) for each in pictures]):
+        assert_same(np.asarray(recipe.batch(sources, device="cuda")["pixel_values"]), expected)
 
 
 def test_numba_arrays():

@@ -15,7 +15,10 @@ PICTURES = noise((2, 16, 22, 3), np.uint8)
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(importlib.import_module("preshape.backends.cuda.suppress"), "TILE", 64)
+    module = importlib.import_module("preshape.backends.cuda.suppress")
+    monkeypatch.setattr(module, "TILE", 64)
+    monkeypatch.setattr(module, "BUCKET", 32)
+    monkeypatch.setattr(module, "LEAST_TO_SORT", 200)
 
 
 @pytest.mark.parametrize("size", [(7, 9), (8, 11), (1, 1), (17, 45)])
@@ -25,6 +28,11 @@ def test_area(size):
 
 def test_area_over_several_tiles_of_odd_rows():
     check(resize, noise((67, 45, 3), np.uint8), (66, 44), crop=(65, 43))
+
+
+@pytest.mark.parametrize("size", [(15, 44), (3, 5), (41, 50)])
+def test_area_of_aligned_rows_which_are_staged(size):
+    check(resize, noise((37, 64, 3), np.uint8)[::-1, 5:], size, resident=True)
 
 
 @pytest.mark.parametrize(
@@ -40,8 +48,9 @@ def test_planes_of_a_channels_last_batch():
     check(resize, PICTURES.transpose(0, 3, 1, 2), (5, 6), layout="chw", resident=True)
 
 
-def test_a_shrink_too_strong_for_shared_memory():
-    check(resize, noise((130, 200), np.uint8), (1, 2))
+def test_a_shrink_too_strong_for_shared_memory(monkeypatch):
+    monkeypatch.setattr(importlib.import_module("preshape.backends.cuda.sweep"), "MOST_SHARED", 1024)
+    check(resize, noise((2, 130, 9), np.uint8), (2, 2), layout="chw")
 
 
 @pytest.mark.parametrize("size", [(7, 9), (3, 23)], ids=["x first", "y first"])
@@ -112,6 +121,18 @@ def test_casts_round_half_to_even_and_clamp():
 )
 def test_nms_across_tiles(options):
     check(nms, *crowd(150), **options)
+
+
+@pytest.mark.usefixtures("small_tiles")
+def test_nms_in_buckets_with_huge_boxes():
+    boxes, scores = crowd(400)
+    boxes[::90, 2:] += 15
+    check(nms, boxes, scores, iou_threshold=0.7, metric="ios", like="torch")
+
+
+def test_nms_of_a_chain_in_which_each_box_suppresses_the_next():
+    boxes = np.arange(40, dtype=np.float32)[:, None] * [1, 0, 1, 0] + [0, 0, 4, 1]
+    assert check(nms, boxes, np.ones(40, np.float32)).tolist() == list(range(0, 40, 2))
 
 
 def test_nms_of_strided_arrays_through_three_merges():

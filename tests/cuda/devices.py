@@ -3,12 +3,16 @@
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from preshape.frameworks.rules import RULES
+from preshape.plans.composition import Canvas, Placement
+from preshape.plans.tables import Axis, Request
+
 
 class Foreign:
     """A copy of `array` on the GPU with the same strides and alignment."""
 
     def __init__(self, array, **interface):
-        from preshape.backends.cuda.arrays import upload_table
+        from preshape.backends.cuda.memory import uploaded
         from preshape.backends.cuda.target import find_gpu
 
         low, high = byte_bounds(array)
@@ -16,15 +20,32 @@ class Foreign:
         content = np.zeros(high - low + 32, np.uint8)
         np.ndarray(array.shape, array.dtype, content, offset, array.strides)[...] = array
         with find_gpu().active():
-            self.memory = upload_table(find_gpu(), content)
+            self.memory = uploaded(find_gpu(), content)
+            find_gpu().finish(1)
         self.__cuda_array_interface__ = {
             "version": 2,
             "shape": array.shape,
             "typestr": array.dtype.str,
-            "data": (self.memory.address + offset, True),
+            "data": (self.memory.start + offset, True),
             "strides": None if array.flags.c_contiguous else array.strides,
             **interface,
         }
+
+
+class Lender:
+    """As `Foreign`, for a library that has only DLPack. `on_request` is told the stream that was named."""
+
+    def __init__(self, array, on_request=lambda stream: None):
+        from preshape.backends.cuda import adopt
+
+        self.array, self._on_request = adopt(Foreign(array)), on_request
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, *, stream):
+        self._on_request(stream)
+        return self.array.__dlpack__(stream=stream)
 
 
 def noise(shape, dtype):
@@ -45,6 +66,17 @@ def crowd(count, dtype=np.float32):
     boxes = np.hstack([corner, corner + random.uniform(-0.5, 4, (count, 2))])
     boxes[::17, 2] = boxes[::17, 0]
     return boxes.astype(dtype), (random.integers(-count // 4, count, count) / count).astype(dtype)
+
+
+def placed(pixels, size, like="pillow", method="bicubic", top=0, left=0):
+    rule = next(each for each in RULES if (each.like, each.method) == (like, method))
+    axes = [Axis(n, m, 0, m) for n, m in zip(pixels.shape, size, strict=False)]
+    request = Request(*axes, pixels.shape[2], pixels.dtype, rule.coords)
+    return pixels, Placement(rule.plan(request), top, left)
+
+
+def canvas_of(size, order=(0, 1, 2), dtype=np.float32, channels_first=True):
+    return Canvas(size, order, noise((len(order), 256), dtype), noise((len(order),), dtype), channels_first)
 
 
 def assert_same(found, expected):

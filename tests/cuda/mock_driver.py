@@ -24,7 +24,7 @@ class MockDriver:
         self.calls = collections.Counter()
         self.launches = []
         self.ptx_of_code = {}
-        self.buffers = {}
+        self.buffers, self.pinned = {}, []
         self.arguments_of_kernel = {}
         self._queues = collections.defaultdict(collections.deque)
         self._done = collections.Counter()
@@ -150,10 +150,15 @@ class MockDriver:
         self.buffers[buffer.ctypes.data] = buffer
         return OK, driver.CUdeviceptr(buffer.ctypes.data)
 
+    def cuMemHostAlloc(self, size, flags):
+        self.pinned.append(np.empty(size, np.uint8))
+        return OK, self.pinned[-1].ctypes.data
+
     def cuMemFreeAsync(self, address, stream):
         self.enqueue(stream, lambda: self.buffers.pop(address))
 
     def cuMemcpyHtoDAsync(self, target, source, size, stream):
+        self.calls["pinned copies"] += any(0 <= source - each.ctypes.data < each.size for each in self.pinned)
         self.enqueue(stream, lambda: self._require(target, size) or ctypes.memmove(target, source, size))
 
     def cuMemcpyDtoHAsync(self, target, source, size, stream):
@@ -170,6 +175,9 @@ class MockDriver:
 
     def cuStreamWaitEvent(self, stream, event, flags):
         self.enqueue(stream, self._events[event])
+
+    def cuEventSynchronize(self, event):
+        self._events.get(event, lambda: None)()
 
     def cuEventDestroy(self, event):
         del self._events[event]

@@ -87,7 +87,7 @@ def _translate(body):
     numbers = {label: n for n, label in enumerate(sections[1::2], start=1)}
     lines = ["def run(thread, threads, block, blocks, parameters, global_, shared):", " yield from ()"]
     lines += [f" {name} = 0" for name in set(re.findall(r"%([a-z]+\d+)", body))]  # PTX may copy unset ones
-    lines += [" at = 0", " while True:"]
+    lines += [" at, copies = 0, []", " while True:"]
     for number, section in enumerate(sections[::2]):
         lines += [f"  if at <= {number}:", "   pass"]
         for text in filter(None, map(str.strip, section.split(";"))):
@@ -107,10 +107,14 @@ def _translate(body):
 def _statement(opcode, operands):
     name, *modifiers = opcode
     if name == "ret":
-        return "return"
+        return "assert not copies, 'a copy outlives its thread'; return"
+    if name == "cp":
+        return _copy(operands)
     kind, target, sources = modifiers[-1], operands[0], operands[1:]
     if name in ("ld", "st", "atom"):
         return _access(name, modifiers, operands)
+    if name == "mov" and len(operands) > 2 and target.startswith("%rs"):
+        return f"{target[1:]}, {sources[0][1:]} = {sources[1][1:]} & 65535, {sources[1][1:]} >> 16"
     if name == "mov" and len(operands) > 2:
         assert [each[:3] for each in sources] == ["%rs", "%rs"], "only two halves are known to be packed"
         return _assign(target, f"{sources[0][1:]} | {sources[1][1:]} << 16", kind)
@@ -209,22 +213,39 @@ def _conversion(value, modifiers, source):
     return _value(f"%{value}", result)
 
 
+def _address(operand):
+    base, _, offset = operand.strip("[]").partition("+")
+    return f"{_value(base, 'u64')} + {offset or 0}"
+
+
+def _copy(operands):
+    """A background copy spoils its target when it starts, and fills it only when the thread waits."""
+    if not operands:
+        return "while copies: to, source = copies.pop(); shared.at(to, 16, True)[:] = source"
+    to, source = map(_address, operands[:2])
+    return f"shared.at({to}, 16, True)[:] = bytes(16); copies.append(({to}, global_.at({source}, 16)))"
+
+
 def _access(name, modifiers, operands):
     space, kind = modifiers[0], modifiers[-1]
     (address,) = (each for each in operands if each.startswith("["))
     registers = [each for each in operands if each != address]
-    base, _, offset = address.strip("[]").partition("+")
     size, code = int(kind[1:]) // 8, _CODES[kind[1:]].lower() if kind[0] == "s" else _CODES[kind[1:]]
     count = 1 if name == "atom" else len(registers)
-    where = f"{_value(base, 'u64')} + {offset or 0}, {size * count}, {name != 'ld'}"
+    where = f"{_address(address)}, {size * count}, {name != 'ld'}"
     view = (
-        f"parameters[{base}][:{size}]"
+        f"parameters{address}[:{size}]"
         if space == "param"
         else f"{space.replace('global', 'global_')}.at({where})"
     )
     if name == "atom":
-        assert modifiers[1] == "max"
-        return f"_ = {view}; _[:] = pack('i', max(unpack('i', _)[0], {_value(registers[1], kind)}))"
+        operands = f"{registers[0][1:]}, {_value(registers[1], kind)}"
+        new = (
+            f"max({operands})"
+            if modifiers[1] == "max"
+            else operands.replace(",", _OPERATORS[modifiers[1]], 1)
+        )
+        return f"_ = {view}; ({registers[0][1:]},) = unpack('{code}', _); _[:] = pack('{code}', {new})"
     if name == "st":
         values = (f"moved({_value(each, kind)}, False, {8 * size})" for each in registers)
         return f"{view}[:] = pack('{count}{code}', {', '.join(values)})"

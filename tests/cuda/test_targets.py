@@ -23,7 +23,7 @@ def run_checks(target, *names, only=""):
 
 
 def test_on_the_simulator():
-    run_checks("simulator", "kernels", "batches", "mel", "breadth")
+    run_checks("simulator", "kernels", "batches", "merge", "mel", "breadth")
 
 
 def test_on_the_simulator_without_the_extra():
@@ -32,14 +32,30 @@ def test_on_the_simulator_without_the_extra():
 
 @needs_compiler
 def test_compiled_on_a_mock_driver():
-    # "driver" proves the kernels so far exact. Those of "mel" promise a tolerance, and may fuse.
-    run_checks("mock", "kernels", "batches", "driver", "mel")
+    run_checks("mock", "kernels", "batches", "merge", "mel", "driver")
+
+
+@needs_compiler
+def test_a_numpy_without_row_stack_compiles_kernels_and_is_left_so(tmp_path):
+    script = """
+import numba.np.arrayobj, numpy
+vars(numpy).pop("row_stack", None)
+from tests.cuda.mock_driver import MOCK
+MOCK.install()
+import preshape
+print(preshape.mirror_pad([1, 2], [(1, 0)], device="cuda"), hasattr(numpy, "row_stack"))
+"""
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert result.stdout == "[2 1 2] False\n", result.stderr
 
 
 def test_on_a_gpu(request):
     if request.config.getoption("--device") != "cuda":
         pytest.skip("needs a GPU and --device cuda")
-    run_checks("gpu", "kernels", "batches", "mel", "breadth", "hardware")
+    run_checks("gpu", "kernels", "batches", "merge", "mel", "breadth", "hardware")
 
 
 @pytest.mark.parametrize(
@@ -48,13 +64,10 @@ def test_on_a_gpu(request):
         ("from tests.cuda.launch import hide_numba_cuda; hide_numba_cuda()", "numba-cuda package"),
         pytest.param("pass", "driver", marks=needs_compiler),
         pytest.param(
-            "import numba, numpy; numpy.__version__ = '2.5.1'", "NumPy below 2.5", marks=needs_compiler
-        ),
-        pytest.param(
             "sys.modules['cuda.bindings.nvjitlink'] = None", "preshape[cuda12]", marks=needs_compiler
         ),
     ],
-    ids=["no extra", "no GPU", "new NumPy", "half an extra"],
+    ids=["no extra", "no GPU", "half an extra"],
 )
 def test_without_a_usable_gpu_nothing_is_written(tmp_path, setup, cause):
     np.save(tmp_path / "in.npy", np.arange(4))

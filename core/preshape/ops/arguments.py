@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 
 from preshape.backends import Array, Backend
+from preshape.backends.foreign import is_on_gpu as is_on_gpu
 from preshape.errors import ArgumentError
-
-
-def is_on_gpu(value: object) -> bool:
-    return not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
 
 
 def numeric_array(value: Any, name: str, backend: Backend, kinds: str = "biufc") -> Array:

@@ -1,6 +1,7 @@
 """Many pictures as one batch, with every key that a model takes."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from preshape.machine import require_memory
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.geometry import Geometry, Size
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.planning import Composing, plan
+from preshape.recipes.planning import Composing, Form, plan
 from preshape.recipes.reading import Content, Listener, as_picture_if_colored
 from preshape.recipes.running import apply, finish, make_ready
 from preshape.recipes.steps import Normalize, Pad
@@ -37,6 +38,12 @@ def make_item(
 ) -> Item:
     """With `together`, as on a GPU, the last operation is left for `collate`."""
     was_array = not isinstance(content, Picture)
+    if (
+        together
+        and not isinstance(content, Picture)
+        and (only := _only_operation(pipeline, content.shape, content.dtype))
+    ):
+        return Item(content, only, (content.shape[0], content.shape[1]))
     content = content if isinstance(content, Picture) else as_picture_if_colored(pipeline, content)
     if len(content.frames) > 1 if isinstance(content, Picture) else len(content.shape) == 4:
         raise ArgumentError("has several frames, and a batch takes one picture from each source")
@@ -44,11 +51,23 @@ def make_item(
     has_channels = pixels.rank == 3 or (pipeline.layout and not pipeline.layout.squeeze)
     together = together and bool(has_channels) and not pipeline.patches
     operations = plan(pipeline, pixels.form, together)
-    if together and isinstance(last := operations[-1], Composing):
+    if together and isinstance(operations[-1], Composing):
         batch = apply(pixels.batch, operations[:-1], backend)
-        return Item(batch.reshape(batch.shape[1:]), last, pixels.form.size)
+        return Item(batch.reshape(batch.shape[1:]), operations[-1], pixels.form.size)
     result = finish(pipeline, pixels, apply(pixels.batch, operations, backend), backend)
     return Item(result, None, pixels.form.size)
+
+
+@functools.lru_cache(2048)
+def _only_operation(pipeline: Pipeline, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Composing | None:
+    """For colour arrays that need nothing else. It is remembered, as Python is most of their time on a GPU."""
+    if len(shape) != 3 or shape[2] != 3 or dtype != np.uint8 or pipeline.patches or pipeline.read.max_pixels:
+        return None
+    size, stand_in = (shape[0], shape[1]), np.broadcast_to(np.uint8(0), shape)
+    if as_picture_if_colored(pipeline, stand_in) is not stand_in:
+        return None
+    first, *others = plan(pipeline, Form(size, size, 3, dtype), True)
+    return first if isinstance(first, Composing) and not others else None
 
 
 def collate(pipeline: Pipeline, items: Iterator[Item], count: int, backend: Backend) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """The `cuda` device: numba.cuda kernels. Importing it raises `UnavailableError` where they cannot run."""
 
+from preshape.backends.cuda.arrays import gather
 from preshape.backends.cuda.cast import convert
 from preshape.backends.cuda.compose import compose
 from preshape.backends.cuda.exchange import adopt, deliver, describe, resident
 from preshape.backends.cuda.frames import frames
-from preshape.backends.cuda.gather import gather
 from preshape.backends.cuda.mel import mel
 from preshape.backends.cuda.merge import merge
 from preshape.backends.cuda.paste import paste

@@ -5,42 +5,24 @@ already on the GPU runs on the default stream, fenced by events against the stre
 result then never refers to a stream that its owner may destroy.
 """
 
-import contextlib
 import functools
 import math
-import weakref
-from collections.abc import Iterator
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from preshape.backends.cuda import dlpack
+from preshape.backends.cuda.gather import launch_gather
+from preshape.backends.cuda.memory import THREAD_STREAM, Allocation, Memory
+from preshape.backends.cuda.sizes import THREADS
 from preshape.backends.cuda.target import Gpu, find_gpu
 from preshape.backends.cuda.variants import Kernel
 from preshape.errors import ArgumentError, LimitError
-
-DEFAULT_STREAM, THREAD_STREAM = 1, 2
-"""The driver's handles for the legacy default stream, and for the calling thread's."""
-
-WIDE = np.complex128
-WIDE_SIZE = 16
-"""The widest access. The type only carries bytes."""
-WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, WIDE_SIZE: WIDE}
-"""The type that moves each number of bytes."""
-
-THREADS = 128
-"""In a block."""
-
-
-class Memory:
-    """A range of addresses. `owner` keeps them valid, unless they are ours."""
-
-    def __init__(self, gpu: Gpu, start: int, stop: int, owner: object = None) -> None:
-        self.start, self.stop, self._owner = start, stop, owner
-        self.other_streams: set[int] = set()
-        """Those on which the caller may still be reading a result when it is dropped."""
-        gpu.admit(self, start, stop)
+from preshape.plans.tables import Selection
 
 
 class Queue(NamedTuple):
@@ -51,14 +33,11 @@ class Queue(NamedTuple):
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> "GpuArray":
         dtype = np.dtype(dtype)
-        size = ceiling(math.prod(shape) * dtype.itemsize, WIDE_SIZE) * WIDE_SIZE
+        size = math.prod(shape) * dtype.itemsize
         if size >= 2**62:
             raise LimitError(f"no GPU can hold an array of shape {shape}")
-        address = self.gpu.allocate(size, self.stream) if size else 0
-        memory = Memory(self.gpu, address, address + size)
-        if size:
-            weakref.finalize(memory, self.gpu.free, address, self.stream, memory.other_streams).atexit = False
-        return GpuArray(self, memory, address, shape, dense_strides(shape, dtype.itemsize), dtype)
+        memory = Allocation(self.gpu, size, self.stream)
+        return GpuArray(self, memory, memory.start, shape, dense_strides(shape, dtype.itemsize), dtype)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> "GpuArray":
         array = self.empty(shape, dtype)
@@ -87,7 +66,7 @@ class Queue(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class GpuArray:
-    """What an operation returns for an array on the GPU. CuPy, torch and numba take it without a copy."""
+    """What an operation returns for an array on the GPU. torch, CuPy, JAX and numba take it without a copy."""
 
     queue: Queue
     memory: Memory
@@ -114,6 +93,7 @@ class GpuArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._share_with(torch_stream(self.queue.gpu))
         return {
             "version": 3,
             "shape": self.shape,
@@ -123,10 +103,43 @@ class GpuArray:
             "stream": self.queue.stream,
         }
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self.queue.gpu.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if tuple(dl_device) != (dlpack.CPU, 0) or copy is False:
+                raise BufferError(f"the array is on GPU {self.queue.gpu.ordinal}, and not on {dl_device}")
+            return self.copy_to_host().__dlpack__(max_version=max_version)
+        array = self.copy() if copy else self
+        array._share_with(stream or 0)
+        view = dlpack.View(array.address, array.shape, array.strides, array.dtype, self.queue.gpu.ordinal)
+        return dlpack.pack(view, array.memory, max_version)
+
+    def _share_with(self, stream: int) -> None:
+        """Make `stream` wait for this array. Default streams do so anyway, and -1 asks for no waiting."""
+        if stream > THREAD_STREAM:
+            with self.queue.gpu.active():
+                self.queue.gpu.order(self.queue.stream, stream)
+        if not 0 <= stream <= THREAD_STREAM:
+            self.memory.other_streams.add(stream)
+
     def reshape(self, shape: tuple[int, ...], /) -> "GpuArray":
         """A view, where the strides allow one."""
+        if shape == self.shape:
+            return self
         if self.is_dense:
             strides = dense_strides(shape, self.dtype.itemsize)
+            return GpuArray(self.queue, self.memory, self.address, shape, strides, self.dtype)
+        if shape == (1, *self.shape) or self.shape == (1, *shape):
+            strides = (0, *self.strides)[-len(shape) :] if shape else ()
             return GpuArray(self.queue, self.memory, self.address, shape, strides, self.dtype)
         stand_in = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
         try:
@@ -151,10 +164,9 @@ class GpuArray:
         return np.asarray(self.copy_to_host(), dtype)
 
     def dense(self) -> "GpuArray":
-        if self.is_dense:
-            return self
-        from preshape.backends.cuda.gather import gather  # which is built on this module
+        return self if self.is_dense else self.copy()
 
+    def copy(self) -> "GpuArray":
         return gather(self, [None] * len(self.shape), None)
 
 
@@ -162,42 +174,66 @@ Operand = GpuArray | NDArray[Any]
 """A host array is uploaded by the first kernel that needs it."""
 
 
-@contextlib.contextmanager
-def queued(*operands: Operand | None) -> Iterator[Queue]:
-    """The queue for work on these arrays."""
-    queues = [each.queue for each in operands if isinstance(each, GpuArray)]
-    gpu, stream, callers = queues[0] if queues else Queue(find_gpu(), THREAD_STREAM)
-    for other in queues[1:]:
-        if other.gpu is not gpu:
-            raise ArgumentError("the arrays are on different GPUs")
-        callers |= other.callers
-    with gpu.active():
-        for caller in callers:
-            gpu.order(caller, stream)
+class queued:
+    """Gives the queue for work on these arrays. It is a class because a generator would slow small calls."""
+
+    __slots__ = ("_queue",)
+
+    def __init__(self, *operands: Operand | None) -> None:
+        queue = None
+        for each in operands:
+            if isinstance(each, GpuArray) and each.queue is not queue:
+                if queue is not None and each.queue.gpu is not queue.gpu:
+                    raise ArgumentError("the arrays are on different GPUs")
+                queue = queue._replace(callers=queue.callers | each.queue.callers) if queue else each.queue
+        self._queue = queue or Queue(find_gpu(), THREAD_STREAM)
+
+    def __enter__(self) -> Queue:
+        gpu, stream, callers = self._queue
+        gpu.active().__enter__()
         try:
-            yield Queue(gpu, stream, callers)
-        finally:
+            for caller in callers:
+                gpu.order(caller, stream)
+        except BaseException:
+            gpu.active().__exit__(None, None, None)
+            raise
+        return self._queue
+
+    def __exit__(self, *_: object) -> None:
+        gpu, stream, callers = self._queue
+        try:
             # The caller may overwrite or free an input as soon as its own stream gets there.
             for caller in callers:
                 gpu.order(stream, caller)
             if stream == THREAD_STREAM:  # another thread may be the one that frees
                 gpu.finish(stream)
+        finally:
+            gpu.active().__exit__(None, None, None)
 
 
-def upload_table(gpu: Gpu, table: NDArray[Any]) -> GpuArray:
-    """For any thread to use: the default stream, on which it is freed, waits for all of theirs."""
-    return Queue(gpu, DEFAULT_STREAM).resident(table)
+def gather(array: Operand, selections: Sequence[Selection | None], fill: np.generic | None) -> GpuArray:
+    shape = tuple([n if each is None else each.size for n, each in zip(array.shape, selections, strict=True)])
+    with queued(array) as queue:
+        result = queue.empty(shape, array.dtype)
+        if result.address:
+            source = queue.resident(array)
+            axes = (*zip(shape, source.strides, selections, strict=True), (array.dtype.itemsize, 1, None))
+            pattern = b"" if fill is None else np.array(fill, array.dtype).tobytes()
+            launch_gather(queue.gpu, queue.stream, source.address, result.address, axes, pattern)
+        return result
 
 
-@functools.lru_cache(64)
-def cached_table(gpu: Gpu, content: bytes) -> GpuArray:
-    return upload_table(gpu, np.frombuffer(content, np.uint8))
+def torch_stream(gpu: Gpu) -> int:
+    """torch's current stream, or 0. Its array interface neither names that stream nor waits for ours."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return 0
+    try:
+        return int(torch._C._cuda_getCurrentRawStream(gpu.ordinal))
+    except AttributeError:  # the public way takes a fifth of a small call
+        return int(torch.cuda.current_stream(gpu.ordinal).cuda_stream)
 
 
 @functools.lru_cache(256)
 def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
-
-
-def ceiling(count: int, per: int) -> int:
-    return -(-count // per)

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from preshape.backends import host
-from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, ceiling, queued, upload_table
+from preshape.backends.cuda.arrays import GpuArray, Operand, queued
 from preshape.backends.cuda.axes import Axis, locate, merged, tabulate
+from preshape.backends.cuda.memory import Allocation, uploaded
+from preshape.backends.cuda.sizes import THREADS, ceiling
 from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
@@ -33,7 +35,7 @@ def _is_for_gpus(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and dtype.kind in "biuf" and dtype.itemsize <= 8
 
 
-def cast(array: GpuArray, dtype: np.dtype[Any], window: GpuArray | None = None, axis: int = 0) -> GpuArray:
+def cast(array: GpuArray, dtype: np.dtype[Any], window: Allocation | None = None, axis: int = 0) -> GpuArray:
     """A dense copy as `dtype`, multiplied by `window` along `axis`."""
     if not _is_for_gpus(array.dtype):
         raise ArgumentError(f"the GPU cannot compute with {array.dtype.name}")
@@ -42,12 +44,12 @@ def cast(array: GpuArray, dtype: np.dtype[Any], window: GpuArray | None = None, 
         if result.size:
             table, rank = _prepare(queue.gpu, array.shape, array.strides)
             weights = (
-                (window.address, window.size, math.prod(array.shape[axis + 1 :])) if window else (0, 1, 1)
+                (window.start, array.shape[axis], math.prod(array.shape[axis + 1 :])) if window else (0, 1, 1)
             )
             kernel = _kernel(kind_of(array.dtype), kind_of(dtype), window is not None)
             blocks = ceiling(result.size, THREADS)
             queue.launch(
-                kernel, blocks, array.address, result.address, result.size, table.address, rank, weights
+                kernel, blocks, array.address, result.address, result.size, table.start, rank, weights
             )
         return result
 
@@ -59,9 +61,9 @@ def kind_of(dtype: np.dtype[Any]) -> Any:
 
 
 @functools.lru_cache(64)
-def _prepare(gpu: Gpu, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[GpuArray, int]:
+def _prepare(gpu: Gpu, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Allocation, int]:
     axes = merged(list(map(Axis, shape, strides)))
-    return upload_table(gpu, tabulate(axes)), len(axes)
+    return uploaded(gpu, tabulate(axes)), len(axes)
 
 
 @variants

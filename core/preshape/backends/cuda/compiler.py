@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import hashlib
+import re
 import struct
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from preshape.errors import FileError, UnavailableError
 
 Capability = tuple[int, int]
 _FORMATS: dict[type, str] = {int: "q", np.float32: "f4x", np.float64: "d"}
+_COPIES_IN_BACKGROUND = (8, 0)
+_PLAIN_COPY = r"{ .reg .b64 low, high; ld.global.v2.b64 {low, high}, \2; st.shared.v2.b64 \1, {low, high}; }"
 
 
 def require_toolkit(capability: Capability, driver_major: int) -> None:
@@ -57,6 +59,10 @@ def compile_ptx(kernel: Kernel, arguments: tuple[Any, ...], capability: Capabili
         if (saved := path.read_text()).rstrip().endswith("}"):
             return saved
     ptx: str = cuda.compile_ptx(kernel.function, signature, cc=capability, debug=False, opt=True)[0]
+    if capability < _COPIES_IN_BACKGROUND:
+        ptx = re.sub(
+            r"cp\.async\.cg\S* (\S+), (\S+), 16;", _PLAIN_COPY, ptx.replace("cp.async.wait_all;", "")
+        )
     with contextlib.suppress(OSError, FileError), atomic_file(str(path)) as file:
         file.write(ptx.encode())
     return ptx
@@ -86,13 +92,15 @@ def parameter_layout(arguments: tuple[Any, ...]) -> struct.Struct:
     return struct.Struct("=" + "".join(_FORMATS[type(each)] for each in parameters(arguments)))
 
 
-def parameters(arguments: tuple[Any, ...]) -> Iterator[Any]:
+def parameters(arguments: tuple[Any, ...]) -> list[Any]:
     """numba passes each field of a tuple as a parameter of its own."""
+    values: list[Any] = []
     for argument in arguments:
         if isinstance(argument, tuple):
-            yield from argument
+            values += argument
         else:
-            yield argument
+            values.append(argument)
+    return values
 
 
 def _linker(capability: Capability) -> int:

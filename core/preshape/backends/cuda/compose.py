@@ -1,23 +1,196 @@
-"""A batch of model inputs: each picture is filtered on the GPU, and looked up in the table on the host."""
+"""A model's input from pictures of mixed sizes.
 
-from collections.abc import Iterable
-from typing import Any
+Each picture is a record in a table, so one launch takes all that share their arithmetic. The first half of a
+batch is launched while the second is still being decoded, and host pictures are copied as they arrive.
+"""
+
+import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cuda.arrays import Operand
-from preshape.backends.cuda.resample import resample
+from preshape.backends.cuda.arrays import GpuArray, Operand, Queue, queued
+from preshape.backends.cuda.filters import Arithmetic, Filter, Lines, Tables, upload_filters
+from preshape.backends.cuda.memory import DEFAULT_STREAM, cached_table, uploaded
+from preshape.backends.cuda.sizes import WORDS, ceiling
+from preshape.backends.cuda.sweep import Ring, Source, Target, Variant, build_sweep, direct_ring, launch_sweep
+from preshape.backends.cuda.target import cuda, find_gpu
+from preshape.backends.cuda.target import instructions as op
+from preshape.backends.cuda.variants import variants
+from preshape.errors import LimitError
 from preshape.plans.composition import Canvas, Placement
 
+_BAND = 16
+_SHARE_FOR_SOURCES = 8
+"""Pictures from the host take no more than this part of the GPU's memory, unless one alone does."""
+_FIELDS = 9
+"""Of a picture's record: its address and three strides, its tables, `y_first`, its row, top and left."""
+_FILTER_SIZE = 8 * len(Filter._fields)
 
-def compose(pictures: Iterable[tuple[Operand, Placement]], count: int, canvas: Canvas) -> NDArray[Any]:
-    result = np.empty(canvas.shape(count), canvas.table.dtype)
-    planes = result if canvas.channels_first else result.transpose(0, 3, 1, 2)
-    planes[...] = canvas.fill[:, None, None]
-    for target, (pixels, placement) in zip(planes, pictures, strict=True):
-        filtered = resample(pixels.reshape((1, *pixels.shape)), placement.resampling).copy_to_host()[0]
-        shown = target[:, placement.top :, placement.left :][:, : filtered.shape[0], : filtered.shape[1]]
-        for channel, source in enumerate(canvas.order):
-            shown[channel] = canvas.table[channel].take(filtered[..., source])
-    return result
+_Waiting = tuple[int, GpuArray, Placement, Tables]
+
+
+class _Batch(NamedTuple):
+    address: int
+    image_stride: int
+    y_stride: int
+    x_stride: int
+    channel_stride: int
+    height: int
+    width: int
+    channels: int
+    table: int
+    """As in `Target`; the fill comes after the last channel's results."""
+
+
+def compose(pictures: Iterable[tuple[Operand, Placement]], count: int, canvas: Canvas) -> GpuArray:
+    result: GpuArray | None = None
+    waiting: list[_Waiting] = []
+    held, half = 0, count // 2
+    for row, (pixels, placement) in zip(range(count), pictures, strict=True):
+        if result is None:
+            result = _empty_batch(pixels, count, canvas)
+        queue = result.queue
+        if not isinstance(pixels, GpuArray):
+            if held + pixels.size > queue.gpu.memory // _SHARE_FOR_SOURCES:
+                held = _flush(waiting, result, canvas)
+            host = pixels
+            try:
+                pixels = _upload(queue, host)
+            except LimitError:
+                held = _flush(waiting, result, canvas)
+                pixels = _upload(queue, host)
+            held += host.size
+        waiting.append((row, pixels, placement, upload_filters(queue.gpu, placement.resampling, np.uint8)))
+        if row + 1 in (half, count):
+            held = _flush(waiting, result, canvas)
+    return _empty_batch(None, count, canvas) if result is None else result
+
+
+def _empty_batch(first: Operand | None, count: int, canvas: Canvas) -> GpuArray:
+    queue = Queue(first.queue.gpu if isinstance(first, GpuArray) else find_gpu(), DEFAULT_STREAM)
+    with queue.gpu.active():
+        return queue.empty(canvas.shape(count), canvas.table.dtype)
+
+
+def _upload(queue: Queue, pixels: NDArray[Any]) -> GpuArray:
+    """Planes stay planes, because the kernel takes any strides."""
+    planes = pixels.transpose(2, 0, 1)
+    is_planar = planes.flags.c_contiguous
+    dense = planes if is_planar else np.ascontiguousarray(pixels)
+    with queue.gpu.active():
+        copy = queue.empty(dense.shape, dense.dtype)
+        queue.gpu.upload_soon(copy.address, dense)
+    return copy.transpose((1, 2, 0)) if is_planar else copy
+
+
+def _flush(waiting: list[_Waiting], result: GpuArray, canvas: Canvas) -> int:
+    """Launch the waiting pictures and let them go. Gives the bytes of theirs that are still held: none."""
+    records: dict[tuple[Arithmetic, Arithmetic], list[int]] = defaultdict(list)
+    for row, pixels, placement, tables in waiting:
+        fields = records[tables.arithmetic]
+        fields += pixels.strides
+        fields += (pixels.address, tables.memory.start, tables.y_first, row, placement.top, placement.left)
+    order = np.array(canvas.order[::-1], np.int64).tobytes()
+    planes = result if canvas.channels_first else result.transpose((0, 3, 1, 2))
+    (image_stride, channel_stride, *strides), channels = planes.strides, len(canvas.order)
+    span, (height, width) = max((each[3].span for each in waiting), default=1), canvas.size
+    with queued(result, *[each[1] for each in waiting]) as queue:
+        table = cached_table(queue.gpu, order + canvas.table.tobytes() + canvas.fill.tobytes())
+        batch = _Batch._make(
+            [
+                result.address,
+                image_stride,
+                *strides,
+                channel_stride,
+                height,
+                width,
+                channels,
+                table.start + len(order),
+            ]
+        )
+        for arithmetic, fields in records.items():
+            memory = uploaded(queue.gpu, np.frombuffer(array.array("q", fields), np.int64))
+            variant, ring, shared = direct_ring(np.uint8, arithmetic, span, max(height, width) * channels)
+            kernel = _kernel(variant._replace(looked_up=WORDS[result.dtype.itemsize]))
+            share = ceiling(width * channels, ring.strip) * ceiling(height, _BAND)
+            tasks = share * len(fields) // _FIELDS
+            launch_sweep(queue, kernel, tasks, ring, shared, (batch, memory.start, share, tasks))
+    waiting.clear()
+    return 0
+
+
+@op.inlined
+def _field(record: int, number: int) -> Any:
+    return op.load(record + 8 * number, np.int64)
+
+
+@op.inlined
+def _filter_at(address: int) -> Filter:
+    size, width, taps, counts = op.load_four(address, np.int64)
+    bias, shift, term_shift, scale_bits = op.load_four(address + 32, np.int64)
+    return Filter(size, width, taps, counts, bias, shift, term_shift, scale_bits)
+
+
+@variants
+def _kernel(variant: Variant) -> Callable[..., None]:
+    sweep, kind = build_sweep(variant), variant.looked_up
+    size = np.dtype(kind).itemsize
+
+    @op.inlined
+    def fill_around(batch: _Batch, image: int, box: tuple[int, ...], position: int, step: int) -> None:
+        top, left, bottom, right = box
+        while position < batch.height * batch.width:
+            y = op.divide(position, batch.width)
+            x, channel = position - y * batch.width, 0
+            while channel < batch.channels and not (top <= y < bottom and left <= x < right):
+                value = op.load(batch.table + (256 * batch.channels + channel) * size, kind)
+                to = image + y * batch.y_stride + x * batch.x_stride + channel * batch.channel_stride
+                op.store(to, value, kind)
+                channel += 1
+            position += step
+
+    def compose_kernel(ring: Ring, batch: _Batch, records: int, share: int, tasks: int) -> None:
+        """Each picture has `share` tasks, which take its tiles in turn."""
+        task = block = op.cast(cuda.blockIdx.x, np.int64)
+        thread, threads = cuda.threadIdx.x, cuda.blockDim.x
+        while task < tasks:
+            picture = op.divide(task, share)
+            tile, record = task - picture * share, records + 8 * _FIELDS * picture
+            tables, y_first = _field(record, 4), _field(record, 5)
+            first, second = _filter_at(tables), _filter_at(tables + _FILTER_SIZE)
+            needed, finished, stops, _ = op.load_four(tables + 2 * _FILTER_SIZE, np.int64)
+            image = batch.address + _field(record, 6) * batch.image_stride
+            top, left = _field(record, 7), _field(record, 8)
+            height, width = (first.size, second.size) if y_first else (second.size, first.size)
+            if height < batch.height or width < batch.width:
+                box = (top, left, top + height, left + width)
+                fill_around(batch, image, box, tile * threads + thread, share * threads)
+
+            line_stride, pixel_stride = _field(record, y_first), _field(record, 1 - y_first)
+            source = Source(_field(record, 3), line_stride, pixel_stride, _field(record, 2), batch.channels)
+            steps = (batch.x_stride, batch.y_stride) if y_first else (batch.y_stride, batch.x_stride)
+            corner = image + top * batch.y_stride + left * batch.x_stride
+            target = Target(corner, steps[0], steps[1], batch.channel_stride, 0, batch.table)
+            strips = op.divide(first.size * batch.channels + ring.strip - 1, ring.strip)
+            while tile < strips * op.divide(second.size + _BAND - 1, _BAND):
+                band = op.divide(tile, strips)
+                sweep(
+                    source,
+                    target,
+                    first,
+                    second,
+                    Lines(needed, finished, stops),
+                    ring,
+                    (tile - band * strips) * ring.strip,
+                    band * _BAND,
+                    min((band + 1) * _BAND, second.size),
+                    (block, thread, threads),
+                )
+                tile += share
+            task += cuda.gridDim.x
+
+    return compose_kernel

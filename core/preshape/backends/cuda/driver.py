@@ -6,10 +6,10 @@ and its launches warn about small grids. Either takes longer than a kernel does.
 
 import array
 import contextlib
+import ctypes
 import re
 import struct
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 from cuda.bindings import driver  # type: ignore[import-untyped, import-not-found, unused-ignore]
@@ -22,7 +22,10 @@ from preshape.machine import describe_size
 
 _LEAST_CAPABILITY = (7, 5)
 _MOST_BLOCKS = 2**31 - 1
+_MOST_PARAMETERS = 64
+_DEFAULT_STREAM = 1
 _SHARE_KEPT_FOR_REUSE = 8
+_PINNED_SIZE = 8 << 20
 _SUCCESS, _OUT_OF_MEMORY = driver.CUresult.CUDA_SUCCESS, driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
 _lock = threading.RLock()
 _gpus: dict[int, "Gpu"] = {}
@@ -30,11 +33,67 @@ _gpus: dict[int, "Gpu"] = {}
 
 def _checked(returned: tuple[Any, ...]) -> Any:
     """The value that a driver call returned after its status, if any."""
+    if returned[0] == _SUCCESS:
+        return returned[-1]
     if returned[0] == _OUT_OF_MEMORY:
         raise LimitError("the GPU is out of memory; free some, or pass less at a time")
-    if returned[0] != _SUCCESS:
-        raise UnavailableError(f"the GPU failed with {returned[0].name}")
-    return returned[-1]
+    raise UnavailableError(f"the GPU failed with {returned[0].name}")
+
+
+class _Active:
+    """The thread gets its own context back afterwards: that is how other libraries choose their GPU."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        _checked(driver.cuCtxPushCurrent(self._context))
+
+    def __exit__(self, *_: object) -> None:
+        driver.cuCtxPopCurrent()
+
+
+class _Parameters(threading.local):
+    """A slot for each parameter of a launch, and the address of the list of their addresses."""
+
+    def __init__(self) -> None:
+        slots = array.array("Q", bytes(8 * _MOST_PARAMETERS))
+        first = slots.buffer_info()[0]
+        self._pointers = array.array("Q", range(first, first + 8 * _MOST_PARAMETERS, 8))
+        self.places = slots, self._pointers.buffer_info()[0]
+
+
+_parameters = _Parameters()
+
+
+class _PinnedBuffers:
+    """The host fills one of two buffers while the GPU reads the other."""
+
+    def __init__(self) -> None:
+        start = int(_checked(driver.cuMemHostAlloc(2 * _PINNED_SIZE, 0)))
+        self._buffers = [(start + n * _PINNED_SIZE, _create_event()) for n in range(2)]
+        self._used = 0
+
+    def upload(self, address: int, source: int, size: int, stream: int) -> None:
+        while size:
+            if self._used == _PINNED_SIZE:
+                _checked(driver.cuEventRecord(self._buffers[0][1], stream))
+                self._buffers.reverse()
+                _checked(driver.cuEventSynchronize(self._buffers[0][1]))
+                self._used = 0
+            pinned, length = self._buffers[0][0] + self._used, min(size, _PINNED_SIZE - self._used)
+            ctypes.memmove(pinned, source, length)
+            _checked(driver.cuMemcpyHtoDAsync(address, pinned, length, stream))
+            address, source, size, self._used = (
+                address + length,
+                source + length,
+                size - length,
+                self._used + length,
+            )
+
+
+def _create_event() -> Any:
+    return _checked(driver.cuEventCreate(int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)))
 
 
 class Gpu:
@@ -59,24 +118,23 @@ class Gpu:
         compiler.require_toolkit(self._capability, _checked(driver.cuDriverGetVersion()) // 1000)
         # The primary context is the one that CuPy, torch and numba share.
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(device))
+        self._active, self.memory = _Active(self._context), int(memory)
+        self._pinned: _PinnedBuffers | None = None
+        self._pinned_lock = threading.Lock()
         self._loaded: dict[Kernel, tuple[Any, struct.Struct]] = {}
         with self.active():
             self._pool = _create_pool(ordinal, memory // _SHARE_KEPT_FOR_REUSE)
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        """The thread gets its own context back afterwards: that is how other libraries choose their GPU."""
-        _checked(driver.cuCtxPushCurrent(self._context))
-        try:
-            yield
-        finally:
-            driver.cuCtxPopCurrent()
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        return self._active
 
     def admit(self, holder: object, start: int, stop: int) -> None:
         """Kernels may use this range while `holder` lives. Only the simulator checks that."""
 
     def allocate(self, size: int, stream: int) -> int:
         returned = driver.cuMemAllocFromPoolAsync(size, self._pool, stream)
+        if returned[0] == _SUCCESS:
+            return int(returned[1])
         if returned[0] == _OUT_OF_MEMORY:  # what other streams freed is usable only once they get there
             _checked(driver.cuCtxSynchronize())
             _checked(driver.cuMemPoolTrimTo(self._pool, 0))
@@ -98,6 +156,12 @@ class Gpu:
         _checked(driver.cuMemcpyHtoDAsync(address, host.ctypes.data, host.nbytes, stream))
         self.finish(stream)
 
+    def upload_soon(self, address: int, host: NDArray[Any]) -> None:
+        """Queue a copy on the default stream, through pinned memory. `host` is free when this returns."""
+        with self._pinned_lock:
+            self._pinned = self._pinned or _PinnedBuffers()
+            self._pinned.upload(address, host.ctypes.data, host.nbytes, _DEFAULT_STREAM)
+
     def download(self, host: NDArray[Any], address: int, stream: int) -> None:
         _checked(driver.cuMemcpyDtoHAsync(host.ctypes.data, address, host.nbytes, stream))
         self.finish(stream)
@@ -107,7 +171,7 @@ class Gpu:
 
     def order(self, first: int, then: int) -> None:
         """Make later work on `then` wait for what is now queued on `first`. The host does not wait."""
-        event = _checked(driver.cuEventCreate(int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)))
+        event = _create_event()
         try:
             _checked(driver.cuEventRecord(event, first))
             _checked(driver.cuStreamWaitEvent(then, event, 0))
@@ -126,12 +190,10 @@ class Gpu:
     ) -> None:
         """`shape` is (blocks, threads, bytes of shared memory). A kernel always gets the same types."""
         function, layout = self._loaded.get(kernel) or self._load(kernel, arguments)
-        values = array.array("Q", layout.pack(*compiler.parameters(arguments)))
-        first = values.buffer_info()[0]
-        pointers = array.array("Q", range(first, first + layout.size, values.itemsize))
-        blocks, threads, shared = shape
-        sizes = (min(blocks, _MOST_BLOCKS), 1, 1, threads, 1, 1, shared)
-        _checked(driver.cuLaunchKernel(function, *sizes, stream, pointers.buffer_info()[0], 0))
+        (slots, pointers), (blocks, threads, shared) = _parameters.places, shape
+        layout.pack_into(slots, 0, *compiler.parameters(arguments))
+        blocks = min(blocks, _MOST_BLOCKS)
+        _checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, pointers, 0))
 
     def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
         with _lock:
@@ -172,6 +234,10 @@ def find_gpu(address: int = 0) -> Gpu:
     else:
         status, device = driver.cuCtxGetDevice()
         ordinal = int(device) if status == _SUCCESS else 0
+    return numbered_gpu(ordinal)
+
+
+def numbered_gpu(ordinal: int) -> Gpu:
     if ordinal not in _gpus:
         with _lock:
             if ordinal not in _gpus:

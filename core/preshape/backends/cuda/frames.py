@@ -1,16 +1,13 @@
 """Frames: a copy of an overlapping view of the signal."""
 
 import dataclasses
-import functools
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cuda.arrays import GpuArray, Operand, queued, upload_table
+from preshape.backends.cuda.arrays import GpuArray, Operand, queued
 from preshape.backends.cuda.cast import cast, convert
-from preshape.backends.cuda.gather import gather
-from preshape.backends.cuda.target import Gpu
+from preshape.backends.cuda.memory import cached_table
 
 
 def frames(
@@ -21,7 +18,7 @@ def frames(
         signal = (signal.copy_to_host() if isinstance(signal, GpuArray) else signal).astype(native)
     with queued(signal) as queue:
         source = queue.resident(signal)
-        weights = None if window is None else _uploaded(queue.gpu, window.astype(native).tobytes(), native)
+        weights = None if window is None else cached_table(queue.gpu, window.astype(native).tobytes())
     stride = source.strides[axis]
     view = dataclasses.replace(
         source,
@@ -30,10 +27,5 @@ def frames(
         strides=(*source.strides[:axis], stride * step, *source.strides[axis:]),
     )
     if weights is None:
-        return gather(view, [None] * len(view.shape), None)
+        return view.copy()
     return convert(cast(view, native, weights, axis + 1), dtype)
-
-
-@functools.lru_cache(16)
-def _uploaded(gpu: Gpu, window: bytes, dtype: np.dtype[Any]) -> GpuArray:
-    return upload_table(gpu, np.frombuffer(window, dtype))

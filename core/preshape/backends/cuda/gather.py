@@ -6,25 +6,17 @@ A thread finds the sources of one word's units once, and then walks down the row
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from preshape.backends.cuda.arrays import (
-    THREADS,
-    WIDE_SIZE,
-    WORDS,
-    GpuArray,
-    Operand,
-    ceiling,
-    queued,
-    upload_table,
-)
 from preshape.backends.cuda.axes import Axis, locate, merged, skip_axes, tabulate
+from preshape.backends.cuda.memory import Allocation, uploaded
+from preshape.backends.cuda.sizes import THREADS, WIDE_SIZE, WORDS, ceiling
 from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
-from preshape.backends.cuda.variants import variants
+from preshape.backends.cuda.variants import Kernel, variants
 from preshape.plans.tables import Selection
 
 _WORD = 4
@@ -32,6 +24,8 @@ _WORD = 4
 _TILE_ROWS = 32
 _FILL_SIZE = 32
 """The fill is repeated to this many bytes, a multiple of every element and unit."""
+
+_ByteAxes = tuple[tuple[int, int, Selection | None], ...]
 
 
 class _Layout(NamedTuple):
@@ -45,25 +39,15 @@ class _Layout(NamedTuple):
     fill: int
 
 
-def gather(array: Operand, selections: Sequence[Selection | None], fill: np.generic | None) -> GpuArray:
-    shape = tuple([n if each is None else each.size for n, each in zip(array.shape, selections, strict=True)])
-    with queued(array) as queue:
-        result = queue.empty(shape, array.dtype)
-        if result.size:
-            source = queue.resident(array)
-            axes = (*zip(shape, source.strides, selections, strict=True), (array.dtype.itemsize, 1, None))
-            pattern = b"" if fill is None else np.array(fill, array.dtype).tobytes()
-            unit, layout, _ = _prepare(queue.gpu, axes, source.address % WIDE_SIZE, pattern)
-            kernel = _kernel(unit, fill is not None)
-            queue.launch(kernel, layout.tiles, source.address, result.address, layout, shared=8 * _TILE_ROWS)
-        return result
+def launch_gather(gpu: Gpu, stream: int, source: int, result: int, axes: _ByteAxes, fill: bytes) -> None:
+    """`axes` are the result's sizes, the source's strides and the selections, down to an element's bytes."""
+    kernel, layout, _ = _prepare(gpu, axes, source % WIDE_SIZE, fill)
+    gpu.launch(kernel, (layout.tiles, THREADS, 8 * _TILE_ROWS), stream, (source, result, layout))
 
 
 @functools.lru_cache(64)
-def _prepare(
-    gpu: Gpu, byte_axes: tuple[tuple[int, int, Selection | None], ...], phase: int, fill: bytes
-) -> tuple[int, _Layout, GpuArray]:
-    """The unit, the layout, and the table that it points to."""
+def _prepare(gpu: Gpu, byte_axes: _ByteAxes, phase: int, fill: bytes) -> tuple[Kernel, _Layout, Allocation]:
+    """The layout points to the memory."""
     axes, unit = merged([Axis(*each) for each in byte_axes]), 1
     if axes[-1][1:] == (1, None):
         unit = math.gcd(WIDE_SIZE, phase, axes[-1].size, *(axis.stride for axis in axes[:-1]))
@@ -74,9 +58,9 @@ def _prepare(
     across = ceiling(ceiling(columns + per_word - 1, per_word), THREADS)
     down = ceiling(rows, _TILE_ROWS * per_word) * min(per_word, rows)
     pattern = np.resize(np.frombuffer(fill, np.uint8), _FILL_SIZE).view(np.int64)
-    table = upload_table(gpu, np.concatenate([pattern, tabulate(axes)]))
+    table = uploaded(gpu, np.concatenate([pattern, tabulate(axes)]))
     counts = (split, len(axes) - split, rows, columns, across, across * down)
-    return unit, _Layout(table.address + _FILL_SIZE, *counts, table.address), table
+    return _kernel(unit, bool(fill)), _Layout(table.start + _FILL_SIZE, *counts, table.start), table
 
 
 @variants

@@ -8,14 +8,18 @@ A `kind` is a NumPy scalar type. Integers are 64 bits wide unless `narrow` says 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import types
+from numba.cuda import cgutils, types
 from numba.cuda.extending import intrinsic as _untyped_intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _untyped_intrinsic
 _GLOBAL, _SHARED = 1, 3
+_WIDEST = 16
+_SHARED_NAME = "shared_memory"
+_INT32 = ir.IntType(32)
 _REGISTERS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 
 
@@ -60,8 +64,96 @@ def _storer(space: int) -> Callable[..., Any]:
     return _intrinsic(store)
 
 
+def _vector_loader(space: int, count: int) -> Callable[..., Any]:
+    def load(_: Any, address: Any, kind: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = ir.VectorType(context.get_value_type(kind.dtype), count)
+            pointer = _pointer(builder, arguments[0], vector, space)
+            loaded = builder.load(pointer, align=min(count * kind.dtype.bitwidth // 8, _WIDEST))
+            values = [builder.extract_element(loaded, _INT32(n)) for n in range(count)]
+            return context.make_tuple(builder, signature.return_type, values)
+
+        return types.UniTuple(kind.dtype, count)(types.int64, kind), emit
+
+    return _intrinsic(load)
+
+
+def _updater(operation: str, space: int) -> Callable[..., Any]:
+    def update(_: Any, address: Any, value: Any, kind: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = _pointer(builder, arguments[0], arguments[1].type, space)
+            return builder.atomic_rmw(operation, pointer, arguments[1], "monotonic")
+
+        return kind.dtype(types.int64, kind.dtype, kind), emit
+
+    return _intrinsic(update)
+
+
 load, load_shared = _loader(_GLOBAL), _loader(_SHARED)
 store, store_shared = _storer(_GLOBAL), _storer(_SHARED)
+# Neighbours in one access, aligned to their joint size or to 16 bytes.
+load_two, load_four = _vector_loader(_GLOBAL, 2), _vector_loader(_GLOBAL, 4)
+load_four_shared = _vector_loader(_SHARED, 4)
+# Each gives the value that it replaced.
+atomic_or, atomic_or_shared = _updater("or", _GLOBAL), _updater("or", _SHARED)
+atomic_add_shared = _updater("add", _SHARED)
+barrier = cuda.syncthreads
+"""For inlined functions of other files than their kernel's, where the simulator does not provide `cuda`."""
+
+
+@_intrinsic
+def store_four(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any, kind: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(arguments[1].type, 4)(None)
+        for n in range(4):
+            vector = builder.insert_element(vector, arguments[1 + n], _INT32(n))
+        pointer = _pointer(builder, arguments[0], vector.type, _GLOBAL)
+        builder.store(vector, pointer, align=min(kind.dtype.bitwidth // 2, _WIDEST))
+        return context.get_dummy_value()
+
+    return types.none(types.int64, *[kind.dtype] * 4, kind), emit
+
+
+def _effect(context: Any, builder: Any, text: str, *operands: Any) -> Any:
+    kinds = [each.type for each in operands]
+    constraints = ",".join([*(_REGISTERS[str(each)] for each in kinds), "~{memory}"])
+    builder.asm(ir.FunctionType(ir.VoidType(), kinds), text, constraints, operands, side_effect=True)
+    return context.get_dummy_value()
+
+
+@_intrinsic
+def start_copy(_: Any, shared: Any, address: Any) -> Any:
+    """Begin to copy 16 aligned bytes to shared memory. They are there after `finish_copies`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _effect(context, builder, "cp.async.cg.shared.global [$0], [$1], 16;", *arguments)
+
+    return types.none(types.int32, types.int64), emit
+
+
+@_intrinsic
+def finish_copies(_: Any) -> Any:
+    """Wait for this thread's copies."""
+    return types.none(), lambda context, builder, *_: _effect(context, builder, "cp.async.wait_all;")
+
+
+@_intrinsic
+def keep_rolled(_: Any) -> Any:
+    """First in the body of a loop so short that unrolling it costs more than it saves."""
+    return types.none(), lambda context, builder, *_: _effect(context, builder, r".pragma \22nounroll\22;")
+
+
+def registers(count: int, kind: Any) -> Callable[[], Any]:
+    """Gives a function that makes a list. It stays in registers if its loops have constant lengths."""
+    element = getattr(types, np.dtype(kind).name)
+
+    def reserve(_: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return cgutils.alloca_once(builder, context.get_value_type(element), count)
+
+        return types.CPointer(element)(), emit
+
+    return _intrinsic(reserve)
 
 
 @_intrinsic
@@ -69,8 +161,9 @@ def shared_start(_: Any) -> Any:
     """The address of the shared memory that the launch asked for: a multiple of 16."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        memory = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 0), "shared_memory", _SHARED)
-        memory.linkage, memory.align = "external", 16
+        if (memory := builder.module.globals.get(_SHARED_NAME)) is None:
+            memory = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 0), _SHARED_NAME, _SHARED)
+            memory.linkage, memory.align = "external", _WIDEST
         return builder.ptrtoint(memory, ir.IntType(32))
 
     return types.int32(), emit
@@ -138,9 +231,27 @@ def unchanged(_: Any, value: Any) -> Any:
 
 @_intrinsic
 def count_bits(_: Any, word: Any) -> Any:
-    return types.uint32(types.uint32), lambda context, builder, signature, arguments: builder.ctpop(
-        *arguments
-    )
+    kind = types.uint64 if word == types.uint64 else types.uint32
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.trunc(builder.ctpop(*arguments), _INT32)
+
+    return types.int32(kind), emit
+
+
+@_intrinsic
+def reinterpret(_: Any, value: Any, kind: Any) -> Any:
+    """The same bits as a `kind`. A wider integer gives its low bits, and a narrower one gets zeros."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits, whole = (
+            builder.bitcast(arguments[0], ir.IntType(value.bitwidth)),
+            ir.IntType(kind.dtype.bitwidth),
+        )
+        bits = builder.trunc(bits, whole) if value.bitwidth > whole.width else builder.zext(bits, whole)
+        return builder.bitcast(bits, context.get_value_type(kind.dtype))
+
+    return kind.dtype(value, kind), emit
 
 
 @_intrinsic

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, ceiling, queued, upload_table
-from preshape.backends.cuda.gather import gather
+from preshape.backends.cuda.arrays import GpuArray, Operand, gather, queued
+from preshape.backends.cuda.memory import Allocation, uploaded
+from preshape.backends.cuda.sizes import THREADS, ceiling
 from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
@@ -35,7 +36,7 @@ def mel(signals: Operand, plan: MelPlan, count: int, silent: int) -> GpuArray:
     with queued(signals) as queue:
         source, result = queue.resident(signals), queue.zeros((rows, *plan.shape(frames)), np.float32)
         scratch, peaks = queue.empty((blocks, 2, half), np.uint8), queue.zeros((1,), np.float32)
-        window, radices, places, roots, *filters = (each.address for each in _tables(queue.gpu, plan))
+        window, radices, places, roots, *filters = (each.start for each in _tables(queue.gpu, plan))
         strides = (4 * bands, 4) if plan.frames_first else (4, 4 * frames)
         queue.launch(
             _bands_kernel(),
@@ -57,9 +58,9 @@ def mel(signals: Operand, plan: MelPlan, count: int, silent: int) -> GpuArray:
 
 
 @functools.lru_cache(16)
-def _tables(gpu: Gpu, plan: MelPlan) -> list[GpuArray]:
+def _tables(gpu: Gpu, plan: MelPlan) -> list[Allocation]:
     _, *fourier = plan_fourier(plan.n_fft)
-    return [upload_table(gpu, np.asarray(table)) for table in (plan.window, *fourier, *plan.filters)]
+    return [uploaded(gpu, np.asarray(table)) for table in (plan.window, *fourier, *plan.filters)]
 
 
 @op.inlined

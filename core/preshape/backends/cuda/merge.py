@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, Queue, ceiling, queued
+from preshape.backends.cuda.arrays import GpuArray, Operand, Queue, queued
 from preshape.backends.cuda.cast import kind_of
 from preshape.backends.cuda.ranking import rank
-from preshape.backends.cuda.suppress import _comparable, suppress
+from preshape.backends.cuda.sizes import THREADS, ceiling
+from preshape.backends.cuda.suppress import comparable, suppress
 from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
@@ -40,7 +41,7 @@ def merge(
     blocks = ceiling(count, THREADS)
     with queued(boxes, scores, groups) as queue:
         boxes, scores = queue.resident(boxes), queue.resident(scores)
-        labels = None if groups is None else _comparable(queue.resident(groups))
+        labels = None if groups is None else comparable(queue.resident(groups))
         order = _ranked(queue, boxes, scores)
         rounded, standing = queue.empty((count, 4), np.float32), queue.empty((count,), np.float32)
         scene = _Scene._make([boxes.address, *boxes.strides, rounded.address, order.address, count])

@@ -8,16 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cuda.arrays import (
-    THREADS,
-    WIDE_SIZE,
-    WORDS,
-    GpuArray,
-    Operand,
-    Queue,
-    ceiling,
-    queued,
-)
+from preshape.backends.cuda.arrays import GpuArray, Operand, Queue, queued
+from preshape.backends.cuda.memory import cached_table
+from preshape.backends.cuda.sizes import THREADS, WIDE_SIZE, WORDS, ceiling
 from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
@@ -38,21 +31,16 @@ def paste(
     with queued(*(part for part, _ in parts)) as queue:
         result = queue.empty(shape, fill.dtype)
         if sum(part.size for part, _ in parts) < result.size:
-            fill_with(queue, result, fill)
+            fill = np.array(fill, order="C")
+            background = cached_table(queue.gpu, fill.tobytes())
+            axes = map(_Axis, shape, np.broadcast_to(fill, shape).strides, result.strides)
+            _copy(queue, background.start, result.address, list(axes), fill.itemsize)
         for part, corner in parts:
             source = queue.resident(part)
             offset = sum(start * stride for start, stride in zip(corner, result.strides, strict=True))
             axes = map(_Axis, source.shape, source.strides, result.strides)
             _copy(queue, source.address, result.address + offset, list(axes), fill.itemsize)
         return result
-
-
-def fill_with(queue: Queue, target: GpuArray, fill: NDArray[Any]) -> None:
-    """Broadcast `fill` over `target`."""
-    fill = np.array(fill, order="C")
-    source, strides = queue.resident(fill), np.broadcast_to(fill, target.shape).strides
-    axes = map(_Axis, target.shape, strides, target.strides)
-    _copy(queue, source.address, target.address, list(axes), fill.itemsize)
 
 
 def _copy(queue: Queue, source: int, target: int, axes: list[_Axis], itemsize: int) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from preshape.backends.cuda.arrays import THREADS, GpuArray, Operand, cached_table, ceiling, queued
+from preshape.backends.cuda.arrays import GpuArray, Operand, queued
+from preshape.backends.cuda.memory import cached_table
+from preshape.backends.cuda.sizes import THREADS, ceiling
 from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
@@ -19,7 +21,7 @@ def scale(images: Operand, plan: Scaling) -> GpuArray:
         if result.size:
             table, blocks = cached_table(queue.gpu, terms.tobytes()), ceiling(result.size, THREADS)
             queue.launch(
-                _kernel(), blocks, source.address, result.address, result.size, table.address, channels
+                _kernel(), blocks, source.address, result.address, result.size, table.start, channels
             )
         return result
 

@@ -2,8 +2,10 @@
 
 import bisect
 import ctypes
+import operator
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,9 +27,9 @@ class Space:
         self._starts = [start for start, _ in ranges]
         self._stops = np.maximum.accumulate([0] + [stop for _, stop in ranges]).tolist()
 
-    def _checked(self, address: int, kind: Any) -> tuple[int, int]:
-        size, address = np.dtype(kind).itemsize, address + self._origin
-        if address % size or address + size > self._stops[bisect.bisect(self._starts, address)]:
+    def _checked(self, address: int, kind: Any, count: int = 1) -> tuple[int, int]:
+        size, address = np.dtype(kind).itemsize * count, address + self._origin
+        if address % min(size, 16) or address + size > self._stops[bisect.bisect(self._starts, address)]:
             raise IndexError(f"an access of {size} bytes at {address:#x} is misaligned or out of bounds")
         return address, size
 
@@ -39,11 +41,50 @@ class Space:
         address, size = self._checked(address, kind)
         ctypes.memmove(address, kind(value).tobytes(), size)
 
+    def load_several(self, count: int, address: int, kind: Any) -> tuple[Any, ...]:
+        values = np.frombuffer(ctypes.string_at(*self._checked(address, kind, count)), kind)
+        return tuple(values.tolist() if issubclass(kind, np.integer) else values)
+
+    def store_four(self, address: int, a: Any, b: Any, c: Any, d: Any, kind: Any) -> None:
+        address, size = self._checked(address, kind, 4)
+        ctypes.memmove(address, np.array([a, b, c, d], kind).tobytes(), size)
+
+    def update(self, operation: Callable[[int, int], int], address: int, value: int, kind: Any) -> Any:
+        with _atomic:
+            before = self.load(address, kind)
+            self.store(address, operation(before, value), kind)
+        return before
+
 
 SHARED_START = 1024
 GLOBAL, SHARED = Space(), Space()
 load, load_shared, store, store_shared = GLOBAL.load, SHARED.load, GLOBAL.store, SHARED.store
+load_two, load_four = partial(GLOBAL.load_several, 2), partial(GLOBAL.load_several, 4)
+load_four_shared, store_four = partial(SHARED.load_several, 4), GLOBAL.store_four
+atomic_or, atomic_or_shared = partial(GLOBAL.update, operator.or_), partial(SHARED.update, operator.or_)
+atomic_add_shared = partial(SHARED.update, operator.add)
 _atomic = threading.Lock()
+
+
+def barrier() -> None:
+    thread: Any = threading.current_thread()
+    thread.syncthreads()
+
+
+def start_copy(shared: int, address: int) -> None:
+    store_shared(shared, load(address, np.complex128), np.complex128)
+
+
+def finish_copies() -> None:
+    """A simulated copy is finished when it has started."""
+
+
+def keep_rolled() -> None:
+    """Only the compiler unrolls."""
+
+
+def registers(count: int, kind: Any) -> Callable[[], Any]:
+    return lambda: [None] * count
 
 
 def inlined(function: _Function) -> _Function:
@@ -55,8 +96,7 @@ def shared_start() -> int:
 
 
 def raise_to(address: int, value: int) -> None:
-    with _atomic:
-        store(address, max(load(address, np.int32), value), np.int32)
+    GLOBAL.update(max, address, value, np.int32)
 
 
 def multiply(left: Any, right: Any) -> Any:
@@ -87,6 +127,12 @@ def unchanged(value: Any) -> Any:
 
 def count_bits(word: int) -> int:
     return word.bit_count()
+
+
+def reinterpret(value: Any, kind: Any) -> Any:
+    bits = (value % 2**64).to_bytes(8, "little") if isinstance(value, int) else value.tobytes() + bytes(4)
+    result = np.frombuffer(bits, kind, 1)[0]
+    return int(result) if isinstance(result, np.integer) else result
 
 
 def cast(value: Any, kind: Any) -> Any:

@@ -23,6 +23,7 @@ _ALIGNMENT = 16
 class Gpu:
     name = "numba's CUDA simulator"
     ordinal = 0
+    memory = 1 << 30
 
     def __init__(self) -> None:
         self._one_at_a_time = threading.RLock()
@@ -46,6 +47,9 @@ class Gpu:
 
     def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def upload_soon(self, address: int, array: NDArray[Any]) -> None:
+        self.upload(address, array, 0)
 
     def download(self, array: NDArray[Any], address: int, stream: int) -> None:
         ctypes.memmove(array.ctypes.data, address, array.nbytes)
@@ -91,4 +95,8 @@ _GPU = Gpu()
 
 
 def find_gpu(address: int = 0) -> Gpu:
+    return _GPU
+
+
+def numbered_gpu(ordinal: int) -> Gpu:
     return _GPU

@@ -10,17 +10,27 @@ from preshape.errors import UnavailableError
 
 _INSTALL = "install preshape[cuda12] or preshape[cuda13], whichever the NVIDIA driver supports"
 
+
+def _import_array_functions() -> None:
+    """numba-cuda 0.30.4 overloads `np.row_stack` as it imports this module, and NumPy 2.5 has none."""
+    if "row_stack" not in vars(np):
+        vars(np)["row_stack"] = lambda tup: np.vstack(tup)
+        try:
+            importlib.import_module("numba.cuda.np.arrayobj")
+        finally:
+            del vars(np)["row_stack"]
+
+
 if not TYPE_CHECKING and numba.config.ENABLE_CUDASIM:
     from preshape.backends.cuda import simulated_instructions as instructions
-    from preshape.backends.cuda.simulator import Gpu, find_gpu
+    from preshape.backends.cuda.simulator import Gpu, find_gpu, numbered_gpu
 else:
     if importlib.util.find_spec("numba_cuda") is None:
         raise UnavailableError(f"cuda needs the numba-cuda package: {_INSTALL}")
-    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
-        raise UnavailableError(f"cuda needs NumPy below 2.5, and this is {np.__version__}: {_INSTALL}")
     try:
+        _import_array_functions()
         from preshape.backends.cuda import instructions
-        from preshape.backends.cuda.driver import Gpu, find_gpu
+        from preshape.backends.cuda.driver import Gpu, find_gpu, numbered_gpu
     except ImportError as error:
         raise UnavailableError(f"cuda lacks {error.name or 'a part of numba-cuda'}: {_INSTALL}") from error
     find_gpu()
@@ -28,4 +38,4 @@ else:
 # Last, so that a broken installation has had its one-line error.
 from numba import cuda  # noqa: E402
 
-__all__ = ["Gpu", "cuda", "find_gpu", "instructions"]
+__all__ = ["Gpu", "cuda", "find_gpu", "instructions", "numbered_gpu"]
