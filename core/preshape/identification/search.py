@@ -144,11 +144,11 @@ def _trials(lead: _Lead, into_picture: bool, max_pixels: int) -> Iterator[tuple[
             yield rule, replace(settings, premultiply=not weights)
 
 
-@functools.lru_cache(2)
 def _turns(rule: Rule, source: Picture) -> bool:
     return READERS[rule.like].turns_by(source.format, source.frames[0].metadata.orientation_tag)
 
 
+@functools.lru_cache(2)
 def _fill(view: View, geometry: Geometry, dtype: np.dtype[Any]) -> Fill:
     return find_fill(view.target, geometry, dtype)[0]
 

@@ -24,6 +24,7 @@ from preshape.files.picture import (
     is_lossy,
     write_picture,
 )
+from preshape.files.sources import read_if_small
 from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
 from preshape.recipes.pipeline import Pipeline
@@ -51,9 +52,10 @@ class ResizeTask:
     def __call__(self, job: Job, outcome: Outcome) -> None:
         assert job.output is not None
         pipeline, extension = self.recipe.pipeline, extension_of(job.output)
-        kind = kind_of(job.input, ("picture", "array", "archive"))
+        source = read_if_small(job.input) if extension_of(job.input) in READ_EXTENSIONS else job.input
+        kind = kind_of(source, ("picture", "array", "archive"))
         if kind == "picture":
-            picture = read_file(pipeline, job.input, outcome)
+            picture = read_file(pipeline, source, outcome)
             if extension in ARRAY_EXTENSIONS:
                 array = self._to_array(pipeline, picture, outcome)
                 if extension == "npz":
@@ -112,7 +114,7 @@ class ResizeTask:
             )
         pixels = frames[0].pixels
         shape = pixels.shape if len(frames) == 1 else (len(frames), *np.atleast_3d(pixels).shape)
-        outcome.details.update(shape=list(shape), dtype=pixels.dtype.name)
+        outcome.details.update(shape=list(shape), dtype=_name_of(pixels.dtype))
 
 
 def refuse_picture_output(pipeline: Pipeline, extension: str) -> None:
@@ -129,3 +131,9 @@ def refuse_picture_output(pipeline: Pipeline, extension: str) -> None:
 def _without_layout(pipeline: Pipeline, extension: str) -> Pipeline:
     refuse_picture_output(pipeline, extension)
     return Pipeline([step for step in pipeline.steps if not isinstance(step, Layout)])
+
+
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy spells it out in Python each time, which takes as long as resizing a thumbnail."""
+    return dtype.name
