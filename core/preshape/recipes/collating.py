@@ -60,7 +60,7 @@ def make_item(
 
 @functools.lru_cache(2048)
 def _only_operation(pipeline: Pipeline, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Composing | None:
-    """For colour arrays that need nothing else. It is remembered, as Python is most of their time on a GPU."""
+    """For colour arrays that need nothing else. It is remembered: Python is most of their time on a GPU."""
     if len(shape) != 3 or shape[2] != 3 or dtype != np.uint8 or pipeline.patches or pipeline.read.max_pixels:
         return None
     size, stand_in = (shape[0], shape[1]), np.broadcast_to(np.uint8(0), shape)

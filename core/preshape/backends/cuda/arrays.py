@@ -66,7 +66,7 @@ class Queue(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class GpuArray:
-    """What an operation returns for an array on the GPU. torch, CuPy, JAX and numba take it without a copy."""
+    """The result for an array on the GPU. torch, CuPy, JAX and numba take it without a copy."""
 
     queue: Queue
     memory: Memory

@@ -22,7 +22,7 @@ from preshape.plans.tables import Y_AXIS, Pass, Resampling
 # Positions within an output's taps are 32 bits wide.
 _MOST_TAPS = 2**24
 _LIFTS = (120, 29)
-"""The exponents that each pass adds to its weights where bits are read. A denormal is a multiple of 2**-149."""
+"""What each pass adds to its weights' exponents where bits are read: denormals count in 2**-149."""
 
 
 class Filter(NamedTuple):

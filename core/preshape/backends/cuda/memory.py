@@ -44,7 +44,7 @@ class Allocation(Memory):
 
 
 def uploaded(gpu: Gpu, table: NDArray[Any]) -> Allocation:
-    """For any thread to use: their streams and the default one, which fills and frees it, wait for each other."""
+    """For any thread: their streams and the default one, which fills and frees it, wait for each other."""
     memory = Allocation(gpu, table.nbytes, DEFAULT_STREAM)
     gpu.upload_soon(memory.start, np.ascontiguousarray(table))
     return memory

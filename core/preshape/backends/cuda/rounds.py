@@ -125,7 +125,7 @@ def _box_copier(real: Any) -> Callable[..., None]:
 
 @variants
 def select_kernel(real: Any) -> Callable[..., None]:
-    """One block counts the standing boxes in each word of a window, and copies the first of them to the tile."""
+    """One block counts the standing boxes in each word of a window, and copies the first to the tile."""
     copy_box = _box_copier(real)
 
     @op.inlined
@@ -231,7 +231,7 @@ def compare_kernel(real: Any) -> Callable[..., None]:
 def settle_kernel(real: Any) -> Callable[..., None]:
     """One block repeats "a box falls if a standing one suppresses it" until nothing changes.
 
-    Each turn makes at least the next box right, so the end is the greedy answer. Real scenes take a few turns.
+    Each turn makes at least one more box right, so the end is the greedy answer. Real scenes take few.
     """
     copy_box = _box_copier(real)
 

@@ -136,7 +136,7 @@ def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression) -
 
 
 def _buckets(queue: Queue, work: Work, column: GpuArray) -> tuple[Buckets, object]:
-    """Also gives the memory that they refer to. Boxes are cut into slabs by x, and slabs into buckets by y."""
+    """Boxes are cut into slabs by x, and slabs into buckets by y. Also gives the memory to hold."""
     number = ceiling(work.count, BUCKET)
     slices = min(max(_FULL_GRID // number, 1), work.tile // WORD)
     buckets = Buckets(0, 0, BUCKET, number, slices, ceiling(work.tile, slices))

@@ -1,7 +1,7 @@
 """Both passes of a filter over one tile, with nothing written to global memory between them.
 
 A tile is a strip of elements along the lines, and a band of outputs across them. Its block takes the source a
-chunk of lines at a time. Each thread filters one element of every line of the chunk into a ring of lines; then
+chunk of lines at a time. Each thread filters one element of all the chunk's lines into a ring of lines; then
 each takes four elements of an output that the ring now completes. Taps are added in the order of `Pass`.
 
 A source with aligned, dense rows is *staged*: the next chunk is copied to shared memory in the background.
@@ -302,7 +302,7 @@ def build_sweep(variant: Variant) -> Callable[..., None]:
         bottom: int,
         worker: tuple[int, int, int],
     ) -> None:
-        """Outputs `top` to `bottom` of the strip from element `left`. `worker` is (block, thread, threads)."""
+        """Outputs `top` to `bottom`, from element `left`. `worker` is (block, thread, threads)."""
         thread, threads, channels = op.narrow(worker[1]), op.narrow(worker[2]), op.narrow(source.channels)
         pixel = op.divide(left, source.channels)
         lead, length = (
