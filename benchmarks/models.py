@@ -57,7 +57,7 @@ def model_inputs() -> Iterator[Table]:
         recipe = preshape.Recipe.from_model(folder)
         for size in _SIZES + drawn:
             case = f"{size[0]}x{size[1]}" + " (random)" * (size in drawn)
-            (path,) = photographs(Path(folder, case), 1, size)
+            path = str(Path(folder, case, *photographs(Path(folder, case), 1, size)))
             pixels = preshape.load(path)
             check(np.array_equal(recipe(path), with_transformers(path)), case)
             tensor = torch.from_numpy(pixels).permute(2, 0, 1)

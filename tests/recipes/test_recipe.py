@@ -288,6 +288,11 @@ def test_resize_has_the_same_geometry(device):
     assert preshape.resize(source, 20, fit="inside", enlarge=False, device=device).shape == (9, 14, 3)
 
 
+def test_a_border_keeps_the_byte_order():
+    found = preshape.resize(np.full((1, 3), 300, ">i2"), 3, fit="pad", fill=-2, device="numpy")
+    same(found, np.array([[-2] * 3, [300] * 3, [-2] * 3], ">i2"))
+
+
 def test_resize_warns_of_the_other_layout_and_of_a_mode_that_it_ignores():
     for source, options in ((np.zeros((3, 9, 9)), {}), (np.zeros((9, 9, 3)), {"layout": "chw"})):
         with pytest.warns(preshape.PreshapeWarning, match="layout"):
