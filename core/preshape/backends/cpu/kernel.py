@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
@@ -55,10 +56,7 @@ class Kernel:
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         original = self._function
         hints = [hint for name, hint in original.__annotations__.items() if name != "return"]
-        signature = tuple(
-            numba.typeof(argument).copy(readonly=True) if hint is Input else numba.typeof(argument)
-            for argument, hint in zip(arguments, hints, strict=True)
-        )
+        signature = tuple(_type(argument, hint) for argument, hint in zip(arguments, hints, strict=True))
         # numba names cache files after the function. A name per variant stops processes that compile two
         # variants at once from mixing them up. It also covers what numba's own key misses: edits to helpers
         # in other files, and bounds checking. Unlike processors that share a folder each get a file.
@@ -75,9 +73,17 @@ class Kernel:
             with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process instead
                 dispatcher._cache = KernelCache(function)
                 stack.enter_context(dispatcher._cache.locked())
-            dispatcher.compile(signature)
+            entry = dispatcher.compile(signature)
         dispatcher.disable_compile()
-        return cast(Callable[..., Any], dispatcher)
+        self._dispatcher = dispatcher  # it owns the machine code
+        # The dispatcher checks every argument's type, which small calls feel. Like bounds, tests check them.
+        return cast(Callable[..., Any], dispatcher if numba.config.BOUNDSCHECK else entry)
+
+
+def _type(argument: Any, hint: Any) -> Any:
+    if isinstance(argument, np.ndarray):  # numba's own way imports numpy.ma, which adds a sixth to start-up
+        return numba.types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C", readonly=hint is Input)
+    return numba.typeof(argument)
 
 
 @functools.cache

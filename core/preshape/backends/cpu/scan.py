@@ -60,7 +60,7 @@ def _kernel(itemsize: int) -> tuple[Kernel, Any]:
             if score >= least_score:
                 if count == room:
                     return -1
-                bits = real(score + real(0)).view(whole)  # adding 0 makes the two zeros one
+                bits: Any = real(score + real(0)).view(whole)  # adding 0 makes the two zeros one
                 put(keys, count, bits ^ (bits >> sign_bit & magnitude))
                 put(keys, indices + count, index)
                 put(keys, classes + count, at(groups, index) if len(groups) else 0)
