@@ -16,7 +16,7 @@ from preshape.plans.composition import Canvas, Placement
 from preshape.plans.tables import Pass, Resampling, Selection
 
 _BYTES = np.arange(256, dtype=np.uint8)
-_AT_ONCE = 8
+_AT_ONCE = 4
 
 
 class _Layout(NamedTuple):
