@@ -65,6 +65,11 @@ def encode_json(value: object) -> bytes:
     return text + b"\n"
 
 
+def escaped(text: str) -> str:
+    """A piece of a file for a message, with what cannot be seen spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def _parse_as_python_does(text: str) -> list[Any]:
     """Slower than msgspec, but it takes NaN, and gives the line and column of a fault."""
     decoder, values, position = json.JSONDecoder(), [], 0
@@ -84,4 +89,4 @@ def _describe_fault(error: json.JSONDecodeError) -> str:
     if not found:
         return f"it is cut short at line {error.lineno}"
     cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
-    return f"{cause} at line {error.lineno}, column {error.colno}: {found[0]}"
+    return f"{cause} at line {error.lineno}, column {error.colno}: {escaped(found[0])}"

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from preshape.errors import FileError
-from preshape.files.json_text import parse_json_lines
+from preshape.files.json_text import escaped, parse_json_lines
 
 # msgspec refuses the NaN and Infinity that Python writes, so they travel as strings with this prefix.
 _NON_FINITE_PREFIX = "\0preshape:"
@@ -96,7 +96,7 @@ def quoted(value: object) -> str:
         rb"\1", json.dumps(value, ensure_ascii=False).encode(errors="replace")
     ).decode()
     text = text.replace("`", r"\u0060")  # a message's backticks mark flags
-    return text if len(text) <= _QUOTED_LENGTH else f"{text[:_QUOTED_LENGTH]}..."
+    return escaped(text[:_QUOTED_LENGTH]) + ("..." if len(text) > _QUOTED_LENGTH else "")
 
 
 def quoted_keys(keys: Collection[object]) -> str:
