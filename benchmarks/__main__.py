@@ -18,6 +18,7 @@ SECTIONS = {
     "model_inputs": "models",
     "mel": "speech",
     "merging": "tiles",
+    **dict.fromkeys(("remapping", "labelled_tiles"), "labels"),
     "many_files": "many_files",
     "cluster": "cluster",
 }

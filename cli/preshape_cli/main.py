@@ -27,6 +27,7 @@ COMMANDS = (
     "tile",
     "stitch",
     "nms",
+    "remap",
     "compare",
     "identify",
     "info",

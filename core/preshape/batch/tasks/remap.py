@@ -19,6 +19,7 @@ from preshape.boxes.remapping.pictures import Move, Picture, Pictures, has_exten
 from preshape.boxes.remapping.writing import encode_per_target, encode_together
 from preshape.errors import ArgumentError, FileError, describe_error
 from preshape.files.detections import JSON_EXTENSIONS, BoxFormat, read_detections
+from preshape.files.detections.verbatim import quoted
 from preshape.files.manifest import read_manifest
 from preshape.files.yolo import KeypointShape, read_labels
 from preshape.paths import extension_of
@@ -108,7 +109,7 @@ class RemapTask:
         for member in members:
             with _blamed_on(member, outcome):
                 if (picture := self.pictures.of_file(member.name)) is None:
-                    raise self.pictures.missing(f'the picture "{stem_of(member.name)}"')
+                    raise self.pictures.missing(f"the picture {quoted(stem_of(member.name))}")
                 labels = read_labels(member.input, outcome.warn, self.keypoints)
                 own_texts, own_counts = remap_labels(labels, picture, self.min_visible)
             texts += own_texts
@@ -181,7 +182,8 @@ def _output_for(job: Job, picture: Picture, move: Move) -> str:
 def _check_one_source(moved: MovedDetections, tile: Picture) -> None:
     for _, move in moved.routes:
         if move.path != tile.moves[0].path:
-            raise FileError(f"is named after a tile of {tile.moves[0].name}, but also describes {move.name}")
+            source, other = quoted(tile.moves[0].name), quoted(move.name)
+            raise FileError(f"is named after a tile of {source}, but also describes {other}")
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from preshape.errors import FileError
 from preshape.files.detections.model import as_text
 from preshape.files.detections.verbatim import quoted
+from preshape.files.json_text import escaped
 from preshape.files.manifest import Line
 
 Size = tuple[int, int]
@@ -153,7 +154,7 @@ def _only(name: str, found: Sequence[Picture]) -> Picture | None:
     if len(found) > 1:
         first, second = found[:2]
         both = (first.name, second.name) if first.name != second.name else (first.path, second.path)
-        raise FileError(f"the picture {quoted(name)} is ambiguous: the manifest has {' and '.join(both)}")
+        raise FileError(f"the picture {quoted(name)} is ambiguous: the manifest has {escaped(' and '.join(both))}")
     return found[0] if found else None
 
 
