@@ -11,7 +11,7 @@ from preshape.backends import Array, Backend, load_backend
 from preshape.errors import ArgumentError, LimitError, PreshapeWarning, Warn
 from preshape.frameworks.audio import MEL_RULES
 from preshape.machine import require_memory
-from preshape.ops.arguments import choice, is_on_gpu, numeric_array, real_number, switch, whole_number
+from preshape.ops.arguments import choice, numeric_array, real_number, switch, whole_number
 from preshape.plans.mel import LOGS, MelPlan, MelRule, plan_mel
 from preshape.plans.mirror import extended
 
@@ -139,17 +139,15 @@ def apply_mel(backend: Backend, signals: Array, plan: MelPlan, frames: int | Non
     count, shape = min(count, frames), (rows, *plan.shape(frames))
     if not rows or not frames:
         return backend.adopt(np.empty(shape, _FLOAT32))
-    on_gpu = is_on_gpu(signals)
-    if not on_gpu:
+    if isinstance(signals, np.ndarray):
         padded = rows * (samples + max(before, 0) + after) if before or after else 0
         require_memory(4 * (math.prod(shape) + padded), f"a result of shape {shape[rows == 1 :]}")
-    if before or after:
-        # NumPy copies a run of samples as fast as a kernel would, and there is then one less to load.
-        signals = (backend if on_gpu else load_backend("numpy")).gather(
-            signals,
-            [None, extended(samples, -before, samples + after, edge)],
-            np.float32(0) if edge == "constant" else None,
-        )
+        if padded:
+            mode: Any = edge
+            signals = np.pad(signals, ((0, 0), (max(before, 0), after)), mode)[:, max(-before, 0) :]
+    elif before or after:
+        selection = extended(samples, -before, samples + after, edge)
+        signals = backend.gather(signals, [None, selection], np.float32(0) if edge == "constant" else None)
     return backend.mel(signals, plan, count, frames - count)
 
 

@@ -49,8 +49,9 @@ def finish(energies: NDArray[Any], signals: NDArray[Any], plan: MelPlan, silent:
     if plan.log:
         take_log(silence, plan.log, peak)
     count = energies.shape[plan.time_axis]
-    result = np.full((len(energies), *plan.shape(count + silent)), silence[0])
-    result[:, : energies.shape[1], : energies.shape[2]] = energies
+    result = np.empty((len(energies), *plan.shape(count + silent)), np.float32)
+    by_time = result.swapaxes(0, plan.time_axis)
+    by_time[:count], by_time[count:] = energies.swapaxes(0, plan.time_axis), silence[0]
     return result
 
 

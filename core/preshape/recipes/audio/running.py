@@ -118,10 +118,13 @@ def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: in
 def _with_length(values: Array, axis: int, length: int, fill: float) -> Array:
     if values.shape[axis] == length:
         return values
-    shape, kept = list(values.shape), np.asarray(values).swapaxes(0, axis)[:length].swapaxes(0, axis)
+    shape, kept = list(values.shape), np.asarray(values).swapaxes(0, axis)[:length]
     shape[axis] = length
     require_memory(4 * math.prod(shape), f"a result of shape {tuple(shape)}")
-    return load_backend("numpy").paste(tuple(shape), np.array(fill, np.float32), [(kept, (0,) * len(shape))])
+    result = np.empty(shape, np.float32)
+    by_time = result.swapaxes(0, axis)
+    by_time[: len(kept)], by_time[len(kept) :] = kept, fill
+    return result
 
 
 def _standardized(step: Standardize, values: NDArray[Any], axis: int) -> NDArray[Any]:
