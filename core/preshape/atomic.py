@@ -101,6 +101,13 @@ def marker_beside(path: str) -> Iterator[str]:
                 os.rmdir(folder)
 
 
+def new_partial(path: str) -> str:
+    """An empty partial file of `path` that may outlive this process. `remove_leftovers` finds it."""
+    partial = _Partial(path)
+    os.close(partial.open(0o600))
+    return partial.path
+
+
 @contextlib.contextmanager
 def removed_afterwards(path: str) -> Iterator[None]:
     """Remove a temporary file or folder when the block ends, or when the process abandons its writes."""

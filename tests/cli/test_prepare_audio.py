@@ -81,6 +81,15 @@ def test_a_stack_has_a_row_for_each_chunk_and_none_for_a_failure(prepare):
     assert spans("input_name") == [("a.wav", 0, 0, 1), ("a.wav", 1, 1, 1.25), ("c.flac", 2, 0, 0.5)]
 
 
+def test_rows_that_wait_on_disk_are_stacked_in_order_and_then_removed(prepare, monkeypatch):
+    monkeypatch.setattr("preshape.batch.rows._KEPT_IN_MEMORY", 9000)
+    soundfile.write("bad.wav", np.append(speech(300_000), np.nan), 16000, "FLOAT")
+    assert prepare(ONE_SECOND, "bad.wav", SPEECH, "-o", "all.npy", "--stack", "--chunk").code == 1
+    rows = ONE_SECOND.batch(np.split(speech(), range(16000, len(speech()), 16000)), device="numpy")
+    np.testing.assert_array_equal(np.load("all.npy"), rows["input_features"], strict=True)
+    assert sorted(os.listdir()) == ["all.npy", "bad.wav", "model.json"]
+
+
 def test_a_model_of_any_length(prepare):
     flags = ["--dtype", "float16", "--save-recipe", "saved.json", "--manifest", "m.jsonl"]
     assert prepare(ANY_LENGTH, SPEECH, "-o", "a.npy", *flags).code == 0

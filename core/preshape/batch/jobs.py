@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from preshape.errors import UnavailableError, UnsuitableFileError, describe_error
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
+    from preshape.batch.rows import Rows
     from preshape.files.manifest import Entry
 
 
@@ -41,7 +40,7 @@ class Outcome:
     text: bytes | None = None
     """The result, where the job has no output path."""
     error: str | None = None
-    rows: "list[NDArray[Any]] | None" = None
+    rows: "Rows | None" = None
     """The input's rows of the stack, which the task hands back in place of writing; None without a stack."""
 
     def warn(self, message: str) -> None:

@@ -86,6 +86,8 @@ class Run:
         found, request = self._found, self._found.request
         if found.output and (found.one_output or os.path.exists(found.output)):
             remove_leftovers(job.output for job in found.batch.jobs if job.output is not None)
+        if found.output and found.stack:  # once the workers have stopped: the rows that were never stacked
+            self._resources.callback(remove_leftovers, [found.output])
         inside = self._output_inside_input()
         unmarked = originals.folders_to_mark(inside) if inside else []
         self._device.files = len(jobs)

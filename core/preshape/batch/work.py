@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from preshape import atomic
 from preshape.batch import originals
 from preshape.batch.jobs import Job, Outcome, Task
+from preshape.batch.rows import Rows
 from preshape.paths import extension_of, split_name
 
 
@@ -36,7 +37,7 @@ class Work:
         if self.entries:
             outcome.entries = []
         if self.rows:
-            outcome.rows = []
+            outcome.rows = Rows(job.output or "")
         if self.resume and self._resume(job, outcome):
             return
         if job.input in self.copies:

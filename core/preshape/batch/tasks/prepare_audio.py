@@ -69,7 +69,8 @@ class PrepareAudioTask:
             arrays = (np.asarray(finish(pipeline, clip.values, backend)) for clip in clips)
             shape, dtype = pipeline.shape(samples), np.dtype(pipeline.collate.dtype)
             if outcome.rows is not None:
-                outcome.rows.extend(arrays)
+                for array in arrays:
+                    outcome.rows.append(array)
             elif extension_of(job.output) == "npz":
                 batch = collate(pipeline, list(clips), backend)
                 write_arrays(job.output, ((key, np.asarray(array)) for key, array in batch.items()))
