@@ -116,15 +116,28 @@ def test_reading_leaves_the_log_of_ffmpeg_as_it_was():
     assert (av.logging.get_level(), av.logging.get_skip_repeated()) == (None, True)
 
 
-def test_lost_packets_are_noticed_by_their_timestamps():
+def remuxed(change):
+    """`change` may alter a packet, given its number, and says whether to keep it."""
     file = io.BytesIO()
     with av.open(io.BytesIO(recording("webm"))) as source, av.open(file, "w", format="webm") as output:
         track = output.add_stream_from_template(source.streams.audio[0])
         for number, packet in enumerate(source.demux()):
-            if packet.size and not 5 <= number < 12:
+            if packet.size and change(number, packet):
                 packet.stream = track
                 output.mux(packet)
-    assert "lacks some sound" in read(file.getvalue())[1][0]
+    return file.getvalue()
+
+
+def test_lost_packets_are_noticed_by_their_timestamps():
+    assert "lacks some sound" in read(remuxed(lambda number, _: not 5 <= number < 12))[1][0]
+
+
+def test_a_wait_after_the_first_frame_is_no_loss():
+    def delay(number, packet):
+        packet.pts = packet.dts = packet.pts + 80 * (number > 0)
+        return True
+
+    assert read(remuxed(delay))[1] == []
 
 
 def test_a_walk_passes_over_what_has_no_sound_or_cannot_be_written_back(cli):

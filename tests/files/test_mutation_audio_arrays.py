@@ -1,5 +1,7 @@
 import io
+import json
 from functools import partial
+from pathlib import Path
 
 import av
 import numpy as np
@@ -11,6 +13,7 @@ from preshape.files.array import open_arrays
 from preshape.files.array.tiff import read_tiff
 from preshape.files.audio import convert_samples, read_audio
 from preshape.files.audio.ffmpeg_decoder import LENIENT_TAGS
+from preshape.files.json_array import read_json_array
 from preshape.files.kinds import kind_of
 from tests.files.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, video_bytes
 from tests.files.mutation import Sample, check
@@ -102,6 +105,12 @@ FILES = [
         partial(saved, tifffile.imwrite, ARRAY, compression="zlib"),
         lambda path, warn: values_of(read_tiff(path, 10**6, warn).array),
         lambda path, values: values == values_of(tifffile.imread(path)),
+    ),
+    Sample(
+        "a.json",
+        lambda: json.dumps(ARRAY.tolist()).encode(),
+        lambda path, warn: read_json_array(path).tolist(),
+        lambda path, values: values == json.loads(Path(path).read_text()),
     ),
 ]
 

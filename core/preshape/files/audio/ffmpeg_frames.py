@@ -101,7 +101,8 @@ class _Clock:
         if not (self._warn and frame.sample_rate):
             return
         duration = frame.samples / frame.sample_rate
-        if (time := frame.time) is not None:
+        # A fragmented MP4 stretches its first frame to wait for the video, so the second sets the clock.
+        if self._elapsed and (time := frame.time) is not None:
             self._start = time - self._elapsed if self._start is None else self._start
             if time - self._start - self._elapsed > max(_LEAST_GAP_SECONDS, 1.5 * duration):
                 self._warn(f"lacks some sound by {self._elapsed:.2f} s in, so what follows comes early")
