@@ -13,6 +13,7 @@ from preshape.files.array import open_arrays
 from preshape.files.array.tiff import read_tiff
 from preshape.files.audio import convert_samples, read_audio
 from preshape.files.audio.ffmpeg_decoder import LENIENT_TAGS
+from preshape.files.audio.ffmpeg_log import FALSE_ALARMS
 from preshape.files.json_array import read_json_array
 from preshape.files.kinds import kind_of
 from tests.files.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, video_bytes
@@ -54,7 +55,7 @@ def by_ffmpeg(path, values):
     finally:
         av.logging.set_level(None)
         av.logging.set_skip_repeated(True)
-    if errors:
+    if errors := [each for each in errors if not each[2].startswith(FALSE_ALARMS)]:
         raise ValueError(errors[0])
     return b"".join(frame.tobytes() for frame in frames).startswith(values[1][2])
 

@@ -172,6 +172,8 @@ def _checking_length(
 
 
 def _to_array(frame: Any, channels: int) -> NDArray[Any]:
+    if frame.format.is_planar and channels >= 8:  # on which PyAV 17 and earlier crash
+        (frame,) = av.AudioResampler(frame.format.packed).resample(frame)
     samples: NDArray[Any] = frame.to_ndarray()
     if samples.dtype == np.uint8:
         samples = (samples.astype(np.int16) - 128) << 8

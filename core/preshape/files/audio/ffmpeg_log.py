@@ -15,6 +15,8 @@ import av
 from preshape.errors import Warn
 
 _Block = TypeVar("_Block")
+FALSE_ALARMS = ("Error parsing Opus packet header",) * (av.library_versions["libavcodec"][:2] == (62, 11))
+"""FFmpeg 8.0 says this at the end of every WebM. Other versions mean it."""
 _ALREADY_HANDLED = ("Header missing", "CRC mismatch")
 """`mpeg_frames` tells these from tags and other harmless cases."""
 _ABOUT_SAMPLES = re.compile(r"(?i)sample|STSC|STTS|broken header")
@@ -52,7 +54,7 @@ class ErrorLog:
             with self.capturing():
                 block = next(blocks, None)
             for loggers, message in self._errors:
-                if loggers & self._loggers and not message.startswith(_ALREADY_HANDLED):
+                if loggers & self._loggers and not message.startswith(_ALREADY_HANDLED + FALSE_ALARMS):
                     warn(f"is damaged, so some samples may be wrong or missing: {message[:100]!r}")
                     self._loggers.clear()
             self._errors.clear()
