@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from preshape.batch import ArgumentError
 from preshape.batch.jobs import Outcome
-from preshape.errors import ArgumentError
 
 Mono = Annotated[bool, typer.Option("--mono", help="Average the channels first.")]
 Channel = Annotated[

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from preshape.files.picture import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, LOSSY_EXTENSIONS
+from preshape.batch.picture_defaults import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, LOSSY_EXTENSIONS
 from preshape_cli.options import refuse_unused
 
 picture_option = functools.partial(typer.Option, rich_help_panel="Read and write pictures")

@@ -164,7 +164,7 @@ def test_the_manifest_is_complete_after_a_resumed_run(cli, photos, command):
     assert cli(*arguments, "--skip-existing").code == 0
     assert lines_of("m.jsonl") == whole
     result = cli(*(each.replace("8", "6").replace("9x", "7x") for each in arguments), "--skip-existing")
-    assert result.code == 1 and "existing output" in result.err
+    assert result.code == 1 and "these options give" in result.err
 
 
 def test_the_manifest_says_where_the_picture_lies(cli, photos):

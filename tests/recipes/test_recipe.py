@@ -108,6 +108,13 @@ def test_every_kind_of_source_gives_torchvisions_tensor(mode, tmp_path, device):
         same(TORCHVISION(each, device=device), expected)
 
 
+def test_a_border_that_a_crop_hides_does_not_bring_back_what_it_cut():
+    expected, steps = picture(6, 6), [Pad(8), Crop(4), Pad(7, fill=9)]
+    for step in [Pad(8, fill=0), *steps[1:]]:
+        expected = by_hand(expected, step)
+    same(Recipe(steps)(picture(6, 6), device="numpy"), expected)
+
+
 def test_a_result_is_never_the_source():
     source = picture(6, 7)
     assert not np.shares_memory(Recipe([])(source), source)

@@ -1,8 +1,6 @@
 """Where a picture lands in a result: its new size, then crops and borders. Sizes are (height, width)."""
 
-import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import NamedTuple
 
 from preshape.errors import ArgumentError
@@ -32,11 +30,9 @@ class Geometry(NamedTuple):
     @property
     def shown(self) -> tuple[Span, Span]:
         """The rows and columns of the resized picture that lie in the output."""
-        rows, columns = (
-            (max(start, -offset), min(stop, side - offset))
-            for (start, stop), offset, side in zip(self.kept, self.offset, self.output, strict=True)
-        )
-        return rows, columns
+        (top, bottom), (left, right) = self.kept
+        (down, across), (height, width) = self.offset, self.output
+        return (max(top, -down), min(bottom, height - down)), (max(left, -across), min(right, width - across))
 
     @property
     def corner(self) -> Size:
@@ -46,7 +42,8 @@ class Geometry(NamedTuple):
 
     @property
     def has_border(self) -> bool:
-        return tuple(stop - start for start, stop in self.shown) != self.output
+        (top, bottom), (left, right) = self.shown
+        return (bottom - top, right - left) != self.output
 
     def padded(self, size: Size, anchor: str = "center") -> "Geometry":
         """An odd pixel of the border goes to the bottom or the right."""
@@ -71,31 +68,38 @@ class Geometry(NamedTuple):
             return -round(-growth / 2) if rounding == "even" else -(-growth // 2)
 
         result = self._moved(size, anchor, shift)
-        if any(start >= stop for start, stop in result.shown):
+        (top, bottom), (left, right) = shown = result.shown
+        if top >= bottom or left >= right:
             raise ArgumentError("the crop holds only border, and none of the picture")
-        return result if self.has_border else result._replace(kept=result.shown)
+        return result if self.has_border else Geometry(self.resized, size, result.offset, shown)
 
     def _moved(self, size: Size, anchor: str, shift: Callable[[int], int]) -> "Geometry":
-        top, left = (
-            offset + (shift(new - old) if anchor == "center" else 0)
-            for offset, new, old in zip(self.offset, size, self.output, strict=True)
-        )
+        top, left = self.offset
+        if anchor == "center":
+            top, left = top + shift(size[0] - self.output[0]), left + shift(size[1] - self.output[1])
         return Geometry(self.resized, size, (top, left), self.kept if self.has_border else self.shown)
 
 
-def scaled_size(source: Size, scale: Fraction, rounding: str) -> Size:
-    """Exactly each side times `scale`, rounded half to even or down, and at least 1."""
-    height, width = (max(1, (math.floor if rounding == "down" else round)(side * scale)) for side in source)
-    return height, width
+def scaled_size(source: Size, numerator: int, denominator: int, rounding: str) -> Size:
+    """Exactly each side times a ratio, rounded half to even or down, and at least 1."""
+
+    def scaled(side: int) -> int:
+        whole, rest = divmod(side * numerator, denominator)
+        return max(1, whole + (rounding != "down" and 2 * rest + whole % 2 > denominator))
+
+    return scaled(source[0]), scaled(source[1])
 
 
 def fitted_size(source: Size, size: tuple[int | None, int | None], fit: str, rounding: str) -> Size:
     """A side that is None follows from the other."""
-    height, width = size
-    if fit == "stretch" and height and width:
-        return height, width
-    scales = [Fraction(m, n) for n, m in zip(source, size, strict=True) if m]
-    return scaled_size(source, max(scales) if fit == "outside" else min(scales), rounding)
+    height, width = size[0] or 0, size[1] or 0
+    if height and width:
+        if fit == "stretch":
+            return height, width
+        by_height = (height * source[1] > width * source[0]) == (fit == "outside")
+    else:
+        by_height = height > 0
+    return scaled_size(source, *((height, source[0]) if by_height else (width, source[1])), rounding)
 
 
 def round_up(size: Size, multiple: int) -> Size:

@@ -126,12 +126,14 @@ class _Planner:
 
     def frame(self, step: Crop | Pad) -> None:
         """A crop or a border."""
-        grown = step.place(Geometry.of(self._geometry.output))
+        before, after = self._geometry, step.place(self._geometry)
+        grows = after.output[0] > before.output[0] or after.output[1] > before.output[1]
         mirrors = isinstance(step.fill, str)
-        if grown.has_border and (self._geometry.has_border or (mirrors and self._scalings)):
+        if grows and (before.has_border or (mirrors and self._scalings)):
             self._flush()
-        self._geometry = step.place(self._geometry)
-        if grown.has_border:
+            after = step.place(self._geometry)
+        self._geometry = after
+        if grows:
             self._edge = step.fill if mirrors else "constant"
             dtype = _FLOAT32 if self._scalings else self._filtered
             default = 0 if self._no_data is None or self._is_scaled else self._no_data.item()
@@ -242,6 +244,7 @@ class _Planner:
         return plan_resize(rule, self._source, geometry, self._edge, channels, self._dtype, self._filtered)
 
 
+@functools.lru_cache(32)
 def _scaling(step: Normalize, channels: int) -> Scaling:
     def for_each_channel(name: str) -> tuple[float, ...]:
         if len(values := per_channel(getattr(step, name), name)) not in (1, channels):

@@ -133,7 +133,7 @@ class Resize(Step):
         source = geometry.output
         sides = (self.size, self.size) if isinstance(self.size, int) else self.size
         if isinstance(sides, str):
-            size = scaled_size(source, _fraction(sides), self.rounding)
+            size = scaled_size(source, *_fraction(sides).as_integer_ratio(), self.rounding)
         elif self.fit in FITS:
             size = fitted_size(source, sides, self.fit, self.rounding)
         else:

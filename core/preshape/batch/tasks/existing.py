@@ -1,4 +1,4 @@
-"""For a resumed run of `pad` or `frame`: whether an existing output has the shape that would be written."""
+"""For a resumed run: whether an existing output has the shape that would be written."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +34,7 @@ def require_arrays(job: Job, change: Callable[[Shape], Shape], least_rank: int) 
     if len(expected) == 1:
         require_shape(job.output, expected[0])
     elif (found := shapes_of(job.output)) != expected:
-        raise _disagreement(job.output, "shapes", found, expected)
+        raise disagreement(job.output, "shapes", found, expected)
 
 
 def require_shape(output: str, shape: Shape, rate: int | None = None) -> None:
@@ -43,7 +43,7 @@ def require_shape(output: str, shape: Shape, rate: int | None = None) -> None:
     if kind == "audio":
         with open_audio(output, lambda _: None) as stream:
             if stream.format.rate != rate:
-                raise _disagreement(output, "sample rate", stream.format.rate, rate)
+                raise disagreement(output, "sample rate", stream.format.rate, rate)
             found = (*[stream.channels] * (stream.channels > 1), stream.true_length())
     elif kind == "picture" and not (is_tiff(output) and shapes_of(output) == [shape]):
         require_size(output, _size_of(shape))
@@ -51,7 +51,7 @@ def require_shape(output: str, shape: Shape, rate: int | None = None) -> None:
     else:
         found = shapes_of(output)[0]
     if found != shape:
-        raise _disagreement(output, "shape", found, shape)
+        raise disagreement(output, "shape", found, shape)
 
 
 def require_size(output: str, size: Shape) -> None:
@@ -60,7 +60,7 @@ def require_size(output: str, size: Shape) -> None:
         picture_size(output, orient=False) if kind_of(output) == "picture" else _size_of(shapes_of(output)[0])
     )
     if tuple(found) != size:
-        raise _disagreement(output, "height and width", found, size)
+        raise disagreement(output, "height and width", found, size)
 
 
 def shapes_of(path: str) -> list[Shape]:
@@ -82,7 +82,7 @@ def _size_of(shape: Shape) -> Shape:
     return shape[1:3] if len(shape) == 4 else shape[:2]
 
 
-def _disagreement(output: str, what: str, found: object, expected: object) -> FileError:
+def disagreement(output: str, what: str, found: object, expected: object) -> FileError:
     return FileError(
         f"its output {output} has {what} {found}, and these options give {expected}; "
         "remove it, or run without `skip_existing`"

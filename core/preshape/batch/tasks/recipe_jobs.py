@@ -73,18 +73,23 @@ def stored_size(path: str, layout: str, orient: Orient) -> Size:
 
 def resume(pipeline: Pipeline, job: Job, input_layout: str, outcome: Outcome) -> None:
     """The manifest's line for an output that an earlier run wrote."""
+    from preshape.batch.tasks.existing import disagreement
+
     assert job.output is not None
     transform = pipeline.transform(stored_size(job.input, input_layout, turns(pipeline)))
+    found: tuple[int, ...]
     if patches := pipeline.patches:
-        found = stored_size(job.output, "chw", False)[0]
-        wanted = patches.count or math.prod(transform.output_size) // patches.size**2
-        difference = found != wanted and f"has {found:,} patches, not {wanted:,}"
+        what, found = "a patch count of", stored_size(job.output, "chw", False)[:1]
+        wanted: tuple[int, ...] = (patches.count or math.prod(transform.output_size) // patches.size**2,)
     else:
-        height, width = stored_size(job.output, pipeline.layout.order if pipeline.layout else "hwc", False)
-        rows, columns = transform.output_size
-        difference = (height, width) != (rows, columns) and f"is {width}x{height}, not {columns}x{rows}"
-    if difference:
-        raise FileError(f"its existing output {difference}; delete that, or run without `skip_existing`")
+        layout = pipeline.layout.order if pipeline.layout else "hwc"
+        what, found, wanted = (
+            "height and width",
+            stored_size(job.output, layout, False),
+            transform.output_size,
+        )
+    if found != wanted:
+        raise disagreement(job.output, what, found, wanted)
     add_entry(transform, outcome)
 
 
