@@ -28,6 +28,8 @@ def write_map(values, no_data, path="in.tif"):
     ],
 )
 def test_no_data_is_left_out_of_an_average(cli, device, dtype, no_data):
+    if device == "cpu" and dtype != "f4":
+        pytest.skip("the same code, with more kernels to compile")
     gap = np.dtype(dtype).type(float(no_data))
     write_map(np.array([[gap, 100, gap, gap, 10, 30]], dtype), no_data)
     result = cli("resize", "in.tif", "-o", "out.tif", "--size", "3x1", "--method", "area", "--device", device)

@@ -84,6 +84,13 @@ def test_a_tiff_with_another_damaged_tag_is_read(name):
     assert name in warnings
 
 
+def test_a_jpeg_strip_larger_than_its_page_is_refused_before_it_is_decoded():
+    data = bytearray(encoded(GRAINY, "TIFF", compression="jpeg"))
+    struct.pack_into(">HH", data, data.index(b"\xff\xc0\0\x11") + 5, 60_000, 60_000)
+    with pytest.raises(FileError, match="larger than"):
+        read(data)
+
+
 def test_a_tiff_whose_pages_run_in_a_circle_is_refused(tmp_path):
     data = bytearray(tiff(noise(4, 4), subfiletype=1))
     struct.pack_into("<I", data, tifffile.TiffFile(io.BytesIO(data)).pages.next_page_offset, 8)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -99,6 +100,21 @@ def test_reading_changes_nothing_for_the_process(tmp_path):
     """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_thread_that_outlives_the_main_one_reads_and_writes_a_tiff(tmp_path):
+    script = """if True:
+        import threading, numpy
+        from preshape.files.picture import array_to_picture, read_picture, write_picture
+        def late():
+            threading.main_thread().join()
+            write_picture("a.tif", array_to_picture(numpy.ones((2000, 2000), "u1")))
+            print(read_picture("a.tif").frames[0].pixels.sum())
+        write_picture("a.tif", array_to_picture(numpy.ones((2000, 2000), "u1")))
+        threading.Thread(target=late).start()
+    """
+    options = {"cwd": tmp_path, "env": {**os.environ, "TIFFFILE_NUM_THREADS": "4"}, "capture_output": True}
+    assert subprocess.run([sys.executable, "-c", script], **options).stdout.strip() == b"4000000"
 
 
 def test_another_thread_logs_as_ever_while_we_read(caplog):

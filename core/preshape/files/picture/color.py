@@ -18,8 +18,13 @@ _FLOAT_OVERSHOOT = 0.5
 def expand(frame: Frame) -> Frame:
     """A palette as its colours, and a transparent value as an alpha channel. Other frames are unchanged."""
     if frame.palette is not None:
-        colors = frame.padded_palette(256).take(frame.pixels, axis=0)
-        return frame.converted(colors, mode=MODE_BY_CHANNELS[colors.shape[2]], palette=None)
+        is_float = frame.pixels.dtype.kind == "f"  # indices that were resized into floats
+        palette = frame.padded_palette(256).astype(frame.pixels.dtype if is_float else np.uint8)
+        colors = palette.take(frame.pixels.astype(np.intp) if is_float else frame.pixels, axis=0)
+        unrounded = np.dtype(np.uint8) if is_float else None
+        return frame.converted(
+            colors, mode=MODE_BY_CHANNELS[colors.shape[2]], palette=None, unrounded=unrounded
+        )
     if frame.key is not None:
         pixels = np.atleast_3d(frame.pixels)
         alpha = (pixels != frame.key).any(axis=2) * pixels.dtype.type(frame.full_scale)

@@ -26,5 +26,11 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield marker, start, place
 
 
+def pixels_stated(data: bytes) -> int:
+    """By the first frame header; 0 if there is none."""
+    start = next((start for marker, start, _ in segments(data) if marker in FRAME_HEADERS), len(data))
+    return int.from_bytes(data[start + 1 : start + 3]) * int.from_bytes(data[start + 3 : start + 5])
+
+
 def segment(marker: int, body: bytes) -> bytes:
     return bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body

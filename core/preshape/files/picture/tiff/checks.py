@@ -75,9 +75,16 @@ def check_jpeg_strips(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:
     if page.compression != COMPRESSION.JPEG or page.jpegheader:
         return
     from preshape.files.picture.jpeg.damage import is_damaged
+    from preshape.files.picture.jpeg.segments import pixels_stated
 
+    # Some programs pad a strip to a whole number of blocks, or to the full height of the others.
+    room = 4 * (max(page.imagewidth, page.tilewidth) + 16) * (max(page.imagelength, page.tilelength) + 16)
+    damaged = False
     for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
         strip = data[start : start + length]
-        if strip and is_damaged(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip):
-            warn("the TIFF data is damaged, so part of the picture may be wrong")
-            return
+        if pixels_stated(strip) > room:
+            raise FileError("cannot be read as TIFF: a strip is larger than its page, so it is damaged")
+        if strip and not damaged:
+            damaged = bool(is_damaged(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip))
+    if damaged:
+        warn("the TIFF data is damaged, so part of the picture may be wrong")

@@ -20,7 +20,7 @@ from preshape.files.picture.tiff.checks import check_jpeg_strips, check_tags, ea
 from preshape.files.picture.tiff.metadata import orientation_of, read_metadata
 from preshape.files.picture.tiff.ome import OmeStack
 from preshape.files.picture.tiff.stacks import is_one_page_stack, is_planar, planes_described, read_stack
-from preshape.files.picture.tiff.writing import COLOR_SAMPLES
+from preshape.files.picture.tiff.writing import COLOR_SAMPLES, most_threads
 
 _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _FOR_PILLOW = (2, 3, 4, COMPRESSION.OJPEG)
@@ -123,7 +123,7 @@ def _read_page(
         return
     if count == 1:
         check_jpeg_strips(page, data, warn)
-        blocks = page.asarray(squeeze=False)[None]
+        blocks = page.asarray(squeeze=False, maxworkers=most_threads())[None]
     elif page.dataoffsets[0] + count * page.nbytes > len(data):
         raise FileError("cannot be read as TIFF: the stack is truncated")
     else:

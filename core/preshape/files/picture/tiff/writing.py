@@ -1,6 +1,7 @@
 """Frames to a TIFF's pages."""
 
 import io
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -39,9 +40,20 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
             arguments["extratags"] = [(*tag, False) for tag in (*arguments["extratags"], *part.tags)]
             if part.description:
                 arguments["description"] = part.description.encode()
-            writer.write(**_layout(frame, part.planar), **arguments, compression="zlib", metadata=None)
+            writer.write(
+                **_layout(frame, part.planar),
+                **arguments,
+                compression="zlib",
+                metadata=None,
+                maxworkers=most_threads(),
+            )
     attach_directories(buffer, [frame.metadata for frame in frames])
     return buffer.getvalue()
+
+
+def most_threads() -> int | None:
+    """None leaves it to tifffile, whose pool of threads takes no work once the main thread has ended."""
+    return None if threading.main_thread().is_alive() else 1
 
 
 def _stack_parts(frames: Sequence[Frame], warn: Warn) -> Iterator[_PartOfStack]:
