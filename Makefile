@@ -9,9 +9,11 @@ IN_PLACE = PYTHONPATH=$(CURDIR)/core:$(CURDIR)/cli $(PYTHON)
 install: $(VENV)/installed
 
 demo: install
+	$(VENV)/bin/preshape prepare samples/astronaut.jpg -o build/demo/input.npy --model imagenet
 	$(VENV)/bin/preshape resize samples/astronaut.jpg -o build/demo/small.png --size 299x299
 	$(VENV)/bin/preshape pad samples/array.npy -o build/demo/padded.npy --pad 1:1,2:2 --mode symmetric
 	$(VENV)/bin/preshape frame samples/speech.wav -o build/demo/frames.npy --length 25ms --step 10ms --pad-end
+	$(VENV)/bin/preshape mel samples/speech.wav -o build/demo/features.npy --like kaldi
 	$(VENV)/bin/preshape nms samples/boxes.json --iou 0.5 --max-output 100
 
 test: $(VENV)/developing

@@ -48,11 +48,11 @@ def _overview(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Resize, mirror-pad, frame and NMS with the same bits as TensorFlow, torch, OpenCV or Pillow.
+    """From files to a model's exact input and back, with the same bits as the framework you name.
 
     Example:
 
-    preshape resize samples/astronaut.jpg -o small.png --size 299x299
+    preshape prepare samples/astronaut.jpg -o input.npy --model imagenet
     """
     if not gc.isenabled():  # paused for the imports, which end here
         gc.freeze()

@@ -25,7 +25,7 @@ def page():
         "# Commands\n\n"
         "`make docs` writes this page from `--help`. `preshape --version` shows the version, and\n"
         "`preshape --install-completion` sets up your shell. [directories.md](directories.md) explains the\n"
-        "options that the first four commands share, and the exit codes.\n"
+        "options that the commands share, and the exit codes.\n"
     )
     return "\n".join([introduction, *sections])
 

@@ -16,28 +16,36 @@ from preshape_cli.main import COMMANDS, build_app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCES = sorted((ROOT / "core").rglob("*.py"))
 
 
 @pytest.fixture
-def shell(tmp_path):
-    """Runs a script in a folder that holds only the samples."""
+def among_samples(tmp_path, monkeypatch):
+    """The working folder holds only the samples."""
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shell(among_samples):
 
     def run(script):
         script = f'preshape() {{ "$PYTHON" -m preshape_cli "$@"; }}\n{script}'
-        options = {"cwd": tmp_path, "env": os.environ | {"PYTHON": sys.executable}, "text": True}
+        options = {"env": os.environ | {"PYTHON": sys.executable}, "text": True}
         done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, **options)
         assert done.returncode == 0, done.stderr
 
     return run
 
 
-def test_the_readme_commands(shell):
-    blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)
-    scripts = [block for block in blocks if re.search(r"^preshape ", block, re.MULTILINE)]
-    assert len(scripts) >= 3
-    for script in scripts:
-        shell(script)
+def commands_of(page):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    return [block for block in blocks if "preshape " in block and "pip install" not in block]
+
+
+@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.name)
+def test_the_shell_examples(shell, page):
+    shell("\n".join(commands_of(page)))
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -48,15 +56,20 @@ def test_the_examples_in_help(shell, name):
     shell("\n".join(examples))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_examples(page):
-    failed, tried = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if "```pycon" in each.read_text("utf-8")], ids=lambda page: page.name
+)
+def test_the_python_examples(page, among_samples):
+    failed, tried = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert tried and not failed
 
 
-@pytest.mark.parametrize("module", ["resize", "pad", "frame", "nms"])
-def test_the_docstring_examples(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"preshape.ops.{module}"))
+@pytest.mark.parametrize(
+    "path", [each for each in SOURCES if ">>> " in each.read_text("utf-8")], ids=lambda path: path.stem
+)
+def test_the_docstring_examples(path, among_samples):
+    name = ".".join(path.relative_to(ROOT / "core").with_suffix("").parts).removesuffix(".__init__")
+    failed, tried = doctest.testmod(importlib.import_module(name))
     assert tried and not failed
 
 

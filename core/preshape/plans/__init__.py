@@ -1,1 +1,1 @@
-"""Sizes to index and weight tables, one file per rule family. NumPy only; kernels just apply them."""
+"""The kinds of table that kernels apply, and the arithmetic that frameworks share. NumPy only."""
