@@ -117,6 +117,10 @@ def test_every_kind_of_source(tmp_path):
         np.testing.assert_allclose(row, expected, atol=1e-5)
 
 
+def test_a_result_is_never_the_source():
+    assert not np.shares_memory(Recipe([READ])(samples := speech(), device="numpy"), samples)
+
+
 def test_a_file_is_mixed_and_resampled(tmp_path):
     stereo = np.stack([speech(4410), speech(4410, 9000)], axis=1)
     soundfile.write(tmp_path / "a.flac", stereo, 44100)
@@ -156,6 +160,7 @@ def test_a_cut_warns_and_keeps_the_start_of_the_whole_result(steps):
         ([Mel("kaldi")], np.ones(399), "too short"),
         ([Mel("kaldi"), Standardize(unbiased=True)], speech(400), "too short"),
         ([Mel("kaldi"), Standardize(epsilon=0)], np.zeros(999), "silent"),
+        ([Mel("torch", n_fft=2048), CollateAudio(dtype="float16")], np.sin(np.arange(4000.0)), "for float16"),
         ([FitLength(10**13)], [0.0], "of memory"),
         ([], SPEECH.with_name("astronaut.jpg"), "is a picture"),
         ([], b"", "is empty"),

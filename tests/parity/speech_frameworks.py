@@ -40,7 +40,7 @@ def _tf(signal, rate, options):
 
 
 def _kaldi(signal, rate, options):
-    """Kaldi's own code, as kaldi-native-fbank packages it."""
+    """Kaldi's own code, as kaldi-native-fbank packages it. None where it refuses an empty band."""
     import kaldi_native_fbank
 
     settings = kaldi_native_fbank.FbankOptions()
@@ -56,26 +56,11 @@ def _kaldi(signal, rate, options):
         setattr(bands, name, value)
     try:
         fbank = kaldi_native_fbank.OnlineFbank(settings)
-    except ValueError:  # a band is empty, which only torchaudio's port allows
-        return kaldi_by_torchaudio(signal, rate, options)
+    except ValueError:
+        return None
     fbank.accept_waveform(rate, (signal * 32768).tolist())
     fbank.input_finished()
     return np.float32([fbank.get_frame(number) for number in range(fbank.num_frames_ready)])
-
-
-def kaldi_by_torchaudio(signal, rate, options):
-    import torch
-    import torchaudio
-
-    times = _renamed(options, frame_length="frame_length", frame_step="frame_shift")
-    return torchaudio.compliance.kaldi.fbank(
-        torch.from_numpy(signal)[None] * 32768,
-        sample_frequency=rate,
-        snip_edges=not options.get("center"),
-        round_to_power_of_two="n_fft" not in options,
-        **{name: (samples + 0.5) * 1000 / rate for name, samples in times.items()},
-        **_renamed(options, mels="num_mel_bins", fmin="low_freq", fmax="high_freq"),
-    ).numpy()
 
 
 def framework_mel(like, signal, rate, options):

@@ -1,5 +1,6 @@
 """Mel features and speech models' inputs against the live frameworks, on speech and random settings."""
 
+import functools
 import json
 import os
 import random
@@ -19,7 +20,7 @@ from tests.oracle.speech import (
     signal_of,
     speech,
 )
-from tests.parity.speech_frameworks import framework_batch, framework_mel, kaldi_by_torchaudio
+from tests.parity.speech_frameworks import framework_batch, framework_mel
 
 SEED = os.environ.get("PARITY_SEED") or str(random.getrandbits(32))
 pytestmark = pytest.mark.filterwarnings("ignore::preshape.PreshapeWarning")
@@ -29,14 +30,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::preshape.PreshapeWarning")
 def test_mel(like, device):
     for case in mel_cases(like, random.Random(SEED + like), int(os.environ.get("PARITY_CASES", 200)) // 8):
         signal, rate, options = signal_of(case), case["rate"], case["options"]
-        ours = preshape.mel(signal, rate, like=like, **options, device=device)
-        assert mel_error(ours, framework_mel(like, signal, rate, options), case) <= 1, f"seed {SEED}: {case}"
+        ours = functools.partial(preshape.mel, signal, rate, like=like, **options, device=device)
+        if (theirs := framework_mel(like, signal, rate, options)) is None:
+            with pytest.warns(preshape.PreshapeWarning, match="cover no FFT bin"):
+                ours()
+        else:
+            assert mel_error(ours(), theirs, case) <= 1, f"seed {SEED}: {case}"
 
 
 @pytest.mark.parametrize("mels", [23, 80, 128])
 def test_torchaudios_port_of_kaldi(mels, device):
+    import torch
+    import torchaudio
+
     ours = preshape.mel(speech(), 16000, like="kaldi", mels=mels, device=device)
-    assert mel_error(ours, kaldi_by_torchaudio(speech(), 16000, {"mels": mels}), {"like": "kaldi"}) <= 1
+    theirs = torchaudio.compliance.kaldi.fbank(torch.from_numpy(speech())[None] * 32768, num_mel_bins=mels)
+    assert mel_error(ours, theirs.numpy(), {"like": "kaldi"}) <= 1
 
 
 @pytest.mark.parametrize("like", ["librosa", "torch"])

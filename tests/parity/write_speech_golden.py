@@ -12,7 +12,8 @@ from tests.parity.speech_frameworks import framework_batch, framework_mel
 def answers():
     for like in LIKES:
         for case in mel_cases(like, random.Random(like), 7, most_samples=2800):
-            yield case, {"mel": framework_mel(like, signal_of(case), case["rate"], case["options"])}
+            if (bands := framework_mel(like, signal_of(case), case["rate"], case["options"])) is not None:
+                yield case, {"mel": bands}
     for case in extractor_cases(random.Random(0), most_samples=1800):
         yield case, framework_batch(case["config"], clips_of(case))
 

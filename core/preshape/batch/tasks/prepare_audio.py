@@ -98,6 +98,7 @@ class PrepareAudioTask:
             return
         with with_exact_length(recording.stream, output) as stream:
             count = self._count(recording.duration)
+            # The resampler's length is rounded up in floats, and one sample too many is no chunk.
             parts = (
                 part
                 for number, part in enumerate(pieces(stream, self.pipeline.most_samples))

@@ -30,10 +30,11 @@ def read_source(pipeline: AudioPipeline, source: Any, backend: Backend, warn: Wa
         with open_recording(file, pipeline.rate, warn) as recording:
             return read_needed(pipeline, recording)
     samples = _mono(source, backend)[: pipeline.samples_needed]
-    # Where there is a Mel step, it finds these in its result at less cost.
-    if not pipeline.plan and not np.isfinite(samples).all():
+    if pipeline.plan:  # which finds unusable samples at less cost, and makes a new array
+        return samples
+    if not np.isfinite(samples).all():
         raise unusable_signal(samples)
-    return samples
+    return samples.copy()
 
 
 @contextlib.contextmanager

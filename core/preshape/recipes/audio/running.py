@@ -72,18 +72,15 @@ def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> Cl
             case Mel():
                 assert plan
                 count = plan.frames(length + unwritten).count
-                values = apply_mel(backend, values.reshape((1, length)), plan, count).reshape(
-                    plan.shape(count)
-                )
+                values = apply_mel(backend, values.reshape((1, length)), plan, count)
+                values = values.reshape(plan.shape(count))
                 real, axis = min(count, -(-real // plan.step)), plan.time_axis
             case Standardize():
                 values = _standardized(step, np.asarray(values), axis)
             case StackFrames():
-                values = _with_length(values, axis, length - length % step.count, 0)
-                values, real = (
-                    values.reshape((length // step.count, values.shape[1] * step.count)),
-                    real // step.count,
-                )
+                count, real = length // step.count, real // step.count
+                values = _with_length(values, axis, count * step.count, 0)
+                values = values.reshape((count, values.shape[1] * step.count))
     if not values.shape[axis]:
         raise ArgumentError(_TOO_SHORT)
     return Clip(values, real, was_cut)
@@ -112,7 +109,15 @@ def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: in
         values = _standardized(pipeline.last, np.asarray(values), pipeline.time_axis)
     if pipeline.collate.channel_axis:
         values = values.reshape((*values.shape[:leading], 1, *values.shape[leading:]))
-    return backend.convert(values, np.dtype(pipeline.collate.dtype))
+    result = backend.convert(values, np.dtype(pipeline.collate.dtype))
+    # Features after a log always fit, so those of real models need not leave the GPU for this.
+    if (
+        result is not values
+        and not (pipeline.plan and pipeline.plan.log)
+        and np.isinf(np.asarray(result)).any()
+    ):
+        raise ArgumentError(f"gives values that are too large for {pipeline.collate.dtype}")
+    return result
 
 
 def _with_length(values: Array, axis: int, length: int, fill: float) -> Array:
