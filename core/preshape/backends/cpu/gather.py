@@ -102,9 +102,9 @@ def _kernel(fixed_pixel: int) -> Kernel:
             if row == previous:
                 copy(result, to, result, to - result_row, result_row)
             else:
+                if run_size:  # first, as it brings the row into the cache for both edges
+                    copy(result, to + len(head) * pixel, source, row + run_start, run_size)
                 to = _take(pixel, move, source, row, row_size, head, result, to)
-                if run_size:
-                    copy(result, to, source, row + run_start, run_size)
                 _take(pixel, move, source, row, row_size, tail, result, to + run_size)
             position, previous = position + 1, row
             if position == len(rows):
