@@ -62,7 +62,7 @@ def test_fixed_point_filters(channels, bits, y_first, seed):
 def test_fixed_point_filters_in_the_code_of_other_processors():
     code = """
 from preshape.backends.cpu import words
-words._X86, words._PRODUCTS = None, words.ir.VectorType(words.ir.IntType(32), 2 * words.LANES)
+words._X86 = None
 from tests.library.test_cpu_filters import check_fixed_point
 for seed in range(20):
     check_fixed_point(seed, 3, 22, False)

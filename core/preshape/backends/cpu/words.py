@@ -32,7 +32,6 @@ LANES = REGISTER // 4
 """How many 32-bit sums, or pairs of words, a register holds."""
 
 BYTES, WORDS, PAIRS = (ir.VectorType(ir.IntType(bits), REGISTER * 8 // bits) for bits in (8, 16, 32))
-_PRODUCTS = PAIRS if _X86 else ir.VectorType(ir.IntType(32), 2 * LANES)
 
 
 def constant(kind: Any, value: int) -> Any:
@@ -61,32 +60,51 @@ def zipped(builder: Any, kind: Any, first: Any, second: Any, run: int = 1) -> li
     return [within_blocks(builder, kind, first, second, half) for half in (picks[:size], picks[size:])]
 
 
+def widened(builder: Any, values: Any) -> list[Any]:
+    """Bytes as words: from the low half of every block, and from the high half."""
+    if _X86:
+        return zipped(builder, BYTES, values, constant(BYTES, 0))
+    return [builder.zext(shuffled(builder, values, values, range(at, at + 8)), WORDS) for at in (0, 8)]
+
+
 def transposed(builder: Any, rows: Sequence[Any]) -> list[Any]:
     """Four registers, with each block's four by four pairs transposed."""
     upper, lower = zipped(builder, PAIRS, *rows[:2]), zipped(builder, PAIRS, *rows[2:])
     return [each for halves in zip(upper, lower, strict=True) for each in zipped(builder, PAIRS, *halves, 2)]
 
 
-def products_from(builder: Any, sums: Any) -> Any:
-    """What `add_products` starts from, in order to end with `sums` more."""
-    if _X86:
-        return sums
-    return shuffled(builder, sums, constant(PAIRS, 0), [i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+class Sums:
+    """Running sums, one in each lane, of pairs of words times pairs of weights.
 
+    A weight has one digit or two: a signed word, and another that counts 2**16. x86 adds up each pair at
+    once. Elsewhere it is quicker to do that at the end, and to keep only 16 bits of the second digit's sums.
+    """
 
-def add_products(builder: Any, products: Any, first: Any, second: Any) -> Any:
-    """Multiply signed words. x86 adds up each pair at once; elsewhere it is quicker to do that at the end."""
-    words = [builder.bitcast(each, WORDS) for each in (first, second)]
-    if _X86:
-        name = "pmaddw.d" if _X86 == "avx512" else "pmadd.wd"
-        return builder.add(products, _call_x86(builder, name, PAIRS, words))
-    return builder.add(products, builder.mul(*(builder.sext(each, _PRODUCTS) for each in words)))
+    def __init__(self, builder: Any, bias: Any, digits: int) -> None:
+        self._builder, self._bias = builder, bias
+        portable = constant(ir.VectorType(ir.IntType(32), 2 * LANES), 0), constant(WORDS, 0)
+        starts = (bias, constant(PAIRS, 0)) if _X86 else portable
+        self._totals = [cgutils.alloca_once_value(builder, start) for start in starts[:digits]]
 
+    def add(self, pairs: Any, digits: Sequence[Any]) -> None:
+        builder = self._builder
+        for place, digit in zip(self._totals, digits, strict=True):
+            total, words = builder.load(place), [builder.bitcast(each, WORDS) for each in (pairs, digit)]
+            if _X86:
+                products = _call_x86(builder, "pmaddw.d" if _X86 == "avx512" else "pmadd.wd", PAIRS, words)
+            else:
+                products = builder.mul(*(builder.sext(each, total.type) for each in words))
+            builder.store(builder.add(total, products), place)
 
-def pair_sums(builder: Any, products: Any) -> Any:
-    if _X86:
-        return products
-    return builder.add(*(shuffled(builder, products, products, range(i, 2 * LANES, 2)) for i in (0, 1)))
+    def total(self) -> Any:
+        builder = self._builder
+        low, *high = (builder.load(place) for place in self._totals)
+        if not _X86:
+            firsts, seconds = (shuffled(builder, low, low, range(i, 2 * LANES, 2)) for i in (0, 1))
+            low = builder.add(builder.add(firsts, seconds), self._bias)
+            both = [builder.bitcast(each, PAIRS) for each in high]
+            high = [builder.add(each, builder.lshr(each, constant(PAIRS, 16))) for each in both]
+        return builder.add(low, builder.shl(high[0], constant(PAIRS, 16))) if high else low
 
 
 def clamped_bytes(builder: Any, sums: Sequence[Any]) -> Any:

@@ -83,11 +83,7 @@ def _weighted_sums(
 ) -> list[Any]:  # fmt: skip
     """Sums over `count` pairs of taps, one at least. `operands(n)` gives the registers of the nth pair."""
     weights, first, count, bias, shift = arguments
-    starts = [words.broadcast(builder, bias), words.constant(PAIRS, 0)][:digits]
-    totals = [
-        [cgutils.alloca_once_value(builder, words.products_from(builder, start)) for start in starts]
-        for _ in range(registers)
-    ]
+    totals = [words.Sums(builder, words.broadcast(builder, bias), digits) for _ in range(registers)]
     counter = cgutils.alloca_once_value(builder, _INDEX(0))
     body, done = builder.append_basic_block(), builder.append_basic_block()
     builder.branch(body)
@@ -98,19 +94,12 @@ def _weighted_sums(
         words.broadcast(builder, _entry(context, builder, weights_type, weights, place, digit))
         for digit in range(digits)
     ]
-    for values, by_digit in zip(operands(pair), totals, strict=True):
-        for total, factor in zip(by_digit, factors, strict=True):
-            builder.store(words.add_products(builder, builder.load(total), values, factor), total)
+    for values, total in zip(operands(pair), totals, strict=True):
+        total.add(values, factors)
     builder.store(pair := builder.add(pair, _INDEX(1)), counter)
     _keep_rolled(builder.cbranch(builder.icmp_signed("<", pair, count), body, done))
     builder.position_at_end(done)
-
-    sums = []
-    for by_digit in totals:
-        low, *high = (words.pair_sums(builder, builder.load(total)) for total in by_digit)
-        whole = builder.add(low, builder.shl(high[0], words.constant(PAIRS, 16))) if high else low
-        sums.append(builder.ashr(whole, words.broadcast(builder, shift)))
-    return sums
+    return [builder.ashr(each.total(), words.broadcast(builder, shift)) for each in totals]
 
 
 def _keep_rolled(branch: Any) -> None:
@@ -189,9 +178,7 @@ def filter_rows(
             places = (builder.add(_entry(context, builder, starts, args[2], tap, i), args[1]) for i in (0, 1))
             rows = [emit_load(context, builder, source, args[0], place, REGISTER) for place in places]
             return [
-                widened
-                for half in words.zipped(builder, BYTES, *rows)
-                for widened in words.zipped(builder, BYTES, half, words.constant(BYTES, 0))
+                each for half in words.zipped(builder, BYTES, *rows) for each in words.widened(builder, half)
             ]
 
         sums = _weighted_sums(context, builder, operands, 4, weights, args[3:8], digits.literal_value)
