@@ -16,6 +16,7 @@ from typer.core import TyperCommand, TyperGroup
 from preshape import __version__
 from preshape.batch import PreshapeError, abandon_writes, describe_error
 from preshape_cli import flags, signals
+from preshape_cli.plain_values import accept_plain_values
 from preshape_cli.reporter import print_result, say
 
 COMMANDS = (
@@ -59,7 +60,11 @@ def _overview(
         gc.enable()
 
 
-class _FlagsWithoutValues:
+class _Parsing:
+    def parse_args(self: Any, ctx: Any, args: list[str]) -> Any:
+        accept_plain_values(self, ctx)
+        return super().parse_args(ctx, args)  # type: ignore[misc]
+
     def format_help(self: Any, ctx: Any, formatter: Any) -> None:
         for parameter in self.get_params(ctx):
             if getattr(parameter, "is_flag", False):
@@ -67,13 +72,13 @@ class _FlagsWithoutValues:
         super().format_help(ctx, formatter)  # type: ignore[misc]
 
 
-class _Command(_FlagsWithoutValues, TyperCommand):
+class _Command(_Parsing, TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         flags.learn(self.params, ctx.params)
         return super().invoke(ctx)
 
 
-class _Group(_FlagsWithoutValues, TyperGroup):
+class _Group(_Parsing, TyperGroup):
     pass
 
 
