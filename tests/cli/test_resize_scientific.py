@@ -11,6 +11,12 @@ import preshape
 from tests.files.picture_makers import ORIENTED, TURNED_BY, heic, noise, paletted, photo
 
 
+@pytest.fixture
+def resize(cli):
+    """On the device that has no kernels to compile."""
+    return lambda *arguments: cli("resize", *arguments, "--device", "numpy")
+
+
 def write_map(values, no_data, path="in.tif"):
     tifffile.imwrite(path, values, photometric="minisblack", extratags=[(42113, "s", 0, str(no_data))])
 
@@ -64,39 +70,39 @@ def test_no_data_under_any_filter_equals_plain_loops(tmp_path, method, size):
     assert np.array_equal(result[:, -2:], plain[:, -2:])
 
 
-def test_an_average_never_becomes_no_data(cli):
+def test_an_average_never_becomes_no_data(resize):
     write_map(np.int16([[-5, 5]]), 0)
-    cli("resize", "in.tif", "-o", "out.npy", "--size", "1", "--method", "area")
+    resize("in.tif", "-o", "out.npy", "--size", "1", "--method", "area")
     assert np.load("out.npy").tolist() == [[1]]
 
 
 @pytest.mark.parametrize(
     ("flags", "border"), [([], 255), (["--fill", "0"], 0), (["--dtype", "float32"], 255)]
 )
-def test_a_border_is_no_data_unless_a_fill_is_given(cli, flags, border):
+def test_a_border_is_no_data_unless_a_fill_is_given(resize, flags, border):
     write_map(np.uint8([[7, 255]]), 255)
-    cli("resize", "in.tif", "-o", "out.tif", "--size", "1x3", "--fit", "pad", "--method", "area", *flags)
+    resize("in.tif", "-o", "out.tif", "--size", "1x3", "--fit", "pad", "--method", "area", *flags)
     assert tifffile.imread("out.tif").tolist() == [[border], [7], [border]]
 
 
-def test_a_framework_takes_no_data_for_data_with_a_warning(cli):
+def test_a_framework_takes_no_data_for_data_with_a_warning(resize):
     write_map(np.float32([[-9999, 100]]), -9999)
-    result = cli("resize", "in.tif", "-o", "out.npy", "--size", "1", "--like", "tf")
+    result = resize("in.tif", "-o", "out.npy", "--size", "1", "--like", "tf")
     assert (np.load("out.npy").tolist(), "no-data" in result.err) == ([[-4949.5]], True)
 
 
-def test_a_no_data_value_that_scaling_changes_is_dropped(cli):
+def test_a_no_data_value_that_scaling_changes_is_dropped(resize):
     write_map(np.uint8([[7, 255]]), 255)
-    assert "no-data" in cli("resize", "in.tif", "-o", "out.tif", "--size", "2x1", "--mean", "0.5").err
+    assert "no-data" in resize("in.tif", "-o", "out.tif", "--size", "2x1", "--mean", "0.5").err
     with tifffile.TiffFile("out.tif") as file:
         assert 42113 not in file.pages[0].tags
 
 
-def test_physical_size_and_the_map_follow_a_resize_and_a_crop(cli):
+def test_physical_size_and_the_map_follow_a_resize_and_a_crop(resize):
     geo = [(33550, "d", 3, (10, 10, 0)), (33922, "d", 6, (0, 0, 0, 1000, 5000, 0))]
     metadata = {"axes": "ZCYX", "PhysicalSizeX": 0.65}
     tifffile.imwrite("in.tif", noise(2, 2, 8, 12), ome=True, metadata=metadata, extratags=geo)
-    result = cli("resize", "in.tif", "-o", "out.tif", "--size", "50%", "--crop", "2")
+    result = resize("in.tif", "-o", "out.tif", "--size", "50%", "--crop", "2")
     assert (result.code, "warning" in result.err) == (0, False)
     with tifffile.TiffFile("out.tif") as file:
         assert (file.series[0].axes, file.series[0].shape) == ("ZCYX", (2, 2, 2, 2))
@@ -108,14 +114,12 @@ def test_physical_size_and_the_map_follow_a_resize_and_a_crop(cli):
 
 
 @pytest.mark.parametrize(("last", "told"), [(0, True), (900, True), ([65535, 30000], False)])
-def test_a_fourth_band_that_was_saved_as_alpha_is_told(cli, last, told):
+def test_a_fourth_band_that_was_saved_as_alpha_is_told(resize, last, told):
     values = np.full((2, 2, 4), 1000, np.uint16)
     values[..., 3] = last
     tifffile.imwrite("in.tif", values, photometric="rgb")
-    assert ("--no-premultiply" in cli("resize", "in.tif", "-o", "out.tif", "--size", "1").err) == told
-    assert (
-        "premultiply" not in cli("resize", "in.tif", "-o", "out.tif", "--size", "1", "--no-premultiply").err
-    )
+    assert ("--no-premultiply" in resize("in.tif", "-o", "out.tif", "--size", "1").err) == told
+    assert "premultiply" not in resize("in.tif", "-o", "out.tif", "--size", "1", "--no-premultiply").err
     assert tifffile.imread("out.tif").ravel()[:3].tolist() == [1000] * 3
 
 
@@ -131,33 +135,33 @@ def test_a_picture_is_turned_where_the_framework_turns_it(name):
 
 @pytest.mark.parametrize("extension", ["png", "tif", "bmp", "gif"])
 @pytest.mark.parametrize("mode", ["1", "P"])
-def test_like_pillow_forces_nearest_where_pillow_does(cli, mode, extension):
+def test_like_pillow_forces_nearest_where_pillow_does(resize, mode, extension):
     image = paletted(noise(20, 30) % 4, noise(4, 3))
     (image.convert("1") if mode == "1" else image).save(f"in.{extension}")
     flags = "--size", "7x9", "--like", "pillow", "--method", "bilinear"
-    cli("resize", f"in.{extension}", "-o", "out.png", *flags)
-    cli("resize", f"in.{extension}", "-o", "rgb.png", *flags, "--color", "rgb")
+    resize(f"in.{extension}", "-o", "out.png", *flags)
+    resize(f"in.{extension}", "-o", "rgb.png", *flags, "--color", "rgb")
     source = Image.open(f"in.{extension}")
     assert np.array_equal(Image.open("out.png").convert("RGB"), source.resize((7, 9), 2).convert("RGB"))
     assert np.array_equal(Image.open("rgb.png"), source.convert("RGB").resize((7, 9), 2))
 
 
-def test_like_pillow_filters_all_frames_of_a_gif_but_the_first(cli):
+def test_like_pillow_filters_all_frames_of_a_gif_but_the_first(resize):
     first, second = (paletted(noise(20, 30, seed=seed) % 4, noise(4, 3)) for seed in (0, 1))
     first.save("in.gif", save_all=True, append_images=[second], optimize=False)
-    cli("resize", "in.gif", "-o", "out.npy", "--size", "7x9", "--like", "pillow", "--method", "bilinear")
+    resize("in.gif", "-o", "out.npy", "--size", "7x9", "--like", "pillow", "--method", "bilinear")
     source = Image.open("in.gif")
     for index, frame in enumerate(np.load("out.npy")):
         source.seek(index)
         assert np.array_equal(frame[..., :3], source.resize((7, 9), 2).convert("RGB"))
 
 
-def test_a_folder_of_formats_that_are_only_read(cli, tmp_path):
+def test_a_folder_of_formats_that_are_only_read(resize, tmp_path):
     (folder := tmp_path / "in").mkdir()
     (folder / "a.heic").write_bytes(heic(photo()))
     for name in "b.ppm", "c.jp2", "d.mpo", "e.png", "e.pgm":
         Image.fromarray(photo()).save(folder / name)
-    assert cli("resize", "in", "-o", "out", "--size", "8").code == 0
+    assert resize("in", "-o", "out", "--size", "8").code == 0
     written = {
         path.name: Image.open(io.BytesIO(path.read_bytes())).format for path in tmp_path.glob("out/[!.]*")
     }

@@ -86,7 +86,8 @@ def test_an_animated_gif_of_several_palettes_keeps_its_colours():
 def test_float_indices_into_several_palettes_become_their_colours(cli, output):
     first, second = (paletted([[0, 1]], noise(2, 3, seed=seed)) for seed in (0, 1))
     first.save("in.gif", save_all=True, append_images=[second])
-    assert cli("resize", "in.gif", "-o", f"out.{output}", "--size", "2x1", "--dtype", "float32").code == 0
+    flags = "--size", "2x1", "--dtype", "float32", "--device", "numpy"
+    assert cli("resize", "in.gif", "-o", f"out.{output}", *flags).code == 0
     result = np.load("out.npy") if output == "npy" else shown(f"out.{output}", "RGB")[0]
     assert np.array_equal(np.asarray(result)[..., :3], shown("in.gif", "RGB")[0])
     assert output != "npy" or result.dtype == np.float32
