@@ -11,7 +11,7 @@ from benchmarks.measure import Table
 DOCS = Path(__file__).parents[1] / "docs"
 _PACKAGES = (
     "numba numpy pillow tensorflow-cpu torch torchvision opencv-python-headless onnxruntime lsnms powerboxes "
-    "cykooz.resizer librosa distributed"
+    "cykooz.resizer librosa torchaudio transformers distributed"
 )
 _INTRODUCTION = """\
 # Performance

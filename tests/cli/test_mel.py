@@ -59,7 +59,7 @@ def test_channels_and_rate(cli):
 def test_memory_is_flat(cli, monkeypatch):
     monkeypatch.setattr(features, "_PART_VALUES", 1 << 16)
     peaks, flags = [], ["--n-fft=256", "--step=50", "--log=db", "--device=numpy"]
-    for seconds in (30, 90):
+    for seconds in (60, 120):  # both pass what a scratch file keeps in memory
         soundfile.write("in.wav", speech(seconds * 16000), 16000)
         tracemalloc.start()
         assert cli("mel", "in.wav", "-o", "out.npy", *flags).code == 0

@@ -1,4 +1,4 @@
-"""`mel`."""
+"""`mel`, and the parts of it that the command and recipes share."""
 
 import math
 import warnings

@@ -17,6 +17,7 @@ from preshape.files.audio.samples import to_float
 from preshape.files.kinds import kind_of
 from preshape.files.sources import Source
 from preshape.machine import require_memory
+from preshape.ops.arguments import is_on_gpu
 from preshape.ops.mel import float_samples
 from preshape.plans.mel import unusable_signal
 from preshape.recipes.audio.pipeline import AudioPipeline
@@ -77,7 +78,9 @@ def pieces(stream: AudioStream, size: int | None) -> Iterator[Samples]:
 
 
 def _mono(source: Any, backend: Backend) -> Samples:
-    samples = np.asarray(float_samples(source, "an array of samples", backend))
+    array = float_samples(source, "an array of samples", backend)
+    # `resident` waits for the stream on which the caller may still be writing.
+    samples = np.asarray(backend.resident(array) if is_on_gpu(array) else array)
     if samples.ndim != 1:
         raise ArgumentError(
             f"an array must hold mono samples along one axis, and this has shape {samples.shape}"
