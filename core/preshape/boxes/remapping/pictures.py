@@ -154,7 +154,9 @@ def _only(name: str, found: Sequence[Picture]) -> Picture | None:
     if len(found) > 1:
         first, second = found[:2]
         both = (first.name, second.name) if first.name != second.name else (first.path, second.path)
-        raise FileError(f"the picture {quoted(name)} is ambiguous: the manifest has {escaped(' and '.join(both))}")
+        raise FileError(
+            f"the picture {quoted(name)} is ambiguous: the manifest has {escaped(' and '.join(both))}"
+        )
     return found[0] if found else None
 
 
