@@ -89,6 +89,20 @@ def test_tiles_make_a_valid_dataset(cli, remap):
     ]
 
 
+def test_ids_that_are_text_become_stems(remap):
+    write_manifest(*TILES)
+    tiled = remap({"images": [{"id": "a"}], "annotations": [{"image_id": "a", "bbox": [90, 0, 5, 5]}]})
+    assert tiled["images"] == [{"id": stem, "file_name": f"{stem}.png"} for stem in ("a_0_0", "a_80_0")]
+    assert [each["image_id"] for each in tiled["annotations"]] == ["a_0_0", "a_80_0"]
+    assert [each["image_id"] for each in remap(tiled, "--back")["annotations"]] == ["a", "a"]
+
+
+def test_an_area_that_cannot_be_scaled_gets_a_warning(cli):
+    write_manifest(LETTERBOX)
+    save("in.json", dataset({"bbox": [2, 2, 4, 4], "area": "16"}))
+    assert '"area" that is not a number' in cli("remap", "in.json", "--manifest", "m.jsonl").err
+
+
 def test_a_polygon_decides_its_box_and_what_is_visible(remap):
     write_manifest(line("a.jpg", "a.jpg", (200, 100), (50, 100)))
     horseshoe = [40, 0, 70, 0, 70, 30, 45, 30, 45, 20, 60, 20, 60, 10, 40, 10]
@@ -247,7 +261,7 @@ SMALL = {"name": "b.jpg", "size": (10, 10)}
         (dataset(BOX | {"keypoints": [1, None, 2]}, **SMALL), '"keypoints"'),
         (dataset(BOX | {"angle": 5}, **SMALL), "rotated"),
         (dataset({"bbox": [0, 0, 1e300, 1]}, **SMALL), "too large"),
-        ({"boxes": [[1, 1, 2, 2]]}, 'a picture named "in" is not among'),
+        ({"boxes": [[1, 1, 2, 2]]}, """the picture "in" (the file's own name"""),
         ([{"boxes": [[1, 1, 2, 2]]}] * 2, "image 0 does not name its picture"),
     ],
 )
@@ -257,6 +271,13 @@ def test_nothing_is_guessed(cli, content, message):
     result = cli("remap", "in.json", "-o", "out.json", "--manifest", "m.jsonl")
     assert (result.code, Path("out.json").exists()) == (1, False)
     assert message in result.err
+
+
+def test_the_wrong_direction_is_pointed_out(cli):
+    write_manifest(*TILES)
+    for name, flags, advice in (("a_0_0", [], "give --back"), ("a", ["--back"], "leave out --back")):
+        save("in.json", [BOX | {"image_id": name}])
+        assert advice in cli("remap", "in.json", "--manifest", "m.jsonl", *flags).err
 
 
 def test_a_files_name_and_its_id_must_not_disagree(cli):

@@ -1,7 +1,6 @@
 """Cut and unite polygons, with Shapely."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,22 +28,19 @@ def unite_polygons(group: Sequence[Polygons]) -> tuple[Polygons, float]:
     return _as_polygons(region, group[0].is_single) if region.area else group[0], region.area
 
 
-def _areas_in(geometry: Any) -> Iterator[Any]:
+def _areas_in(geometry: Any) -> list[Any]:
     """Its polygons, without the lines and points that cutting and repairing leave."""
     if isinstance(geometry, shapely.Polygon):
-        if not geometry.is_empty:
-            yield geometry
-        return
-    with contextlib.suppress(AttributeError):
-        for part in geometry.geoms:
-            yield from _areas_in(part)
+        return [] if geometry.is_empty else [geometry]
+    return [polygon for part in getattr(geometry, "geoms", ()) for polygon in _areas_in(part)]
 
 
 def _as_polygons(region: Any, is_single: bool) -> Polygons:
     """No label format has holes, so each is linked to the ring around it."""
     rings = []
     for polygon in _areas_in(region):
-        outer, *holes = (shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(polygon))
+        borders = shapely.get_rings(polygon) if shapely.get_num_interior_rings(polygon) else [polygon]
+        outer, *holes = (shapely.get_coordinates(border)[:-1] for border in borders)
         rings.append(_linked(outer, holes))
     return Polygons([_linked(rings[0], rings[1:])] if is_single and rings else rings, is_single)
 

@@ -17,7 +17,7 @@ from preshape.boxes.remapping.detections import REMAPPED_KEYS, MovedDetections, 
 from preshape.boxes.remapping.labels import remap_labels
 from preshape.boxes.remapping.pictures import Move, Picture, Pictures, has_extension_of, stem_of
 from preshape.boxes.remapping.writing import encode_per_target, encode_together
-from preshape.errors import ArgumentError, FileError, describe_error
+from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error
 from preshape.files.detections import JSON_EXTENSIONS, BoxFormat, read_detections
 from preshape.files.detections.verbatim import quoted
 from preshape.files.manifest import read_manifest
@@ -99,7 +99,7 @@ class RemapTask:
                 write_file(output, text)
         outcome.details = {**counts, "inputs": len(members), "outputs": len(outputs)}
         if per_tile:
-            outcome.job = outcome.job._replace(output=os.path.dirname(outcome.job.output or ""))
+            outcome.details["tiles"] = len(outputs)
 
     def _remap_labels(
         self, members: Sequence[Job], counts: Counter[str], outcome: Outcome
@@ -107,9 +107,9 @@ class RemapTask:
         """The outputs' texts, and whether there is one for each tile."""
         texts = []
         for member in members:
-            with _blamed_on(member, outcome):
+            with _naming(member, members[0]):
                 if (picture := self.pictures.of_file(member.name)) is None:
-                    raise self.pictures.missing(f"the picture {quoted(stem_of(member.name))}")
+                    raise self.pictures.missing(stem_of(member.name))
                 labels = read_labels(member.input, outcome.warn, self.keypoints)
                 own_texts, own_counts = remap_labels(labels, picture, self.min_visible)
             texts += own_texts
@@ -125,7 +125,7 @@ class RemapTask:
     ) -> tuple[Iterator[bytes], bool]:
         files: list[MovedDetections] = []
         for member in members:
-            with _blamed_on(member, outcome):
+            with _naming(member, members[0]):
                 files.append(moved := self._move(member, outcome))
                 picture = self._picture_of(member)
                 if len(members) > 1 and picture:
@@ -187,11 +187,11 @@ def _check_one_source(moved: MovedDetections, tile: Picture) -> None:
 
 
 @contextlib.contextmanager
-def _blamed_on(member: Job, outcome: Outcome) -> Iterator[None]:
-    """Of files that are joined, the error names the one at fault."""
+def _naming(member: Job, first: Job) -> Iterator[None]:
+    """Files that are joined are reported under the first, so an error must name the one at fault."""
     try:
         yield
-    except Exception:
-        if member.name != outcome.job.name:
-            outcome.job = outcome.job._replace(input=member.input)
-        raise
+    except (PreshapeError, OSError) as error:
+        if member is first:
+            raise
+        raise FileError(f"cannot be joined with {member.name}: {describe_error(error, member.input)}") from error

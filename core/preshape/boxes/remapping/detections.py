@@ -87,7 +87,7 @@ def move_detections(
     if keypoints:
         changes |= _keypoint_changes(found, keypoints, shapes, moved)
     if has_column(found, AREA_KEY):
-        changes[AREA_KEY] = _areas(found.columns.values(AREA_KEY), moved, ratios)
+        changes[AREA_KEY] = _areas(found.columns.values(AREA_KEY), moved, ratios, warn)
     return MovedDetections(
         found, images, routes, moved.indices, moved.moves, changes, in_fractions, moved.counts
     )
@@ -139,7 +139,7 @@ def _keypoint_changes(
     return {column.key: written, _COUNT_KEY: counts}
 
 
-def _areas(stated: list[Any], moved: Moved, ratios: NDArray[np.float64]) -> list[Any]:
+def _areas(stated: list[Any], moved: Moved, ratios: NDArray[np.float64], warn: Warn) -> list[Any]:
     """A mask's pixels are counted. Any other area is scaled, whether it was the outline's or the box's."""
     is_number = [type(area) in (int, float) and abs(area) < LARGEST_COORDINATE for area in stated]
     numbers = np.array(
@@ -151,6 +151,8 @@ def _areas(stated: list[Any], moved: Moved, ratios: NDArray[np.float64]) -> list
             areas[position] = area_of(outline)
     for position in np.flatnonzero(~np.array(is_number)[moved.indices]).tolist():
         areas[position] = MISSING
+        if stated[moved.indices[position]]:
+            warn(f"an {quoted(AREA_KEY)} that is not a number is kept as it is, and may no longer be true")
     return areas
 
 

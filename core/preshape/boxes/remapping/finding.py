@@ -131,12 +131,12 @@ def _best_name(image: Image) -> tuple[str | None, Any]:
 def _not_found(image: Image, name: str, images: int, pictures: Pictures) -> FileError:
     key, value = _best_name(image)
     if key is not None:
-        error = pictures.missing(f"the picture {quoted(value)} (its {quoted(key)})")
+        error = pictures.missing(value, f" (its {quoted(key)})")
         advice = '; an id that is no name needs a COCO dataset\'s "images", which give its "file_name"'
         return error if isinstance(value, str) else FileError(f"{error}{advice}")
     if images > 1:
         return FileError(f"{image.table.place} does not name its picture; give it an {quoted(IMAGE_KEY)}")
-    return pictures.missing(f"it has no {quoted(IMAGE_KEY)}, and a picture named {quoted(stem_of(name))}")
+    return pictures.missing(stem_of(name), f" (the file's own name, as it has no {quoted(IMAGE_KEY)})")
 
 
 def _size_fault(stated: StatedSize, picture: Picture) -> FileError:

@@ -1,5 +1,6 @@
 """The pictures of a manifest: find one by the name that an annotation gives it, and learn where it went."""
 
+import functools
 import os
 import posixpath
 import re
@@ -78,11 +79,18 @@ class Pictures:
         """The picture that an annotation file is named after, as a.txt or as a.jpg.txt."""
         return self.by_id(stem_of(name))
 
-    def missing(self, subject: str) -> FileError:
-        side = "outputs" if self.back else "sources"
-        return FileError(
-            f"{subject} is not among the manifest's {side}, such as {quoted(self._pictures[0].name)}"
-        )
+    def missing(self, name: object, source: str = "") -> FileError:
+        """`source` says where the name was found."""
+        side, advice = ("outputs", "leave out `back`") if self.back else ("sources", "give `back`")
+        message = f"the picture {quoted(name)}{source} is not among the manifest's {side}"
+        if as_text(name) in self._targets:
+            return FileError(f"{message}, but on its other side; {advice}")
+        return FileError(f"{message}, such as {quoted(self._pictures[0].name)}")
+
+    @functools.cached_property
+    def _targets(self) -> set[str]:
+        moves = (move for picture in self._pictures for move in picture.moves)
+        return {name for move in moves for name in (move.name, move.stem)}
 
 
 def stem_of(name: str) -> str:

@@ -144,7 +144,7 @@ def _renamed(key: str, value: Any, picture: Picture, move: Move, back: bool) -> 
 
 
 def _new_listings(files: Sequence[MovedDetections], back: bool) -> list[dict[str, Any]] | None:
-    """A COCO dataset's new "images". Tiles are numbered anew, and the files' changes get those ids."""
+    """A COCO dataset's new "images". Tiles get new ids, numbers or stems, and so do the files' changes."""
     if all(image.listing is None for file in files for image in file.images):
         return None
     is_tiled = any(image.picture and image.picture.is_tiled for file in files for image in file.images)
@@ -162,12 +162,13 @@ def _new_listings(files: Sequence[MovedDetections], back: bool) -> list[dict[str
                     if name != ID_KEY:
                         put(listing, name, value)
                 if is_tiled:
-                    listing[ID_KEY] = len(listings)
+                    is_text = isinstance(value_at(image.listing, ID_KEY), str)
+                    listing[ID_KEY] = move.stem if is_text else len(listings)
                     if ID_KEY in image.outer_names:
                         listing["file_name"] = move.name
             ids.append(listings[key][ID_KEY] if is_tiled else value_at(image.listing, ID_KEY))
         if is_tiled and ids:
-            file.changes[IMAGE_KEY] = np.array(ids)[file.route_numbers]
+            file.changes[IMAGE_KEY] = np.array(ids, object)[file.route_numbers]
     return list(listings.values())
 
 
