@@ -194,4 +194,6 @@ def _naming(member: Job, first: Job) -> Iterator[None]:
     except (PreshapeError, OSError) as error:
         if member is first:
             raise
-        raise FileError(f"cannot be joined with {member.name}: {describe_error(error, member.input)}") from error
+        raise FileError(
+            f"cannot be joined with {member.name}: {describe_error(error, member.input)}"
+        ) from error

@@ -7,4 +7,4 @@ from preshape.files.detections.reading import read_detections
 
 JSON_EXTENSIONS = ("json", *LINE_EXTENSIONS)
 
-__all__ = ["JSON_EXTENSIONS", "LINE_EXTENSIONS", "BoxFormat", "Detections", "read_detections"]
+__all__ = ["JSON_EXTENSIONS", "BoxFormat", "Detections", "read_detections"]
