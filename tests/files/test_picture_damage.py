@@ -1,5 +1,6 @@
 """Damage that a decoder or a checksum notices reaches the user, and bad metadata never costs the pixels."""
 
+import contextlib
 import io
 import struct
 import zlib
@@ -47,6 +48,13 @@ def test_a_zeroed_sector_within_a_jpegs_pixels_is_told(data):
     first, last = data.index(b"\xff\xda") + 20, data.index(b"\xff\xd9") - 512
     for start in np.linspace(first, last, 12, dtype=int):
         assert "damaged" in read(data[:start] + bytes(512) + data[start + 512 :])[1]
+
+
+def test_a_zeroed_sector_in_a_progressive_jpeg_is_told_or_refused():
+    data = encoded(Image.fromarray(noise(128, 160, 3)), "JPEG", quality=90, progressive=True)
+    for start in range(512, len(data) - 514, 512):
+        with contextlib.suppress(FileError):  # it may wipe out a table
+            assert "damaged" in read(data[:start] + bytes(512) + data[start + 512 :])[1]
 
 
 @pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])

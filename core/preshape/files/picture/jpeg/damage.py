@@ -4,6 +4,9 @@ A strict decoder stops at its first complaint, whichever kind it is. So it is gi
 faults put right, and any complaint about that copy is damage.
 """
 
+import itertools
+import re
+
 import simplejpeg
 
 from preshape.files.picture.jpeg.segments import (
@@ -26,6 +29,8 @@ from preshape.files.picture.jpeg.segments import (
 _SEQUENTIAL = (BASELINE, EXTENDED)
 _ALL_COEFFICIENTS = bytes([0, 63, 0])
 _HOLE = bytes(256)
+_ZEROS = re.compile(re.escape(_HOLE) + rb"\0*")
+_SECTOR = 512
 _UNKNOWN_SAMPLING = "subsampling"
 
 
@@ -73,11 +78,24 @@ def has_hole(data: bytes, start: int = 0) -> bool:
             return True
         scan_start = end if marker == SCAN else 0
         if marker in FRAME_HEADERS and marker not in _SEQUENTIAL:
-            return False
+            return _has_progressive_hole(data)
         while marker == HUFFMAN_TABLES and first + 17 < min(end, len(data)):
             if data[first] == 0x10:  # where the code of all zeros ends a block, zeros are a flat area
                 flat = data[first + 17] == 0
             first += 17 + sum(data[first + 1 : first + 17])
+    return False
+
+
+def _has_progressive_hole(data: bytes) -> bool:
+    """A regular pattern can be coded as zeros too, so only a scan's one run of whole sectors counts."""
+    is_whole = has_all_scans(data)
+    for (marker, _, end), (_, following, _) in itertools.pairwise(segments(data)):
+        runs = _ZEROS.findall(data, end, following) if marker == SCAN else []
+        # Flat areas are zeros in the scans of the first coefficient.
+        if len(runs) == 1 and data[end - 3] and len(runs[0]) >= _SECTOR and len(runs[0]) % _SECTOR < 4:
+            return True
+        if runs and not is_whole:  # it has wiped out the start of the next scan
+            return True
     return False
 
 
