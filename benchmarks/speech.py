@@ -48,11 +48,11 @@ def mel() -> Iterator[Table]:
         check(np.abs(recipe(clip) - theirs().input_features[0]).max() <= 1e-4, case)
         rows.append(race(case, {OURS: partial(recipe, clip), "The framework": theirs}))
     *rows, short = rows
-    share = short.seconds[OURS] / rows[-1].seconds[OURS]
+    lengths = race("", {OURS: partial(recipe, signal[: 5 * _RATE]), "30 s": partial(recipe, signal)})
     note = (
         "Thirty seconds of speech at 16 kHz; the figures are the window and the step. "
-        f"Five seconds for Whisper take {share:.2f} of the time of thirty (target about a sixth), "
-        f"which is {short.ratio([]):.0f}x its extractor."
+        f"Five seconds for Whisper take {1 / lengths.ratio([]):.2f} of the time of thirty "
+        f"(target about a sixth), and are {short.ratio([]):.0f}x as fast as its extractor."
     )
     yield Table("Mel features", rows, 2.5, 1.5, note)
 
