@@ -45,11 +45,11 @@ MUTATIONS ?= 1000
 mutate: $(VENV)/developing
 	ulimit -v 4000000; ulimit -t 600; MUTATIONS=$(MUTATIONS) $(VENV)/bin/pytest -q tests/files/test_mutation_*.py
 
-# The suite with the lowest versions that pyproject.toml admits.
+# The suite with the lowest versions that pyproject.toml admits, and a Click as old as that Typer.
 test-lowest: install
 	$(VENV)/bin/pip install -q uv
 	$(VENV)/bin/uv venv -q --clear --python $(PYTHON) build/lowest
-	$(VENV)/bin/uv pip install -q --python build/lowest --resolution lowest-direct -e '.[dask]' --group test --group ptx
+	$(VENV)/bin/uv pip install -q --python build/lowest --resolution lowest-direct -e '.[dask]' --group test --group ptx 'click>=8.1.8'
 	build/lowest/bin/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 test-gpu:
