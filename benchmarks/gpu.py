@@ -1,10 +1,12 @@
 """`python -m benchmarks.gpu`: cuda beside a plain copy, torch and torchvision, with data on the GPU."""
 
+import io
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ _FULL_HD, _VGA, _PHOTOS = (64, 1080, 1920), (256, 480, 640), (8, 3024, 4032)
 _SIZES = [(224, 224), (416, 740), (540, 960)]
 _PADDINGS = [(0, 0), (16, 16), (15, 17), (0, 0)]
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PHOTOGRAPH = Path(__file__).parents[1] / "samples" / "astronaut.jpg"
 _CALLS, _ROUNDS = 20, 7
 
 
@@ -152,10 +155,10 @@ def small_calls() -> Iterator[Result]:
         yield Result(case, seconds, "30 µs", 30e-6 / seconds, 1)
 
 
-def mixed_sizes(count: int) -> list[Any]:
+def mixed_sizes(count: int, seed: int = 0) -> list[Any]:
     """CHW, as torchvision decodes them, with the sides of pictures from the web."""
     return [
-        noise((3, *sides)) for sides in np.random.default_rng(count).integers(300, 801, (count, 2)).tolist()
+        noise((3, *sides)) for sides in np.random.default_rng(seed).integers(300, 801, (count, 2)).tolist()
     ]
 
 
@@ -195,6 +198,31 @@ def batches() -> Iterator[Result]:
         theirs = min(seconds_of(partial(way, pictures), 1) for way in (each_whole, scaled_together))
         yield Result(case, seconds, "torchvision v2", theirs / seconds, 5)
 
+    unseen = iter(
+        [[each.permute(1, 2, 0) for each in mixed_sizes(count, seed)] for seed in range(1, _ROUNDS + 2)]
+    )
+    seconds = seconds_of(lambda: recipe.batch(next(unseen), device="cuda"), 1)
+    yield Result("The same, every size new", seconds, "torchvision v2", theirs / seconds, None)
+
+
+def files() -> Iterator[Result]:
+    """From JPEGs in memory, on all cores."""
+    import torch
+    from PIL import Image
+
+    recipe, photograph, sources = imagenet(), Image.open(_PHOTOGRAPH), []
+    for size in np.random.default_rng(0).integers(300, 801, (256, 2)).tolist():
+        photograph.resize(size).save(file := io.BytesIO(), "JPEG", quality=90)
+        sources.append(file.getvalue())
+
+    def on(device: str) -> Any:
+        return torch.from_dlpack(recipe.batch(sources, device=device)["pixel_values"]).cuda()
+
+    case = "256 JPEGs of mixed sizes to the same"
+    check(torch.equal(on("cuda"), on("cpu")), case)
+    seconds, theirs = (seconds_of(partial(on, device), 1) for device in ("cuda", "cpu"))
+    yield Result(case, seconds, "`cpu`, then a copy", theirs / seconds, None)
+
 
 def boxes() -> Iterator[Result]:
     import torch
@@ -222,7 +250,7 @@ def main() -> None:
     rate = copy_rate()
     print(f"{describe()}. A copy moves {rate / 1e9:,.0f} GB/s.")
     print("\n| Case | ms | Beside | Ratio | Target | Met |\n|---|--:|---|--:|--:|---|")
-    for section in (batches(), small_calls(), boxes(), filters(rate), moves(rate)):
+    for section in (batches(), files(), small_calls(), boxes(), filters(rate), moves(rate)):
         for case, seconds, beside, ratio, target in section:
             verdict = " | " if target is None else f"{target} | {'yes' if ratio >= target else 'no'}"
             print(f"| {case} | {seconds * 1e3:.3f} | {beside} | {ratio:.2f} | {verdict} |", flush=True)

@@ -193,7 +193,7 @@ class MockDriver:
         return OK, kernel
 
     def cuLaunchKernel(self, kernel, blocks, _1, _2, threads, _3, _4, shared, stream, pointers, extra):
-        assert 0 < blocks < 2**31 and 0 < threads <= 1024 and shared <= 48 * 1024
+        assert 0 < blocks < 2**31 and 0 < threads <= kernel.most_threads and shared <= 48 * 1024
         slots = (ctypes.c_void_p * len(kernel.parameter_sizes)).from_address(pointers)
         values = [ctypes.string_at(*each) for each in zip(slots, kernel.parameter_sizes, strict=True)]
         self.launches.append((kernel.name, stream))

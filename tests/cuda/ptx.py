@@ -23,7 +23,8 @@ _CODES = {"8": "B", "16": "H", "32": "I", "64": "Q"}
 
 class Kernel:
     def __init__(self, ptx):
-        self.name, header, body = re.search(r"\.entry\s+(\S+)\((.*?)\)\s*\{(.*)\}", ptx, re.DOTALL).groups()
+        self.name, header, body = re.search(r"\.entry\s+(\S+)\((.*?)\).*?\{(.*)\}", ptx, re.DOTALL).groups()
+        self.most_threads = int(re.search(r"\.maxntid (\d+)", ptx + ".maxntid 256")[1])
         declared = re.findall(r"\.param \.[a-z](\d+) ([\w$]+)", header)
         self.parameter_sizes = [int(bits) // 8 for bits, _ in declared]
         for number, (_, name) in enumerate(declared):

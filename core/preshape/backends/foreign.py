@@ -19,4 +19,7 @@ def is_on_gpu(value: Any) -> bool:
     # The interface is slow to build, so torch's flag comes first.
     if getattr(value, "is_cuda", None) is True or hasattr(value, "__cuda_array_interface__"):
         return True
-    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_GPUS
+    try:
+        return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_GPUS
+    except (BufferError, ValueError):  # it is spread over several devices, or on one that DLPack lacks
+        return False

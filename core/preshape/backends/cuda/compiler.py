@@ -58,7 +58,9 @@ def compile_ptx(kernel: Kernel, arguments: tuple[Any, ...], capability: Capabili
     with contextlib.suppress(OSError):
         if (saved := path.read_text()).rstrip().endswith("}"):
             return saved
-    ptx: str = cuda.compile_ptx(kernel.function, signature, cc=capability, debug=False, opt=True)[0]
+    ptx: str = cuda.compile_ptx(
+        kernel.function, signature, cc=capability, debug=False, opt=True, launch_bounds=kernel.bounds
+    )[0]
     if capability < _COPIES_IN_BACKGROUND:
         ptx = re.sub(
             r"cp\.async\.cg\S* (\S+), (\S+), 16;", _PLAIN_COPY, ptx.replace("cp.async.wait_all;", "")

@@ -15,11 +15,19 @@ from numpy.typing import NDArray
 from preshape.backends.cuda.arrays import GpuArray, Operand, Queue, queued
 from preshape.backends.cuda.filters import Arithmetic, Filter, Lines, Tables, upload_filters
 from preshape.backends.cuda.memory import DEFAULT_STREAM, cached_table, uploaded
-from preshape.backends.cuda.sizes import WORDS, ceiling
-from preshape.backends.cuda.sweep import Ring, Source, Target, Variant, build_sweep, direct_ring, launch_sweep
+from preshape.backends.cuda.sizes import THREADS, WORDS, ceiling
+from preshape.backends.cuda.sweep import (
+    Ring,
+    Source,
+    Target,
+    Variant,
+    build_sweep,
+    direct_ring,
+    launch_sweep,
+)
 from preshape.backends.cuda.target import cuda, find_gpu
 from preshape.backends.cuda.target import instructions as op
-from preshape.backends.cuda.variants import variants
+from preshape.backends.cuda.variants import bounded, variants
 from preshape.errors import LimitError
 from preshape.plans.composition import Canvas, Placement
 
@@ -153,6 +161,7 @@ def _kernel(variant: Variant) -> Callable[..., None]:
                 channel += 1
             position += step
 
+    @bounded(THREADS, 4)
     def compose_kernel(ring: Ring, batch: _Batch, records: int, share: int, tasks: int) -> None:
         """Each picture has `share` tasks, which take its tiles in turn."""
         task = block = op.cast(cuda.blockIdx.x, np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from preshape.backends.cuda.arrays import GpuArray, Operand, dense_strides, queued
 from preshape.backends.cuda.cast import kind_of
 from preshape.backends.cuda.filters import Filter, Lines, Tables, upload_filters
-from preshape.backends.cuda.sizes import WIDE_SIZE, ceiling
+from preshape.backends.cuda.sizes import THREADS, WIDE_SIZE, ceiling
 from preshape.backends.cuda.sweep import (
     MOST_SHARED,
     SEGMENT,
@@ -25,7 +25,7 @@ from preshape.backends.cuda.sweep import (
 )
 from preshape.backends.cuda.target import Gpu, cuda
 from preshape.backends.cuda.target import instructions as op
-from preshape.backends.cuda.variants import Kernel, variants
+from preshape.backends.cuda.variants import Kernel, bounded, variants
 from preshape.errors import LimitError
 from preshape.plans.tables import Pass, Resampling
 
@@ -131,6 +131,8 @@ def _band(tables: Tables, chunk: int, columns: int) -> int:
 def _kernel(variant: Variant) -> Callable[..., None]:
     sweep = build_sweep(variant)
 
+    # Left alone, the assembler saves registers by reading a chunk's lines one after another.
+    @bounded(THREADS, 8 if variant.buffers else 6)
     def resample_kernel(
         ring: Ring,
         images: int,

@@ -10,10 +10,11 @@ import numpy as np
 
 from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
-from preshape.backends.cuda.variants import variants
+from preshape.backends.cuda.variants import bounded, variants
 
 WORD = 32
 """Boxes per word of bits."""
+ONE_BLOCK_THREADS = 1024
 _WINDOW = 1024
 """The words of standing boxes that a round looks through."""
 _TILE_WORDS = 64
@@ -142,6 +143,7 @@ def select_kernel(real: Any) -> Callable[..., None]:
             found, start = found + op.load_shared(counts + 4 * start, np.int32), start + 1
         return found
 
+    @bounded(ONE_BLOCK_THREADS, 1)
     def select_kernel(work: Work) -> None:
         thread, threads = op.cast(cuda.threadIdx.x, np.int64), cuda.blockDim.x
         counts = op.shared_start()
@@ -253,6 +255,7 @@ def settle_kernel(real: Any) -> Callable[..., None]:
             word, count = word + 1, count - op.count_bits(bits & _bits_below(own - word * WORD))
         return count
 
+    @bounded(ONE_BLOCK_THREADS, 1)
     def settle_kernel(work: Work) -> None:
         thread, threads = op.cast(cuda.threadIdx.x, np.int64), cuda.blockDim.x
         selected, before, fallen = _state(work, SELECTED), _state(work, KEPT), op.shared_start()

@@ -31,7 +31,6 @@ TILE = 2048
 BUCKET = 256
 LEAST_TO_SORT = 2**16
 """Fewer boxes are compared sooner than they are sorted into buckets."""
-_ONE_BLOCK_THREADS = 1024
 _FULL_GRID = 2048
 _FIRST_ROUNDS = 4
 _BAD_BOX, _BAD_SCORE = rounds.offset_of("bad_box"), rounds.offset_of("bad_score")
@@ -113,7 +112,7 @@ def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression) -
         rounds.compare_kernel(real),
         rounds.settle_kernel(real),
     )
-    threads, pairs = min(work.tile, _ONE_BLOCK_THREADS), work.tile**2 // WORD
+    threads, pairs = min(work.tile, rounds.ONE_BLOCK_THREADS), work.tile**2 // WORD
     buckets, _held = _buckets(queue, work, column)
     found = np.empty(len(State._fields), np.int32)
     planned = min(ceiling(work.count, work.tile), _FIRST_ROUNDS)

@@ -3,6 +3,9 @@
 import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,6 +14,10 @@ class Kernel:
 
     function: Callable[..., None]
     variant: str
+
+    @property
+    def bounds(self) -> tuple[int, int] | None:
+        return getattr(self.function, "bounds", None)
 
 
 def variants(build: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]:
@@ -22,3 +29,13 @@ def variants(build: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]
         return Kernel(function, f"{function.__name__}{constants}")
 
     return kernel
+
+
+def bounded(threads: int, blocks: int) -> Callable[[_Function], _Function]:
+    """A kernel gets the registers that let a multiprocessor hold so many blocks of so many threads."""
+
+    def mark(function: _Function) -> _Function:
+        vars(function)["bounds"] = threads, blocks
+        return function
+
+    return mark
