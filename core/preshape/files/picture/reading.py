@@ -101,7 +101,7 @@ def _format_of(data: bytes) -> Format:
 def _unreadable(found: Format, error: Exception) -> FileError:
     # These come from deep within a library, and say nothing of the file.
     obscure = isinstance(error, ArithmeticError | LookupError | TypeError | AttributeError | struct.error)
-    cause = "" if obscure else " ".join(str(error).split())[:200]
+    cause = "" if obscure else "".join(filter(str.isprintable, " ".join(str(error).split())))[:200]
     return FileError(f"cannot be read as {found.name}: {cause or 'it is damaged'}")
 
 
