@@ -31,6 +31,7 @@ from preshape.recipes.pipeline import Pipeline
 
 Content = Picture | Array
 """An array is HW, HWC or NHWC, and its channels are plain data."""
+_FILES = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
 class Listener(Protocol):
@@ -55,7 +56,7 @@ def forces_nearest(pipeline: Pipeline, frame: Frame, picture: Picture) -> bool:
 
 
 def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Listener) -> Content:
-    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+    if isinstance(source, _FILES):
         file = os.fsdecode(source) if isinstance(source, str | os.PathLike) else bytes(source)
         if kind_of(file, ("picture", "array")) == "picture":
             return read_file(pipeline, file, listener)

@@ -180,12 +180,16 @@ class queued:
     __slots__ = ("_queue",)
 
     def __init__(self, *operands: Operand | None) -> None:
-        queue = None
+        queue: Queue | None = None
         for each in operands:
-            if isinstance(each, GpuArray) and each.queue is not queue:
-                if queue is not None and each.queue.gpu is not queue.gpu:
-                    raise ArgumentError("the arrays are on different GPUs")
-                queue = queue._replace(callers=queue.callers | each.queue.callers) if queue else each.queue
+            if not isinstance(each, GpuArray):
+                continue
+            if queue is None:
+                queue = each.queue
+            elif each.queue.gpu is not queue.gpu:
+                raise ArgumentError("the arrays are on different GPUs")
+            elif not each.queue.callers <= queue.callers:
+                queue = queue._replace(callers=queue.callers | each.queue.callers)
         self._queue = queue or Queue(find_gpu(), THREAD_STREAM)
 
     def __enter__(self) -> Queue:

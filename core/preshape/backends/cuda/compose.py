@@ -25,7 +25,7 @@ from preshape.backends.cuda.sweep import (
     direct_ring,
     launch_sweep,
 )
-from preshape.backends.cuda.target import cuda, find_gpu
+from preshape.backends.cuda.target import Gpu, cuda, find_gpu
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import bounded, variants
 from preshape.errors import LimitError
@@ -37,8 +37,6 @@ _SHARE_FOR_SOURCES = 8
 _FIELDS = 9
 """Of a picture's record: its address and three strides, its tables, `y_first`, its row, top and left."""
 _FILTER_SIZE = 8 * len(Filter._fields)
-
-_Waiting = tuple[int, GpuArray, Placement, Tables]
 
 
 class _Batch(NamedTuple):
@@ -55,80 +53,79 @@ class _Batch(NamedTuple):
 
 
 def compose(pictures: Iterable[tuple[Operand, Placement]], count: int, canvas: Canvas) -> GpuArray:
-    result: GpuArray | None = None
-    waiting: list[_Waiting] = []
-    held, half = 0, count // 2
+    composer = None
     for row, (pixels, placement) in zip(range(count), pictures, strict=True):
-        if result is None:
-            result = _empty_batch(pixels, count, canvas)
-        queue = result.queue
-        if not isinstance(pixels, GpuArray):
-            if held + pixels.size > queue.gpu.memory // _SHARE_FOR_SOURCES:
-                held = _flush(waiting, result, canvas)
-            host = pixels
+        if composer is None:
+            composer = _Composer(
+                pixels.queue.gpu if isinstance(pixels, GpuArray) else find_gpu(), count, canvas
+            )
+        composer.add(row, pixels if isinstance(pixels, GpuArray) else composer.upload(pixels), placement)
+        if row + 1 in (count // 2, count):
+            composer.flush()
+    return (composer or _Composer(find_gpu(), count, canvas)).result
+
+
+class _Composer:
+    """A batch, and the pictures that wait for its next launch."""
+
+    def __init__(self, gpu: Gpu, count: int, canvas: Canvas) -> None:
+        self._queue = Queue(gpu, DEFAULT_STREAM)
+        order = np.array(canvas.order[::-1], np.int64).tobytes()
+        with gpu.active():
+            self.result = self._queue.empty(canvas.shape(count), canvas.table.dtype)
+            self._table = cached_table(gpu, order + canvas.table.tobytes() + canvas.fill.tobytes())
+        steps = self.result.strides
+        strides = (steps[0], steps[2], steps[3], steps[1]) if canvas.channels_first else steps
+        self._batch = _Batch._make(
+            [self.result.address, *strides, *canvas.size, len(canvas.order), self._table.start + len(order)]
+        )
+        self._begin()
+
+    def _begin(self) -> None:
+        self._records: dict[tuple[Arithmetic, Arithmetic], list[int]] = defaultdict(list)
+        self._pictures: list[GpuArray] = []
+        self._tables: list[Tables] = []
+        self._uploaded = 0
+
+    def upload(self, pixels: NDArray[Any]) -> GpuArray:
+        """Where memory is short, the waiting pictures are launched first, which frees theirs."""
+        queue, planes = self._queue, pixels.transpose(2, 0, 1)
+        is_planar = planes.flags.c_contiguous  # and stays so, as the kernel takes any strides
+        dense = planes if is_planar else np.ascontiguousarray(pixels)
+        if self._uploaded + dense.size > queue.gpu.memory // _SHARE_FOR_SOURCES:
+            self.flush()
+        with queue.gpu.active():
             try:
-                pixels = _upload(queue, host)
+                copy = queue.empty(dense.shape, dense.dtype)
             except LimitError:
-                held = _flush(waiting, result, canvas)
-                pixels = _upload(queue, host)
-            held += host.size
-        waiting.append((row, pixels, placement, upload_filters(queue.gpu, placement.resampling, np.uint8)))
-        if row + 1 in (half, count):
-            held = _flush(waiting, result, canvas)
-    return _empty_batch(None, count, canvas) if result is None else result
+                self.flush()
+                copy = queue.empty(dense.shape, dense.dtype)
+            queue.gpu.upload_soon(copy.address, dense)
+        self._uploaded += dense.size
+        return copy.transpose((1, 2, 0)) if is_planar else copy
 
-
-def _empty_batch(first: Operand | None, count: int, canvas: Canvas) -> GpuArray:
-    queue = Queue(first.queue.gpu if isinstance(first, GpuArray) else find_gpu(), DEFAULT_STREAM)
-    with queue.gpu.active():
-        return queue.empty(canvas.shape(count), canvas.table.dtype)
-
-
-def _upload(queue: Queue, pixels: NDArray[Any]) -> GpuArray:
-    """Planes stay planes, because the kernel takes any strides."""
-    planes = pixels.transpose(2, 0, 1)
-    is_planar = planes.flags.c_contiguous
-    dense = planes if is_planar else np.ascontiguousarray(pixels)
-    with queue.gpu.active():
-        copy = queue.empty(dense.shape, dense.dtype)
-        queue.gpu.upload_soon(copy.address, dense)
-    return copy.transpose((1, 2, 0)) if is_planar else copy
-
-
-def _flush(waiting: list[_Waiting], result: GpuArray, canvas: Canvas) -> int:
-    """Launch the waiting pictures and let them go. Gives the bytes of theirs that are still held: none."""
-    records: dict[tuple[Arithmetic, Arithmetic], list[int]] = defaultdict(list)
-    for row, pixels, placement, tables in waiting:
-        fields = records[tables.arithmetic]
+    def add(self, row: int, pixels: GpuArray, placement: Placement) -> None:
+        tables = upload_filters(self._queue.gpu, placement.resampling, np.uint8)
+        fields = self._records[tables.arithmetic]
         fields += pixels.strides
         fields += (pixels.address, tables.memory.start, tables.y_first, row, placement.top, placement.left)
-    order = np.array(canvas.order[::-1], np.int64).tobytes()
-    planes = result if canvas.channels_first else result.transpose((0, 3, 1, 2))
-    (image_stride, channel_stride, *strides), channels = planes.strides, len(canvas.order)
-    span, (height, width) = max((each[3].span for each in waiting), default=1), canvas.size
-    with queued(result, *[each[1] for each in waiting]) as queue:
-        table = cached_table(queue.gpu, order + canvas.table.tobytes() + canvas.fill.tobytes())
-        batch = _Batch._make(
-            [
-                result.address,
-                image_stride,
-                *strides,
-                channel_stride,
-                height,
-                width,
-                channels,
-                table.start + len(order),
-            ]
-        )
-        for arithmetic, fields in records.items():
-            memory = uploaded(queue.gpu, np.frombuffer(array.array("q", fields), np.int64))
-            variant, ring, shared = direct_ring(np.uint8, arithmetic, span, max(height, width) * channels)
-            kernel = _kernel(variant._replace(looked_up=WORDS[result.dtype.itemsize]))
-            share = ceiling(width * channels, ring.strip) * ceiling(height, _BAND)
-            tasks = share * len(fields) // _FIELDS
-            launch_sweep(queue, kernel, tasks, ring, shared, (batch, memory.start, share, tasks))
-    waiting.clear()
-    return 0
+        self._pictures.append(pixels)
+        self._tables.append(tables)
+
+    def flush(self) -> None:
+        batch, entry = self._batch, WORDS[self.result.dtype.itemsize]
+        span = max([tables.span for tables in self._tables], default=1)
+        with queued(self.result, *self._pictures) as queue:
+            for arithmetic, fields in self._records.items():
+                records = uploaded(queue.gpu, np.frombuffer(array.array("q", fields), np.int64))
+                longest = max(batch.height, batch.width) * batch.channels
+                variant, ring, shared = direct_ring(np.uint8, arithmetic, span, longest, entry)
+                share = ceiling(batch.width * batch.channels, ring.strip) * ceiling(batch.height, _BAND)
+                tasks = share * len(fields) // _FIELDS
+                launch_sweep(
+                    queue, _kernel(variant), tasks, ring, shared, (batch, records.start, share, tasks)
+                )
+        self._begin()
 
 
 @op.inlined

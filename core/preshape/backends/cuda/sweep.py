@@ -7,6 +7,7 @@ each takes four elements of an output that the ring now completes. Taps are adde
 A source with aligned, dense rows is *staged*: the next chunk is copied to shared memory in the background.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -91,14 +92,15 @@ def strips_for(elements: int) -> list[int]:
     return [widest >> n for n in range(3) if n == 0 or widest >> n >= _NARROWEST_STRIP]
 
 
+@functools.lru_cache(256)
 def direct_ring(
-    kind: Any, arithmetic: tuple[Arithmetic, Arithmetic], span: int, elements: int
+    kind: Any, arithmetic: tuple[Arithmetic, Arithmetic], span: int, elements: int, looked_up: Any = None
 ) -> tuple[Variant, Ring, int]:
     """The variant, ring and bytes of shared memory for a source that is not staged."""
     for strip in strips_for(elements):
         if (ring := ring_for(arithmetic[0], span, _DIRECT_CHUNK, strip)).size <= MOST_SHARED:
-            return Variant(kind, *arithmetic, _DIRECT_CHUNK, 0, False), ring, ring.size
-    return Variant(kind, *arithmetic, _DIRECT_CHUNK, 0, True), ring, 0
+            return Variant(kind, *arithmetic, _DIRECT_CHUNK, 0, False, looked_up), ring, ring.size
+    return Variant(kind, *arithmetic, _DIRECT_CHUNK, 0, True, looked_up), ring, 0
 
 
 def launch_sweep(
