@@ -145,9 +145,9 @@ def test_an_array_that_is_no_picture_fails_with_its_shape(cli, array):
         ("--size 4 --layout chw", "--layout"),
         ("--size 4 --method nearest --premultiply", "--premultiply"),
         ("--size 4 --color rgb --premultiply", "--premultiply"),
-        ("--size 4 --method lanczos", "pillow"),
+        ("--size 4 --like onnx", "pillow"),
         ("--size 4 --like torch --method bilinear", "--antialias"),
-        ("--size 4 --like opencv --dtype float32", "float32"),
+        ("--size 4 --like opencv --method cubic", "bicubic"),
     ],
 )
 def test_wrong_usage_is_one_line_and_writes_nothing(cli, flags, named):

@@ -37,6 +37,35 @@ RESIZES = [
         for method in ("area", "bilinear", "bicubic", "lanczos")
     ),
 ]
+# Every count of channels is more kernels to compile, so these get only colour pictures.
+COLOR_RESIZES = [
+    *(("tf", "bicubic", coords, None, ("uint8", "float32")) for coords in ALL_COORDS),
+    *(("tf", method, None, True, ("uint8", "float32")) for method in ("bilinear", "bicubic")),
+    *(
+        ("tf", method, None, antialias, ("uint8", "float32"))
+        for method in ("lanczos", "lanczos5")
+        for antialias in (None, True)
+    ),
+    *(
+        ("torch", method, coords, antialias, dtypes)
+        for method, coords, antialias in [
+            ("bicubic", None, False),
+            ("bicubic", "align-corners", False),
+            ("lanczos", None, True),
+        ]
+        for dtypes in (("uint8",), FLOATS)
+    ),
+    ("torch", "bilinear", "align-corners", False, ("uint8",)),
+    ("torch", "bicubic", None, True, FLOATS),
+    *(("opencv", method, None, None, ("uint8",)) for method in ("bicubic", "lanczos")),
+    *(("opencv", method, None, None, FLOATS) for method in ("area", "bilinear", "bicubic", "lanczos")),
+    *(("onnx", "nearest", coords, None, ("uint8", "float32")) for coords in ALL_COORDS),
+    *(
+        ("onnx", method, coords, None, ("float32",))
+        for method in ("bilinear", "bicubic")
+        for coords in ALL_COORDS
+    ),
+]
 
 
 def values(seed, shape, dtype):
@@ -82,8 +111,11 @@ def preshape_answer(case, device):
 def tolerance(case):
     """0 wherever preshape promises the same bits."""
     options = case["options"]
-    if case["op"] == "resize" and options["like"] == "torch" and options["method"] != "nearest":
-        return 0 if case["dtype"] == "uint8" else 1e-5
+    if case["op"] == "resize" and options["method"] != "nearest":
+        rule = options["like"], options["method"]
+        if case["dtype"] == "uint8":
+            return int(rule == ("opencv", "bicubic"))
+        return 1e-6 if rule == ("onnx", "bilinear") else 1e-5 if rule[0] in ("torch", "opencv") else 0
     return 1e-6 if options.get("window") or case["op"] == "soft_nms" else 0
 
 
@@ -112,6 +144,7 @@ def draw_resize(random, rule):
         options["dtype"] = "float32"
     # Every pair of dtype and channel count is a kernel to compile, so only bytes get all the counts.
     channels = random.choice([1, 3, 3] if like == "torch" else [1, 2, 3, 3, 4]) if dtype == "uint8" else 3
+    channels = 3 if rule in COLOR_RESIZES else channels
     options = {name: value for name, value in options.items() if value is not None}
     return _case(random, "resize", options, shape=[*source, channels], dtype=dtype)
 
@@ -173,7 +206,7 @@ def _resize_name(rule):
 
 
 FAMILIES = {
-    **{_resize_name(rule): (draw_resize, rule) for rule in RESIZES},
+    **{_resize_name(rule): (draw_resize, rule) for rule in RESIZES + COLOR_RESIZES},
     **{f"pad-{mode}": (draw_pad, mode) for mode in ("reflect", "symmetric")},
     **{f"frame-{like}": (draw_frame, like) for like in ("tf", "torch", "librosa", "kaldi")},
     "overlap-add": (draw_overlap_add, None),

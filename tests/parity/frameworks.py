@@ -4,6 +4,8 @@ import cv2
 import kaldi_native_fbank as kaldi
 import librosa
 import numpy as np
+import onnx
+import onnxruntime
 import tensorflow as tf
 import torch
 import torchvision
@@ -13,7 +15,7 @@ from tests.oracle.cases import inputs_of
 
 VERSIONS = {
     module.__name__: module.__version__.split("+")[0]
-    for module in (tf, torch, torchvision, cv2, Image, librosa, kaldi)
+    for module in (tf, torch, torchvision, cv2, Image, onnxruntime, librosa, kaldi)
 }
 
 
@@ -25,11 +27,12 @@ def _resize(image, size, like, dtype=None, **rule):
     return _RESIZERS[like](np.ascontiguousarray(image, dtype), tuple(size), **rule)
 
 
-def _tf_resize(image, size, method, coords):
+def _tf_resize(image, size, method, coords="half-pixel", antialias=False):
     if coords == "half-pixel":
-        result = tf.image.resize(image[None], size, method=method)
+        name = "lanczos3" if method == "lanczos" else method
+        result = tf.image.resize(image[None], size, method=name, antialias=antialias)
     else:
-        op = {"nearest": "ResizeNearestNeighbor", "area": "ResizeArea", "bilinear": "ResizeBilinear"}[method]
+        op = "ResizeNearestNeighbor" if method == "nearest" else f"Resize{method.title()}"
         result = getattr(tf.raw_ops, op)(
             images=image[None], size=size, align_corners=coords == "align-corners"
         )
@@ -50,8 +53,33 @@ def _torch_resize(image, size, method, coords=None, antialias=False):
 
 
 def _opencv_resize(image, size, method):
-    flag = {"nearest": cv2.INTER_NEAREST, "area": cv2.INTER_AREA, "bilinear": cv2.INTER_LINEAR}[method]
+    name = "LANCZOS4" if method == "lanczos" else method.removeprefix("bi").upper()
+    flag = getattr(cv2, f"INTER_{name}")
     return cv2.resize(image, size[::-1], interpolation=flag).reshape(*size, -1)
+
+
+def onnx_model(batch, size, method, coords="half-pixel"):
+    """One Resize node, for an NCHW batch."""
+    floor = {"nearest_mode": "floor"} if (method, coords) == ("nearest", "asymmetric") else {}
+    settings = {"mode": method.removeprefix("bi"), "coordinate_transformation_mode": coords.replace("-", "_")}
+    helper, kind = onnx.helper, onnx.helper.np_dtype_to_tensor_dtype(batch.dtype)
+    graph = helper.make_graph(
+        [helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], **settings, **floor)],
+        "resize",
+        [helper.make_tensor_value_info("x", kind, batch.shape)],
+        [helper.make_tensor_value_info("y", kind, None)],
+        [onnx.numpy_helper.from_array(np.array([*batch.shape[:2], *size]), "sizes")],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+
+
+def onnx_resize(image, size, **rule):
+    batch = image.transpose(2, 0, 1)[None].copy()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    model = onnx_model(batch, size, **rule).SerializeToString()
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return session.run(None, {"x": batch})[0][0].transpose(1, 2, 0)
 
 
 def _pillow_resize(image, size, method):
@@ -131,7 +159,13 @@ def _soft_nms(boxes, scores, _, sigma, max_output_size, score_threshold):
     return tuple(each.numpy() for each in answer)
 
 
-_RESIZERS = {"tf": _tf_resize, "torch": _torch_resize, "opencv": _opencv_resize, "pillow": _pillow_resize}
+_RESIZERS = {
+    "tf": _tf_resize,
+    "torch": _torch_resize,
+    "opencv": _opencv_resize,
+    "pillow": _pillow_resize,
+    "onnx": onnx_resize,
+}
 _OPERATIONS = {
     "resize": _resize,
     "mirror_pad": lambda array, paddings, mode: tf.pad(array, paddings, mode.upper()).numpy(),

@@ -86,9 +86,8 @@ def resize(
         str | None,
         _rule_option(
             metavar="NAME",
-            help="Give the same values as tf, torch, opencv or pillow. This also reads as they do: "
-            "only opencv "
-            "turns pictures upright, and only pillow weights colour by alpha.",
+            help="Give the same values as tf, torch, opencv, pillow or onnx. This also reads as they do: "
+            "only opencv turns pictures upright, and only pillow weights colour by alpha.",
             show_default="tf",
         ),
     ] = None,
@@ -96,7 +95,7 @@ def resize(
         str | None,
         _rule_option(
             metavar="M",
-            help="area, nearest, bilinear, bicubic or lanczos.",
+            help="area, nearest, bilinear, bicubic or lanczos; tf also has lanczos5.",
             show_default="area; nearest for a palette",
         ),
     ] = None,
@@ -138,7 +137,7 @@ def resize(
         picture_option(
             "--premultiply/--no-premultiply",
             help="Weight colour by alpha, so that invisible pixels do not bleed.",
-            show_default="on; off with --like tf, torch or opencv",
+            show_default="on; off with --like tf, torch, opencv or onnx",
         ),
     ] = None,
     orient: Annotated[

@@ -1,21 +1,23 @@
 """Every resize that preshape reproduces. What is not listed here is refused, never approximated."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from preshape.errors import ArgumentError
-from preshape.frameworks import opencv, pillow, tensorflow, timm, torch, transformers, ultralytics
+from preshape.frameworks import onnx, opencv, pillow, tensorflow, timm, torch, transformers, ultralytics
 from preshape.frameworks.rows import COORDS, Reader, Rule
 
-RULES = (*tensorflow.RULES, *torch.RULES, *opencv.RULES, *pillow.RULES)
+RULES = (*tensorflow.RULES, *torch.RULES, *opencv.RULES, *pillow.RULES, *onnx.RULES)
 READERS: dict[str | None, Reader] = {
     None: Reader(turns=True, weights_alpha=True),
     "tf": tensorflow.READER,
     "torch": torch.READER,
     "opencv": opencv.READER,
     "pillow": pillow.READER,
+    "onnx": onnx.READER,
     "timm": timm.READER,
     "ultralytics": ultralytics.READER,
     **transformers.READERS,
@@ -47,6 +49,7 @@ def matching_rules(like: str, method: str, coords: str | None, antialias: bool |
     return found
 
 
+@functools.lru_cache(256)
 def rule_for(
     like: str, method: str, coords: str | None, antialias: bool | None, dtype: np.dtype[Any]
 ) -> Rule | None:

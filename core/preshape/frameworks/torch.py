@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from preshape.frameworks.rows import ALIGN_CORNERS, ASYMMETRIC, BYTES, FLOATS, HALF_PIXEL, Reader, Rule
 from preshape.frameworks.tensorflow import axis_scale, nearest_axis
 from preshape.plans.filterbank import FilterRule
-from preshape.plans.filters import antialiased_taps, fixed_point_pass
+from preshape.plans.filters import antialiased_taps, cubic_taps, fixed_point_pass
 from preshape.plans.framing import FramingRule
 from preshape.plans.mel import MelRule
 from preshape.plans.tables import (
@@ -74,9 +74,7 @@ def bicubic(request: Request) -> Resampling:
     def unfolded(axis: Axis) -> Taps:
         position = _positions(axis, request.coords, _real_for(request), least=-1)
         first = np.minimum(np.floor(position.astype(np.float32)), axis.n - 1)
-        x = np.abs(np.arange(-1, 3).astype(position.dtype) - np.clip(position - first, 0, 1)[:, None])
-        weights = np.where(x < 1, (1.25 * x - 2.25) * x * x + 1, ((-0.75 * x + 3.75) * x - 6) * x + 3)
-        return make_taps(axis.n, first.astype(np.int64)[:, None] + np.arange(-1, 3), weights, 4)
+        return cubic_taps(axis.n, first, np.clip(position - first, 0, 1))
 
     def running(axis: Axis) -> Taps:
         taps = unfolded(axis)
@@ -114,9 +112,16 @@ def _resampling(
     """`measured` gives the weights that set the precision, where those are not the final ones."""
     if request.dtype != np.uint8:
         return float_resampling("sum", along(request.x), along(request.y), request.dtype)
+
+    def taps(axis: Axis) -> Taps:
+        if axis.m > _OUTPUTS_AT_ONCE:
+            return along(axis)
+        # The whole axis is cached, and is needed anyway for the precision.
+        return Taps(*(table[axis.start : axis.stop] for table in along(Axis(axis.n, axis.m, 0, axis.m))))
+
     return Resampling(
-        fixed_point_pass(X_AXIS, along(request.x), _fraction_bits(measured or along, request.x)),
-        fixed_point_pass(Y_AXIS, along(request.y), _fraction_bits(measured or along, request.y)),
+        fixed_point_pass(X_AXIS, taps(request.x), _fraction_bits(measured or along, request.x)),
+        fixed_point_pass(Y_AXIS, taps(request.y), _fraction_bits(measured or along, request.y)),
     )
 
 
@@ -142,9 +147,13 @@ RULES = (
     _rule("nearest", HALF_PIXEL, False, None, nearest, _call("nearest-exact"), alias="nearest-exact"),
     _rule("area", HALF_PIXEL, False, FLOATS, area, _call("area")),
     _filter("bilinear", HALF_PIXEL, False, BYTES + FLOATS, bilinear, _call("bilinear")),
-    _filter("bilinear", ALIGN_CORNERS, False, FLOATS, bilinear, _call("bilinear", ", align_corners=True")),
+    _filter(
+        "bilinear", ALIGN_CORNERS, False, BYTES + FLOATS, bilinear, _call("bilinear", ", align_corners=True")
+    ),
     _filter("bicubic", HALF_PIXEL, False, BYTES + FLOATS, bicubic, _call("bicubic")),
-    _filter("bicubic", ALIGN_CORNERS, False, FLOATS, bicubic, _call("bicubic", ", align_corners=True")),
+    _filter(
+        "bicubic", ALIGN_CORNERS, False, BYTES + FLOATS, bicubic, _call("bicubic", ", align_corners=True")
+    ),
     *(
         (_rule if method == "lanczos" else _filter)(
             method,

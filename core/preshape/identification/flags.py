@@ -31,7 +31,8 @@ def _rule_flags(rule: Rule) -> list[str]:
         default, antialias = matching_rules(rule.like, rule.method, None, None)[0], None
     except ArgumentError:  # the framework has no default for antialias
         default, antialias = matching_rules(rule.like, rule.method, None, rule.antialias)[0], rule.antialias
-    coords = [] if default is rule else ["--coords", rule.coords]
+    antialias = antialias if default.antialias == rule.antialias else rule.antialias
+    coords = [] if default.coords == rule.coords else ["--coords", rule.coords]
     return ["--like", rule.like, "--method", rule.method, *coords, *_switch("antialias", antialias)]
 
 

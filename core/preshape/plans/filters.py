@@ -1,4 +1,4 @@
-"""Antialiasing filters and their fixed-point form, which Pillow and torch share."""
+"""The filters that frameworks share, and their fixed-point form."""
 
 import functools
 import math
@@ -13,12 +13,25 @@ from preshape.plans.tables import Axis, Pass, Real, Taps, box_taps, make_taps, w
 _Curve = Callable[[NDArray[Any]], NDArray[Any]]
 
 
+def keys_cubic(x: NDArray[Any], a: float) -> NDArray[Any]:
+    """Keys' cubic at distances up to 2, in the order of operations that most frameworks use."""
+    x = np.abs(x)
+    return np.where(x < 1, ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a)
+
+
+def cubic_taps(n: int, first: NDArray[Any], fraction: NDArray[Any], a: float = -0.75) -> Taps:
+    """Four taps around each position `first + fraction`, with no antialiasing. The edge is repeated."""
+    steps = np.arange(-1, 3)
+    weights = keys_cubic(steps.astype(fraction.dtype) - fraction[:, None], a)
+    return make_taps(n, first.astype(np.int64)[:, None] + steps, weights, 4)
+
+
+def triangle(x: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.maximum(1 - np.abs(x), 0))
+
+
 def _box(x: NDArray[Any]) -> NDArray[Any]:
     return ((x > -0.5) & (x <= 0.5)).astype(x.dtype)
-
-
-def _triangle(x: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.maximum(1 - np.abs(x), 0))
 
 
 def _cubic(x: NDArray[Any]) -> NDArray[Any]:
@@ -29,11 +42,14 @@ def _cubic(x: NDArray[Any]) -> NDArray[Any]:
     )
 
 
+def each_of(function: Callable[[float], float], x: NDArray[Any]) -> NDArray[Any]:
+    """For the C library's sine and cosine: NumPy's own differ in the last bit on some processors."""
+    return np.fromiter(map(function, x.flat), x.dtype, x.size).reshape(x.shape)
+
+
 def _sinc(x: NDArray[Any]) -> NDArray[Any]:
     angle = x * math.pi
-    # The C library's sine, as in Pillow: NumPy's own differs in the last bit on some processors.
-    sine = np.fromiter(map(math.sin, angle.flat), angle.dtype, angle.size).reshape(angle.shape)
-    return np.asarray(np.divide(sine, angle, out=np.ones_like(angle), where=angle != 0))
+    return np.asarray(np.divide(each_of(math.sin, angle), angle, out=np.ones_like(angle), where=angle != 0))
 
 
 def _lanczos(x: NDArray[Any]) -> NDArray[Any]:
@@ -42,7 +58,7 @@ def _lanczos(x: NDArray[Any]) -> NDArray[Any]:
 
 _CURVES: dict[str, tuple[float, _Curve]] = {
     "area": (0.5, _box),
-    "bilinear": (1, _triangle),
+    "bilinear": (1, triangle),
     "bicubic": (2, _cubic),
     "lanczos": (3, _lanczos),
 }
@@ -67,6 +83,20 @@ def antialiased_taps(axis: Axis, method: str, real: Real = np.float64) -> Taps:
     # cumsum adds from left to right; sum adds in pairs, which rounds differently.
     total = np.cumsum(taps.weights, axis=1)[:, -1:]
     return taps._replace(weights=taps.weights / np.where(total == 0, 1, total))
+
+
+def sinf(angle: NDArray[np.float32]) -> NDArray[np.float32]:
+    """glibc's float32 sine, for angles from 0 to 120. It is not always the nearest float32."""
+    quadrant = np.floor(angle.astype(np.float64) * (2 / math.pi) + 0.5)
+    x = angle - quadrant * (math.pi / 2)
+    sine, cosine = (
+        np.polyval([float.fromhex(each) for each in terms.split()], x * x)
+        for terms in (
+            "-1.994eb3774cf24p-13 1.1107605230bc4p-7 -1.555545995a603p-3 1",
+            "1.99343027bf8c3p-16 -1.6c087e89a359dp-10 1.55553e1068f19p-5 -1.ffffffd0c621cp-2 1",
+        )
+    )
+    return (np.where(quadrant % 2, cosine, sine * x) * np.where(quadrant % 4 < 2, 1, -1)).astype(np.float32)
 
 
 def fixed_point_pass(axis: int, taps: Taps, bits: int) -> Pass:

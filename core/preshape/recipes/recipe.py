@@ -147,7 +147,7 @@ def load(
     """
     read = Read(like, color=color, orient=orient)
     # With `color`, the depth is what that framework's default resize takes.
-    resizes = like and color and any(rule.like == like for rule in RULES)
+    resizes = like and color and any((rule.like, rule.method) == (like, "area") for rule in RULES)
     pipeline = Pipeline([read, Resize(1, like=like)] if like and resizes else [read])
     listener = _Warner(source)
     with _naming(source):
