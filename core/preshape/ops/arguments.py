@@ -17,7 +17,7 @@ def numeric_array(value: Any, name: str, backend: Backend, kinds: str = "biufc")
     if type(value) is not np.ndarray and not is_on_gpu(value):
         try:
             value = np.asarray(value)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RuntimeError) as error:  # the last is torch's, for a list of tensors
             raise ArgumentError(f"{name} is not a rectangular array of numbers: {error}") from error
     if isinstance(value, np.ndarray):
         _require_kind(value.dtype, name, kinds)
