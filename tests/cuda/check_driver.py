@@ -129,6 +129,14 @@ def test_a_batch_of_mixed_sizes_is_two_launches_and_no_wait(free_at_launches, pl
         assert (MOCK.calls["cuLaunchKernel"], MOCK.calls["cuStreamSynchronize"]) == (2, 0)
 
 
+def test_a_recipe_never_brings_a_batch_of_one_size_to_the_host():
+    batch = noise((3, 9, 7, 3), np.uint8)
+    MOCK.calls.clear()
+    result = RECIPE(Foreign(batch), device="cuda")
+    assert not MOCK.calls["cuMemcpyDtoHAsync"]
+    assert_same(result.copy_to_host(), RECIPE(batch, device="numpy"))
+
+
 def test_copies_and_a_launch_come_before_the_last_picture_is_decoded():
     pictures, seen = [placed(noise((7, 8 + n, 3), np.uint8), (4, 4)) for n in range(4)], []
 

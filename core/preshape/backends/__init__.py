@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, Self, cast
 
 import numpy as np
@@ -28,6 +28,8 @@ class Array(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
 
+    def __iter__(self) -> Iterator[Any]: ...
+
     def reshape(self, shape: tuple[int, ...], /) -> Self: ...
 
     def transpose(self, axes: tuple[int, ...], /) -> Self: ...
@@ -37,7 +39,7 @@ class Backend(Protocol):
     """Each backend is a module with these functions. None changes its input."""
 
     def adopt(self, array: Any) -> Array:
-        """Hold a NumPy array, or one with `__cuda_array_interface__`, of any strides."""
+        """Hold a NumPy array, or one on a GPU that has the array interface or DLPack, of any strides."""
 
     def deliver(self, result: Array, original: object) -> Any:
         """Give `result` to the caller, on the host or the GPU as `original` was."""

@@ -197,7 +197,7 @@ def _compose(batch: Array, operation: Composing, backend: Backend) -> Array:
     if (count := batch.shape[0]) == 1:
         return backend.compose([(batch.reshape(batch.shape[1:]), placement)], 1, canvas)
     _require_batch(canvas.shape(count), canvas.table.dtype)
-    return backend.compose(((each, placement) for each in np.asarray(batch)), count, canvas)
+    return backend.compose(((each, placement) for each in batch), count, canvas)
 
 
 def _filter(batch: Array, operation: Filtering, backend: Backend) -> Array:

@@ -8,7 +8,7 @@ result then never refers to a stream that its owner may destroy.
 import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -77,6 +77,16 @@ class GpuArray:
 
     def __repr__(self) -> str:
         return f"GpuArray(shape={self.shape}, dtype={self.dtype})"
+
+    def __iter__(self) -> Iterator["GpuArray"]:
+        """Views along the first axis."""
+        if not self.shape:
+            raise TypeError("an array with no axes cannot be iterated")
+        addresses = (self.address + n * self.strides[0] for n in range(self.shape[0]))
+        return (
+            GpuArray(self.queue, self.memory, each, self.shape[1:], self.strides[1:], self.dtype)
+            for each in addresses
+        )
 
     @property
     def size(self) -> int:
