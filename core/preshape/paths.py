@@ -7,8 +7,10 @@ STANDARD_INPUT = "-"
 
 def extension_of(path: str) -> str:
     """In lower case and without the dot; empty where there is none."""
-    stem, _, extension = split_name(os.fspath(path))[1].rpartition(".")
-    return extension.lower() if stem.strip(".") else ""
+    stem, _, extension = os.fspath(path).rpartition(".")
+    if extension.isalnum() and stem[-1:].isalnum():  # nearly always, and three times as fast
+        return extension.lower()
+    return os.path.splitext(path)[1][1:].lower()
 
 
 def split_name(path: str) -> tuple[str, str]:

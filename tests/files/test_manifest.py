@@ -31,6 +31,11 @@ def test_the_sample_is_written():
     ]
 
 
+def test_whole_numbers_may_be_written_as_floats(tmp_path):
+    (tmp_path / "m").write_text(SAMPLE.read_text().replace(": 1,", ": 1.0,"))
+    assert read_manifest(str(tmp_path / "m")) == read_manifest(str(SAMPLE))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [('"version": 1', '"version": 2', "line 1 has version 2"), ("1.75", '"soon"', "line 2 is not valid")],

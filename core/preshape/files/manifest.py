@@ -64,7 +64,7 @@ def read_manifest(path: str) -> list[Line]:
                 f"line {number} has version {record['version']!r}, and this preshape reads version {VERSION}"
             )
         try:
-            lines.append(msgspec.convert(record, Line))
+            lines.append(msgspec.convert(record, Line, strict=False))  # pandas writes 1 as 1.0
         except msgspec.ValidationError as error:
             raise FileError(f"line {number} is not valid: {error}") from error
     return lines

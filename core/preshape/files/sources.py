@@ -11,8 +11,12 @@ _SMALL = 1 << 20
 
 def read_if_small(path: str) -> Source:
     """The file's bytes, which spares opening it twice, or else its path."""
-    with open(path, "rb", buffering=0) as file:
-        return file.readall() if os.fstat(file.fileno()).st_size < _SMALL else path
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # half a file object's system calls
+    try:
+        size = os.fstat(descriptor).st_size
+        return data if size < _SMALL and len(data := os.read(descriptor, size + 1)) == size else path
+    finally:
+        os.close(descriptor)
 
 
 def open_source(source: Source) -> BinaryIO:
