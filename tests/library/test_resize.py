@@ -26,7 +26,7 @@ def test_area_equals_a_plain_loop(device, source, size, channels, corners):
     same(preshape.resize(image, size, **options), np.rint(expected).astype(np.uint8))
 
 
-@pytest.mark.parametrize(("down", "across"), [(2, 2), (3, 3), (1, 4), (4, 2)])
+@pytest.mark.parametrize(("down", "across"), [(2, 2), (3, 3), (1, 4), (8, 7)])
 @pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint8", 1), ("uint16", 4), ("float32", 2)])
 def test_whole_ratios_equal_a_plain_loop(device, down, across, dtype, channels):
     for width in (1, 11, 37):

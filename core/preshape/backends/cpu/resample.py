@@ -37,7 +37,7 @@ from preshape.machine import require_memory
 from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, box_taps
 
 _SUM, _LERP, _FIXED, _FIXED_SHIFTING_TERMS = range(4)
-_TILE_BYTES = 20_000
+_TILE_BYTES = 10_000
 
 Launcher = Callable[[NDArray[Any]], NDArray[Any]]
 
