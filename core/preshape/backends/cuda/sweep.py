@@ -129,7 +129,9 @@ def _scheme(arithmetic: Arithmetic) -> tuple[Callable[..., Any], Callable[..., A
         return end if tap == 0 else total + op.multiply(end - total, weight)
 
     def add_fixed(total: Any, value: Any, weight: Any, tap: int, term_shift: int) -> Any:
-        return op.narrow(total + (op.narrow(op.narrow(value) * weight) >> (term_shift & 31) * shifts_terms))
+        # A quad's elements past the strip's end hold anything, so these may wrap.
+        term = op.reinterpret(op.narrow(value) * weight, np.int32) >> (term_shift & 31) * shifts_terms
+        return op.reinterpret(total + term, np.int32)
 
     def scaled(total: Any, shift: int, scale_bits: int) -> Any:
         scale = op.reinterpret(scale_bits, scale_kind)
