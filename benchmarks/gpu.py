@@ -63,6 +63,7 @@ FILTERS = [
     Filter(_VGA, (224, 224), "uint8", "opencv", "bilinear"),
     Filter(_VGA, (224, 224), "float32", "tf", "bilinear"),
     Filter(_VGA, (224, 224), "float32", "pillow", "bicubic"),
+    Filter(_VGA, (224, 224), "float32", "tf", "bicubic", True),
     Filter(_VGA, (224, 224), "float32", "torch", "bilinear", True, "chw"),
     Filter(_PHOTOS, (224, 224), "uint8", "pillow", "bicubic"),
     Filter(_PHOTOS, (224, 224), "uint8", "tf", "area"),

@@ -33,8 +33,8 @@ def test_pictures_of_mixed_sizes_and_strides(channels_first):
 
 
 def test_one_batch_may_need_several_kinds_of_arithmetic():
-    sources = [(8, 12), (9, 7), (8, 12), (4, 6)]
-    pictures = [placed(noise((*size, 1), np.uint8), (4, 6), "opencv", "bilinear") for size in sources]
+    filters = [("pillow", "bicubic"), ("opencv", "area")] * 2
+    pictures = [placed(noise((8 + n, 12, 1), np.uint8), (4, 6), *each) for n, each in enumerate(filters)]
     assert len({placement.resampling.first.scheme for _, placement in pictures}) == 2
     check_compose(pictures, canvas_of((4, 6), (0, 0, 0)))
 

@@ -58,8 +58,9 @@ def test_fixed_point(size):
     check(resize, PICTURES, size, method="lanczos", like="pillow")
 
 
-def test_fixed_point_with_shifted_terms():
-    check(resize, PICTURES, (9, 25), method="bilinear", like="opencv")
+@pytest.mark.parametrize("size", [(9, 25), (3, 2)], ids=["every line", "lines skipped"])
+def test_fixed_point_with_shifted_terms(size):
+    check(resize, PICTURES, size, method="bilinear", like="opencv")
 
 
 @pytest.mark.parametrize(("method", "like"), [("bilinear", "tf"), ("bicubic", "pillow")])

@@ -130,8 +130,8 @@ def _upload(gpu: Gpu, plan: Resampling, kind: Any) -> Tables:
 
 
 def _needed_lines(index: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[Any]]:
-    """The lines, and each tap's position among them. Only filters of one or two taps skip any."""
-    if index.shape[1] <= 2:
+    """The lines, and each tap's position among them. A shrink that does not antialias skips many."""
+    if index[-1, -1] - index[0, 0] >= index.size:
         needed = np.unique(index)
         return needed, needed.searchsorted(index)
     return np.arange(index[0, 0], index[-1, -1] + 1, dtype=np.int32), index - index[0, 0]

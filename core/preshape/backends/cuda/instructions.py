@@ -211,6 +211,13 @@ def narrow(_: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def shift_down(_: Any, value: Any, bits: Any) -> Any:
+    """`value >> bits` for a narrow value, which numba would widen first."""
+    signature = types.int32(types.int32, types.int32)
+    return signature, lambda context, builder, signature, arguments: builder.ashr(*arguments)
+
+
+@_intrinsic
 def advance(_: Any, base: Any, index: Any, stride: Any) -> Any:
     """`base + index * stride` for a narrow index and stride, as wide as `base`.
 

@@ -31,6 +31,8 @@ from preshape.plans.tables import Pass, Resampling
 
 # Positions within a tile are 32 bits wide.
 _MOST_CHANNELS = 2**24
+_WIDEST_GAP = 64
+"""In bytes. Memory is fetched in pieces of this size, so a direct read skips no narrower gap."""
 _CHUNKS = {1: 16, 2: 8, 4: 4, 8: 4}
 _BUFFERS, _BAND_LINES, _FULL_GRID = 1, 128, 1024
 
@@ -87,12 +89,7 @@ def _prepare(
     takes_quads = not tables.y_first and steps[line] % min(4 * size, WIDE_SIZE) == 0
     target = Target(0, steps[line], steps[pixel], size, int(takes_quads), 0)
 
-    can_stage = (
-        is_aligned
-        and source.line_stride % WIDE_SIZE == 0
-        and source.pixel_stride == channels * dtype.itemsize
-        and (source.channel_stride == dtype.itemsize or channels == 1)
-    )
+    can_stage = is_aligned and _is_worth_staging(source, plan.first, dtype.itemsize)
     chunk, buffers = _CHUNKS[dtype.itemsize], _BUFFERS
     for strip in strips_for(elements) if can_stage else []:
         ring = ring_for(tables.arithmetic[0], tables.span, chunk, strip)
@@ -109,6 +106,18 @@ def _prepare(
     tiling = _Tiling(strides[0], steps[0], band, bands, strips, count * bands * strips)
     arguments = (source, target, tables.first, tables.second, tables.lines, tiling)
     return _Launch(_kernel(variant), result_shape, ring, shared, tiling.tiles, arguments, tables)
+
+
+def _is_worth_staging(source: Source, first: Pass, itemsize: int) -> bool:
+    """Lines must be dense and alike in their alignment, and their taps must leave no wide gaps."""
+    index, pixel_size = first.taps.index, source.channels * itemsize
+    skipped = (int(index[-1, -1] - index[0, 0]) - index.size) * pixel_size
+    return (
+        source.line_stride % WIDE_SIZE == 0
+        and source.pixel_stride == pixel_size
+        and (source.channel_stride == itemsize or source.channels == 1)
+        and skipped < _WIDEST_GAP * first.size
+    )
 
 
 def _staged_bytes(first: Pass, strip: int, channels: int, pixel_stride: int) -> int:

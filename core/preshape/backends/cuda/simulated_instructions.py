@@ -117,6 +117,10 @@ def narrow(value: int) -> int:
     return int(np.int32(value))
 
 
+def shift_down(value: int, bits: int) -> int:
+    return narrow(value) >> bits
+
+
 def advance(base: int, index: int, stride: int) -> int:
     return base + narrow(index) * narrow(stride)
 

@@ -130,7 +130,7 @@ def _scheme(arithmetic: Arithmetic) -> tuple[Callable[..., Any], Callable[..., A
 
     def add_fixed(total: Any, value: Any, weight: Any, tap: int, term_shift: int) -> Any:
         # A quad's elements past the strip's end hold anything, so these may wrap.
-        term = op.reinterpret(op.narrow(value) * weight, np.int32) >> (term_shift & 31) * shifts_terms
+        term = op.shift_down(op.reinterpret(op.narrow(value) * weight, np.int32), term_shift * shifts_terms)
         return op.reinterpret(total + term, np.int32)
 
     def scaled(total: Any, shift: int, scale_bits: int) -> Any:
@@ -141,7 +141,7 @@ def _scheme(arithmetic: Arithmetic) -> tuple[Callable[..., Any], Callable[..., A
         return op.cast(op.cast(total, scale_kind), result)
 
     def shifted(total: Any, shift: int, scale_bits: int) -> Any:
-        return min(max(op.narrow(total >> (shift & 31)), op.narrow(least)), op.narrow(most))
+        return min(max(op.shift_down(total, shift), op.narrow(least)), op.narrow(most))
 
     add = {"sum": add_product, "lerp": interpolate, "fixed": add_fixed}[scheme]
     return op.inlined(add), op.inlined(shifted if scheme == "fixed" else scaled if scales else unscaled)
@@ -375,7 +375,7 @@ def build_sweep(variant: Variant) -> Callable[..., None]:
             item = thread
             while item < op.narrow(ready - done << (quad_bits & 31)):
                 output, element = (
-                    op.narrow(done + (item >> (quad_bits & 31))),
+                    op.narrow(done + op.shift_down(item, quad_bits)),
                     op.narrow(4 * item & ring.strip - 1),
                 )
                 if element < length:
