@@ -30,9 +30,10 @@ def test_area_over_several_tiles_of_odd_rows():
     check(resize, noise((67, 45, 3), np.uint8), (66, 44), crop=(65, 43))
 
 
-@pytest.mark.parametrize("size", [(15, 44), (3, 5), (41, 50)])
-def test_area_of_aligned_rows_which_are_staged(size):
-    check(resize, noise((37, 64, 3), np.uint8)[::-1, 5:], size, resident=True)
+@pytest.mark.parametrize("size", [(15, 48), (3, 7), (41, 50)])
+def test_area_of_aligned_rows_which_are_staged(size, monkeypatch):
+    monkeypatch.delattr(importlib.import_module("preshape.backends.cuda.resample"), "direct_ring")
+    check(resize, noise((37, 112, 3), np.uint8)[::-1], size, crop=(size[0], size[1] - 2), resident=True)
 
 
 @pytest.mark.parametrize(
