@@ -180,7 +180,10 @@ def test_the_nearest_rules_are_listed_when_none_is_exact(cli):
     Image.fromarray(pixels).save("out.png")
     result = cli("identify", "in.png", "out.png")
     assert result.code == 1
-    assert result.out.startswith("max error 2, rms 0.0643: --like pillow --method lanczos --size 23x14\n")
+    assert result.out.startswith("no match\n")
+    assert "geometry: stretch to 23x14 (roughly)\n" in result.out
+    assert "filter:   not established\n" in result.out
+    assert "off by up to 2, rms 0.0643: --like pillow --method lanczos --size 23x14\n" in result.out
     assert "no rule is exact" in result.err
 
 

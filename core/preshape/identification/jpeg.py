@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.files.sources import Source, open_source
+
 Compress = Callable[[NDArray[Any]], NDArray[Any]]
 """From a batch of one picture to what is left of it after saving and reading."""
 
 
-def compress_like(path: str) -> Compress:
-    """With the quantisation tables and the subsampling of the JPEG at `path`."""
+def compress_like(file: Source) -> Compress:
+    """With the quantisation tables and the subsampling of this JPEG."""
     from PIL import Image, JpegImagePlugin
 
-    with JpegImagePlugin.JpegImageFile(path) as model:
+    with open_source(file) as data, JpegImagePlugin.JpegImageFile(data) as model:
         tables, subsampling = model.quantization, JpegImagePlugin.get_sampling(model)
 
     def compress(batch: NDArray[Any]) -> NDArray[Any]:

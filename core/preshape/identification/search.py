@@ -1,190 +1,177 @@
-"""`identify`: run the step of `resize` with every rule, and see which gives the target."""
+"""`identify`: follow the evidence to a few geometries, and try every filter on those."""
 
+import contextlib
 import functools
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.batch.jobs import Job, Outcome
-from preshape.comparison.values import Tally, is_numeric
-from preshape.errors import FileError, PreshapeError, Warn
+from preshape.comparison.values import is_numeric
+from preshape.errors import ArgumentError, FileError, PreshapeWarning, Warn
 from preshape.files.array import read_array
 from preshape.files.kinds import kind_of
-from preshape.files.picture import Picture, expand, is_opaque, read_picture, round_to
-from preshape.frameworks.rows import Rule
-from preshape.frameworks.rules import READERS, RULES
-from preshape.identification.geometry import Alignment, find_fill, possible_targets
+from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, picture_of_image, read_picture
+from preshape.files.sources import Source
+from preshape.identification.alignment import Alignment, find_fill
+from preshape.identification.candidates import Candidate, Lead
+from preshape.identification.framings import likeliest, possible_framings
 from preshape.identification.jpeg import Compress, compress_like
-from preshape.identification.settings import Fill, ResizeSettings, Target
-from preshape.identification.views import Content, View, as_batch, possible_views
+from preshape.identification.measuring import measure
+from preshape.identification.models import matching_models
+from preshape.identification.probing import Probe
+from preshape.identification.result import VERDICTS, Identification
+from preshape.identification.views import Content, as_array, possible_views
 from preshape.machine import usable_cores
-from preshape.plans.geometry import Geometry
-from preshape.recipes.running import run_to_array
+from preshape.ops.arguments import numeric_array
+from preshape.ops.resizing import is_pil_image
+from preshape.recipes.steps import Pad
 from preshape.workers.threads import map_on_threads
 
-_MOST_GEOMETRIES = 8
+_MOST_GEOMETRIES, _MOST_RUN_WHOLE = 10, 3
 _NEARLY_AS_ALIGNED = 1.5
+_PIXELS_WORTH_THREADS = 100_000
 
 
-@dataclass(frozen=True)
-class Match:
-    rule: Rule
-    settings: ResizeSettings
-    view: View
-    swapped: bool
-    """Whether the errors are those left once red and blue have changed places."""
-    max_error: float
-    rms_error: float
-    same_jpeg: bool
-    """Whether the result, compressed as the target was, has exactly the target's values."""
+def identify(original: Any, result: Any) -> list[Identification]:
+    """Find the preprocessing that made `result` from `original`. Each is a path, bytes, an image or an array.
 
-    @property
-    def explains(self) -> bool:
-        return self.max_error == 0 or self.same_jpeg
+    Returns each filter's best candidate, best first; none if the shapes rule a resize out. A candidate's
+    `verdict` is "exact", "within rounding" or "no match", and its `recipe` replays it on other pictures.
+    Raises `ValueError` for an input that is no picture.
 
-    @property
-    def exact(self) -> bool:
-        """Whether the flags alone give the target's values."""
-        return self.max_error == 0 and not self.swapped and self.view.normalisation is None
-
-
-class _Lead(NamedTuple):
-    error: float
-    view: View
-    geometry: Geometry
-    target: Target
+    >>> from preshape import resize
+    >>> picture = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    >>> best = identify(picture, resize(picture, 16, method="lanczos", like="pillow", device="numpy"))[0]
+    >>> best.verdict, best.call
+    ('exact', 'image.resize((w, h), PIL.Image.LANCZOS)')
+    """
+    given = [os.fsdecode(each) if isinstance(each, os.PathLike) else each for each in (original, result)]
+    given = [bytes(each) if isinstance(each, bytearray | memoryview) else each for each in given]
+    contents = []
+    for side, role in zip(given, ("the original", "the result"), strict=True):
+        name = side if isinstance(side, str) else role
+        try:
+            contents.append(read_content(side, None, functools.partial(_warn, name)))
+        except FileError as error:
+            raise ArgumentError(f"{name}: {error}") from error
+    return find_matches(contents[0], contents[1], given[1], None)
 
 
-def read_content(path: str, max_pixels: int, warn: Warn) -> Content:
-    if kind_of(path) != "array":
-        return read_picture(path, orient=False, max_pixels=max_pixels, warn=warn)
-    array = read_array(path)
+def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
+    """A picture is as stored, not turned."""
+    if is_pil_image(source):
+        return picture_of_image(source)
+    if not isinstance(source, str | bytes):
+        array = np.asarray(numeric_array(source, "each side", load_backend("numpy")))
+    elif kind_of(source) == "array":
+        array = read_array(source)
+    else:
+        picture = read_picture(source, orient=False, max_pixels=max_pixels or DEFAULT_MAX_PIXELS, warn=warn)
+        as_array(picture)  # refuses pages of different sizes
+        return picture
     if array.ndim not in (2, 3, 4) or not array.size or not is_numeric(array):
         raise FileError(f"holds {array.dtype} of shape {array.shape}, which is no picture or batch of them")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def find_matches(source: Content, target: Content, target_path: str, max_pixels: int) -> list[Match]:
-    """Every rule under the geometry that fits best, closest first. Empty if the shapes rule a resize out."""
+def find_matches(source: Content, target: Content, file: Any, max_pixels: int | None) -> list[Identification]:
+    """`file` is what the target was read from."""
     is_jpeg = isinstance(target, Picture) and target.format == "JPEG" and target.frames[0].mode != "cmyk"
-    compress = compress_like(target_path) if is_jpeg else None
-    best: list[Match] = []
-    for lead in _leads(source, target):
-        trials = list(_trials(lead, isinstance(target, Picture), max_pixels))
-        attempt = functools.partial(_try, lead.view, compress)
-        with map_on_threads(attempt, trials, usable_cores(), ordered=True) as results:
-            matches = list(filter(None, results))
-        if any(match.explains for match in matches):
-            best = matches
-            break
-        best = min(filter(None, (best, matches)), key=_least_rms_error, default=[])
-    closest: dict[Rule, Match] = {}
-    for match in sorted(best, key=lambda match: (not match.explains, match.rms_error, not match.exact)):
-        closest.setdefault(match.rule, match)
-    return sorted(closest.values(), key=lambda match: (match.max_error, match.rms_error, not match.exact))
+    compress = compress_like(file) if is_jpeg and isinstance(file, Source) else None
+    with np.errstate(all="ignore"):
+        models = list(matching_models(source, target))
+        found = _search(_leads(source, target, max_pixels), compress)
+    best: dict[str, Identification] = {}
+    for match in sorted(found, key=lambda match: match.rank):
+        best.setdefault(match.call, match)
+    for model in sorted(models, key=lambda match: match.rank):
+        best[model.call] = _with_model(best.get(model.call), model)
+    return sorted(best.values(), key=lambda match: match.rank)
 
 
-def _least_rms_error(matches: list[Match]) -> float:
-    return min(match.rms_error for match in matches)
+def _with_model(found: Identification | None, model: Identification) -> Identification:
+    """A model's own recipe is preferred, as it also says what to do with pictures of other shapes."""
+    if not found:
+        return model
+    if VERDICTS.index(found.verdict) < VERDICTS.index(model.verdict):
+        return found
+    if found.models:
+        return replace(found, models=found.models + model.models)
+    evidence = found.evidence | {"geometry": model.evidence["geometry"]}
+    own = {name: getattr(model, name) for name in ("verdict", "recipe", "recipe_error", "models")}
+    return replace(found, evidence=evidence, notes=(), **own)
 
 
-def _leads(source: Content, target: Content) -> list[_Lead]:
-    """The geometries worth every rule's time. A stretch always is, as is a letterbox whose border fits."""
+def _search(leads: list[Lead], compress: Compress | None) -> list[Identification]:
+    """The candidates under the first geometry that explains the target, or else under the closest."""
+    tried, nearest = [], None
+    for lead in leads:
+        probe = Probe(lead)
+        if probe.is_close or compress:
+            tried.append(found := _run_whole(probe, compress))
+            if any(match.evidence["filter"] for match in found):
+                return found
+            if len(tried) == _MOST_RUN_WHOLE and not compress:
+                break
+        elif nearest is None or probe.error < nearest.error:
+            nearest = probe
+    if nearest and not tried:
+        return _run_whole(nearest, compress)
+    return min(filter(None, tried), key=lambda found: min(match.rms_error for match in found), default=[])
+
+
+def _run_whole(probe: Probe, compress: Compress | None) -> list[Identification]:
+    view = probe.lead.view
+    framing = likeliest(probe.lead.framing, view.size)
+
+    def attempt(candidate: Candidate) -> Identification | None:
+        with np.errstate(all="ignore"):
+            return measure(candidate, framing, compress)
+
+    candidates = list(probe.candidates())
+    results: Iterable[Identification | None] = map(attempt, candidates)
+    with contextlib.ExitStack() as threads:
+        if view.converted.size + view.target.size > _PIXELS_WORTH_THREADS:
+            results = threads.enter_context(map_on_threads(attempt, candidates, usable_cores(), ordered=True))
+        return [each for each in results if each is not None]
+
+
+def _leads(source: Content, target: Content, max_pixels: int | None) -> list[Lead]:
+    """The geometries worth every filter's time. A stretch always is, as is a letterbox whose border fits."""
     stretches, others = [], []
     for view in possible_views(source, target):
         alignment = Alignment(view.converted, view.target[0])
-        targets = possible_targets(view.converted.shape[:2], view.target.shape[1:3])
-        stretch, *rest = (_Lead(alignment.error(each), view, each, flags) for each, flags in targets.items())
+        stretch, *rest = (
+            Lead(view, placement, framing, (0,), alignment.error(placement), max_pixels)
+            for placement, framing in possible_framings(view.size, view.target.shape[1:3]).items()
+        )
         stretches.append(stretch)
         others += rest
     if not stretches:
         return []
-    stretches.sort(key=lambda lead: lead.error)
-    others.sort(key=lambda lead: lead.error)
-    bound = min(lead.error for lead in stretches + others[:1]) * _NEARLY_AS_ALIGNED
-    close = [lead for lead in stretches + others if lead.error <= bound][:_MOST_GEOMETRIES]
+    stretches.sort(key=lambda lead: lead.misalignment)
+    others.sort(key=lambda lead: lead.misalignment)
+    bound = min(lead.misalignment for lead in stretches + others[:1]) * _NEARLY_AS_ALIGNED
+    close = [lead for lead in stretches + others if lead.misalignment <= bound][:_MOST_GEOMETRIES]
     bordered = [
-        each for each in others if find_fill(each.view.target, each.geometry, each.view.target.dtype)[1]
+        lead
+        for lead in others
+        if isinstance(lead.framing.after, Pad) and find_fill(lead.view.target, lead.placement)[1]
     ]
-    return list(dict.fromkeys([*close, *bordered, stretches[0]]))
+    return [
+        lead._replace(fill=find_fill(lead.view.target, lead.placement)[0])
+        for lead in sorted(dict.fromkeys([*close, *bordered, stretches[0]]), key=_is_unusual)
+    ]
 
 
-def _trials(lead: _Lead, into_picture: bool, max_pixels: int) -> Iterator[tuple[Rule, ResizeSettings]]:
-    view = lead.view
-    dtype, floats = view.converted.dtype, np.dtype(np.float32)
-    wants_floats = view.target.dtype.kind == "f"
-    for rule, as_float in itertools.product(RULES, (False, True)):
-        # A picture file rounds floats; TensorFlow's rules and nearest then give what they give without.
-        rounded = into_picture and rule.like != "tf" and rule.method != "nearest" and dtype.kind in "iu"
-        if as_float and (dtype == floats or not (wants_floats or rounded)):
-            continue
-        if not rule.takes(floats if as_float else dtype):
-            continue
-        settings = ResizeSettings(
-            lead.target,
-            method=rule.method,
-            coords=rule.coords,
-            like=rule.like,
-            antialias=rule.antialias,
-            fill=_fill(view, lead.geometry, floats if as_float else dtype),
-            color=view.color,
-            dtype="float32" if as_float else None,
-            max_pixels=max_pixels,
-        )
-        if isinstance(view.source, Picture) and view.orient not in (None, _turns(rule, view.source)):
-            settings = replace(settings, orient=view.orient)
-        yield rule, settings
-        if settings.averages and _may_weight_alpha(view):
-            weights = isinstance(view.source, Picture) and settings.weights_alpha
-            yield rule, replace(settings, premultiply=not weights)
+def _is_unusual(lead: Lead) -> bool:
+    return lead.framing.before is not None
 
 
-def _turns(rule: Rule, source: Picture) -> bool:
-    return READERS[rule.like].turns_by(source.format, source.frames[0].metadata.orientation_tag)
-
-
-@functools.lru_cache(2)
-def _fill(view: View, geometry: Geometry, dtype: np.dtype[Any]) -> Fill:
-    return find_fill(view.target, geometry, dtype)[0]
-
-
-def _may_weight_alpha(view: View) -> bool:
-    if view.color or view.converted.shape[2] not in (2, 4):
-        return False
-    return not isinstance(view.source, Picture) or not all(
-        is_opaque(expand(each)) for each in view.source.frames
-    )
-
-
-def _try(view: View, compress: Compress | None, trial: tuple[Rule, ResizeSettings]) -> Match | None:
-    rule, settings = trial
-    try:
-        result = _resize(view.source, settings)
-    except PreshapeError:  # such as align-corners area from one pixel
-        return None
-    if result.shape != view.target.shape:
-        return None
-    if settings.dtype and view.target.dtype.kind != "f":
-        result = round_to(result, view.converted.dtype)
-    orders = [result, result[..., [2, 1, 0, 3][: result.shape[3]]]] if result.shape[3] in (3, 4) else [result]
-    matches = []
-    for swapped, values in enumerate(orders):
-        tally = Tally()
-        tally.add_arrays(values, view.target)
-        same_jpeg = bool(compress and values.dtype == np.uint8 and (compress(values) == view.target).all())
-        matches.append(
-            Match(rule, settings, view, bool(swapped), tally.max_error, tally.rms_error, same_jpeg)
-        )
-    return min(matches, key=lambda match: (not match.explains, match.rms_error))
-
-
-def _resize(source: Content, settings: ResizeSettings) -> NDArray[Any]:
-    # Never cpu: each rule runs once, and would wait longer for its kernel to compile.
-    return as_batch(
-        np.asarray(run_to_array(settings.pipeline(), source, load_backend("numpy"), Outcome(Job("", None))))
-    )
+def _warn(name: str, message: str) -> None:
+    warnings.warn(f"{name}: {message}", PreshapeWarning, stacklevel=2)

@@ -1,5 +1,6 @@
-"""The ways of seeing two files, before any resize, under which one might have come from the other."""
+"""The ways of seeing two inputs, before any resize, under which one might have come from the other."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,38 +19,40 @@ from preshape.files.picture import (
     picture_to_array,
     turn_upright,
 )
+from preshape.plans.geometry import Size
 
 Content = Picture | NDArray[Any]
 Color = Literal["rgb", "gray"] | None
-
-# What follows a resize in most models' preprocessing, as the mean and deviation on a scale of 0 to 1.
-_NORMALISATIONS = {
-    "x / 255": ((0,), (1,)),
-    "x / 127.5 - 1": ((0.5,), (0.5,)),
-    "(x / 255 - mean) / std with ImageNet's values": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-}
-_LARGEST_NORMALISED = 4
-_UNDOING_ERROR = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     source: Content
-    """What `resize` would hold after reading: an array is channels last."""
+    """What a recipe would hold after reading: an array is channels last."""
     converted: NDArray[Any]
     """Its first frame as HWC, with the target's channels."""
     target: NDArray[Any]
-    """NHWC, with any normalisation undone."""
-    layout: Literal["hwc", "chw"]
+    """NHWC."""
+    stored: Content
+    """The target as it was given."""
+    layout: str
+    source_layout: str | None
+    """None where there is no choice: for a picture, and for an array of two axes."""
     orient: bool | None
     """None where the source has no turn to make."""
     color: Color
-    normalisation: str | None
+
+    @property
+    def size(self) -> Size:
+        return self.converted.shape[0], self.converted.shape[1]
 
 
-def as_batch(content: Content) -> NDArray[Any]:
-    array = picture_to_array(content) if isinstance(content, Picture) else content
-    return as_nhwc(array)
+def as_array(content: Content) -> NDArray[Any]:
+    return picture_to_array(content) if isinstance(content, Picture) else content
+
+
+def as_batch(content: Content, layout: str | None = "hwc") -> NDArray[Any]:
+    return as_nhwc(as_array(_channels_last(content, layout)))
 
 
 def possible_views(source: Content, target: Content) -> Iterator[View]:
@@ -58,19 +61,23 @@ def possible_views(source: Content, target: Content) -> Iterator[View]:
         isinstance(source, Picture) and source.frames[0].mode == "palette"
     ):
         target = Picture(tuple(expand(each) if each.mode == "palette" else each for each in target.frames))
-    has_layout = any(isinstance(each, np.ndarray) and each.ndim > 2 for each in (source, target))
-    layouts: tuple[Literal["hwc", "chw"], ...] = ("hwc", "chw") if has_layout else ("hwc",)
-    for layout in layouts:
-        wanted = as_batch(_channels_last(target, layout))
-        for orient, turned in _turns(_channels_last(source, layout)):
+    for source_layout, layout in itertools.product(_layouts(source), _layouts(target)):
+        if (source_layout, layout) == ("chw", "hwc") and as_array(source).shape[-3] > MOST_COLOR_CHANNELS:
+            continue
+        wanted = as_batch(target, layout)
+        for orient, turned in _turns(_channels_last(source, source_layout)):
             if len(turned.frames if isinstance(turned, Picture) else as_batch(turned)) != len(wanted):
                 continue
             for color, converted in _colors(turned, wanted.shape[3]):
-                for name, values in _denormalised(wanted, converted.dtype):
-                    yield View(turned, converted, values, layout, orient, color, name)
+                order = layout or source_layout or "hwc"
+                yield View(turned, converted, wanted, target, order, source_layout, orient, color)
 
 
-def _channels_last(content: Content, layout: str) -> Content:
+def _layouts(content: Content) -> tuple[str | None, ...]:
+    return ("hwc", "chw") if isinstance(content, np.ndarray) and content.ndim > 2 else (None,)
+
+
+def _channels_last(content: Content, layout: str | None) -> Content:
     if layout == "chw" and isinstance(content, np.ndarray) and content.ndim > 2:
         return np.moveaxis(content, -3, -1)
     return content
@@ -100,14 +107,3 @@ def _colors(source: Content, channels: int) -> Iterator[tuple[Color, NDArray[Any
             yield color, np.atleast_3d(convert_color(frame, color).pixels)
         except FileError:  # bands that are no colour
             return
-
-
-def _denormalised(target: NDArray[Any], source: np.dtype[Any]) -> Iterator[tuple[str | None, NDArray[Any]]]:
-    yield None, target
-    if source != np.uint8 or target.dtype.kind != "f" or not np.abs(target).max() <= _LARGEST_NORMALISED:
-        return
-    for name, (mean, deviation) in _NORMALISATIONS.items():
-        if len(mean) in (1, target.shape[3]):
-            values = (target * np.array(deviation) + mean) * 255
-            whole = np.rint(values)
-            yield name, whole if np.abs(values - whole).max() < _UNDOING_ERROR else values

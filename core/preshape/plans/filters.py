@@ -16,7 +16,8 @@ _Curve = Callable[[NDArray[Any]], NDArray[Any]]
 def keys_cubic(x: NDArray[Any], a: float) -> NDArray[Any]:
     """Keys' cubic at distances up to 2, in the order of operations that most frameworks use."""
     x = np.abs(x)
-    return np.where(x < 1, ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a)
+    near, far = ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
+    return np.asarray(np.where(x < 1, near, far))
 
 
 def cubic_taps(n: int, first: NDArray[Any], fraction: NDArray[Any], a: float = -0.75) -> Taps:

@@ -76,6 +76,7 @@ class Composing(NamedTuple):
 class Storing(NamedTuple):
     dtype: np.dtype[Any]
     channels_first: bool
+    truncates: bool = False
 
 
 class Reordering(NamedTuple):
@@ -152,7 +153,7 @@ class _Planner:
         if self._can_compose:
             self._scalings += (step,)
             self._fill = None if self._fill is None else scaled(self._fill, scaling)
-        elif step.arithmetic == "multiply64" or self._dtype.kind == "c":
+        elif step.arithmetic.endswith("64") or self._dtype.kind == "c":
             raise ArgumentError(f'`arithmetic="{step.arithmetic}"` cannot scale {self._dtype.name}')
         else:
             self.operations.append(scaling)
@@ -220,7 +221,10 @@ class _Planner:
                     self._no_data if self._skips_no_data else None,
                 )
             )
-            self._dtype = self._filtered
+            if self._resize and self._resize.cast_back and self._dtype.kind in "iu":
+                self.operations.append(Storing(self._dtype, False, self._resize.cast_back == "truncate"))
+            else:
+                self._dtype = self._filtered
             self._begin(geometry.output, geometry.output)
 
     def _compose(self, channels_first: bool, dtype: str | None) -> None:

@@ -113,6 +113,8 @@ def apply(batch: Array, operations: Sequence[Operation], backend: Backend) -> Ar
         elif isinstance(operation, Reordering):
             batch = backend.gather(batch, (None, None, None, operation.channels), None)
         else:
+            if operation.truncates:
+                batch = backend.adopt(np.trunc(np.asarray(batch)))
             batch = backend.convert(batch, operation.dtype)
             batch = backend.gather(
                 batch.transpose((0, 3, 1, 2)) if operation.channels_first else batch, [None] * 4, None

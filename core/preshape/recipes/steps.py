@@ -83,7 +83,8 @@ class Resize(Step):
     area by default, but nearest for a palette. `premultiply` says whether colour is weighted by alpha; by
     default, as the reader's framework does. `multiple_of` rounds both sides up at the end. `fit` may also
     name a model family's own way to choose a size, which can need `max_size` or `pixels`, the fewest and the
-    most.
+    most. After `dtype="float32"`, `cast_back` returns to the source's integers: by "round", or by "truncate"
+    as `astype` and `tf.cast` do. Both clamp.
     """
 
     size: Any = None
@@ -100,6 +101,7 @@ class Resize(Step):
     antialias: bool | None = None
     premultiply: bool | None = None
     dtype: str | None = None
+    cast_back: str | None = None
 
     def __post_init__(self) -> None:
         choice(self.fit, "fit", (*FITS, *rules.FITS))
@@ -120,6 +122,10 @@ class Resize(Step):
         rules.matching_rules(*self.rule_name)
         if self.dtype is not None:
             rules.find_rule(*self.rule_name, np.dtype(choice(self.dtype, "dtype", ("float32",))))
+        if self.cast_back is not None:
+            choice(self.cast_back, "cast_back", ("round", "truncate"))
+            if self.dtype is None:
+                raise ArgumentError('`cast_back` needs `dtype="float32"`')
 
     @property
     def rule_name(self) -> tuple[str, str, str | None, bool | None]:
@@ -167,7 +173,7 @@ class Resize(Step):
 
 @dataclass(frozen=True, repr=False)
 class Crop(Step):
-    """Cut out the centre, or the top left corner.
+    """Cut out the centre, or the top left corner: `size`, or the largest "square".
 
     The centre's offset is rounded half to "even", as torchvision does, or "down", as transformers does. A
     picture that is too small is an error, unless there is a `fill` to centre it on. "floor" is "down", but
@@ -183,12 +189,13 @@ class Crop(Step):
     def __post_init__(self) -> None:
         choice(self.rounding, "rounding", (*CROP_ROUNDINGS, "floor"))
         choice(self.anchor, "anchor", ANCHORS)
-        self._store(size=_short(whole_size(self.size, "size")), fill=_fill(self.fill))
+        if not (isinstance(self.size, str) and self.size == "square"):
+            self._store(size=_short(whole_size(self.size, "size")))
+        self._store(fill=_fill(self.fill))
 
     def place(self, geometry: Geometry) -> Geometry:
-        return geometry.cropped(
-            whole_size(self.size, "size"), self.rounding, self.anchor, self.fill is not None
-        )
+        size = whole_size(min(geometry.output) if self.size == "square" else self.size, "size")
+        return geometry.cropped(size, self.rounding, self.anchor, self.fill is not None)
 
 
 @dataclass(frozen=True, repr=False)
@@ -222,8 +229,8 @@ class Normalize(Step):
     """`(x * factor - mean) / std` in float32. By default this is torchvision's `ToTensor` and `Normalize`.
 
     Frameworks round it differently. `arithmetic` is "divide" (by `1 / factor`), "multiply", "multiply64" (in
-    float64), or "fused": `(x - mean / factor) / (std / factor)`. Unless `factor` is 1, the source must have 8
-    bits.
+    float64), "float64" (all of it, as NumPy code does, and rounded at the end), or "fused":
+    `(x - mean / factor) / (std / factor)`. Unless `factor` is 1, the source must have 8 bits.
     """
 
     mean: Any = 0.0

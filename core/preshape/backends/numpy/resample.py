@@ -13,18 +13,22 @@ _TINY = 512
 
 
 def resample(images: NDArray[Any], plan: Resampling) -> NDArray[Any]:
+    # Under a crop, only a part of the source is read.
+    rows, columns = (slice(step.taps.index[0, 0], step.taps.index[-1, -1] + 1) for step in (plan.y, plan.x))
+    images = images[:, rows, columns]
     with np.errstate(over="ignore", invalid="ignore"):
         return np.ascontiguousarray(_apply(_apply(images, plan.first), plan.second))
 
 
 def _apply(images: NDArray[Any], step: Pass) -> NDArray[Any]:
     index, weights, count = step.taps
+    index = index - index[0, 0]
     lines = np.ascontiguousarray(np.moveaxis(images, step.axis, 0))
     weights, size = weights[:, :, None, None, None], step.size * lines[0].size
     require_memory(3 * size * weights.itemsize, "filtering on the numpy device")
 
     def values(taps: int | slice) -> NDArray[Any]:
-        return lines[index[:, taps]].astype(weights.dtype, copy=False)
+        return np.asarray(lines[index[:, taps]], weights.dtype)
 
     if step.scheme == "lerp":
         total = values(0) + (values(1) - values(0)) * weights[:, 1]

@@ -1,0 +1,103 @@
+"""What a candidate establishes, in words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from preshape.identification.candidates import Candidate
+from preshape.identification.views import Content, as_array
+from preshape.recipes.step import Step
+from preshape.recipes.steps import Crop, Normalize, Pad, Resize
+
+# Without a match, these are the most that another filter could explain: of the target's variation that the
+# geometry leaves, and of the source's range that the scaling leaves.
+_ALIGNED, _SCALED = 0.12, 0.025
+
+
+def evidence_of(
+    candidate: Candidate, steps: Sequence[Step], explains: bool, rms: float
+) -> dict[str, str | None]:
+    lead, scaling = candidate.lead, candidate.scaling
+    source = lead.view.converted
+    is_scaled = explains or rms < _SCALED * (
+        255 if source.dtype == np.uint8 else np.ptp(np.abs(source * 1.0))
+    )
+    is_aligned = is_scaled or lead.misalignment < _ALIGNED
+    roughly = "" if explains else " (roughly)"
+    formula = scaling.name or "none"
+    if scaling.is_fitted:
+        formula += ", fitted"
+    rounding = {"round": ", in floats and rounded", "truncate": ", in floats and truncated", None: ""}
+    in_floats = ", in floats" if candidate.dtype else ""
+    color = (
+        "BGR"
+        if candidate.swapped
+        else {"rgb": "RGB", "gray": "grey", None: "as the original"}[lead.view.color]
+    )
+    resizes = any(isinstance(step, Resize) for step in steps)
+    call = candidate.rule.call + (rounding[candidate.cast_back] or in_floats) if resizes else "none"
+    return {
+        "layout": describe_layout(lead.view.stored, lead.view.layout),
+        "geometry": describe_geometry(steps) + roughly if is_aligned else None,
+        "color": color if is_scaled else None,
+        "scaling": formula + roughly if is_scaled else None,
+        "filter": call if explains else None,
+    }
+
+
+def notes_on(candidate: Candidate, explains: bool, is_per_picture: bool) -> tuple[str, ...]:
+    view = candidate.lead.view
+    (height, width), (rows, columns) = view.size, view.target.shape[1:3]
+    notes = {
+        "the scaling seems to come from this picture's own mean or range, which no recipe can follow": (
+            is_per_picture
+        ),
+        "the original has the result's aspect, so a stretch, a crop and a letterbox look alike; "
+        "try one of another shape": explains and height * columns == width * rows,
+        "this picture does not show how the crop's offset is rounded; check one of another size": explains
+        and candidate.hides_crop_rounding,
+        "the original has its channels first, and a recipe takes them last": view.source_layout == "chw",
+    }
+    return tuple(note for note, applies in notes.items() if applies)
+
+
+def describe_layout(stored: Content, layout: str) -> str:
+    array = as_array(stored)
+    axes = "HW" if array.ndim == 2 else "N" * (array.ndim == 4) + layout.upper()
+    return f"{array.dtype.name}, {axes}"
+
+
+def describe_geometry(steps: Sequence[Step]) -> str:
+    words, is_scaled = [], False
+    for step in steps:
+        is_scaled = is_scaled or isinstance(step, Normalize)
+        if isinstance(step, Resize):
+            words.append(_resizing(step))
+        elif isinstance(step, Crop | Pad):
+            size = _size(step.size) if step.size else f"a multiple of {getattr(step, 'multiple_of', 1)}"
+            where = "centred" if step.anchor == "center" else "at the top left"
+            fill = f"{step.fill or 0}{' after scaling' * is_scaled}"
+            words.append(
+                f"crop to {size}, {where}"
+                if isinstance(step, Crop)
+                else f"pad to {size} with {fill}, {where}"
+            )
+    return "; ".join(words) or "no resize"
+
+
+def _resizing(step: Resize) -> str:
+    if step.size == "100%":
+        return "no resize"
+    is_one = isinstance(step.size, int)
+    ways = {
+        "stretch": f"stretch to {_size(step.size)}",
+        "inside": f"long side to {step.size}" if is_one else f"fit inside {_size(step.size)}",
+        "outside": f"short side to {step.size}" if is_one else f"cover {_size(step.size)}",
+    }
+    return ways.get(step.fit, f"resize as {step.fit} does") + ", never enlarging" * (not step.enlarge)
+
+
+def _size(size: object) -> str:
+    if isinstance(size, tuple):
+        return f"{size[1]}x{size[0]}"
+    return f"a {size}" if isinstance(size, str) else f"{size}x{size}"

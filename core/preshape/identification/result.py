@@ -1,0 +1,60 @@
+"""A candidate that `identify` ran, and how close it came."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from preshape.recipes.recipe import Recipe
+from preshape.recipes.saving import to_record
+
+EXACT, WITHIN_ROUNDING, NO_MATCH = VERDICTS = ("exact", "within rounding", "no match")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identification:
+    """One filter's best recipe. True unless its verdict is "no match"."""
+
+    like: str
+    method: str
+    coords: str
+    antialias: bool
+    max_error: float
+    rms_error: float
+    """Both are on the original's scale, after undoing any swap or scaling."""
+    exact: bool
+    """Whether `flags` alone give the result's values."""
+    same_jpeg: bool
+    """Whether the recipe's output, compressed as the result was, has exactly the result's values."""
+    bgr: bool
+    normalisation: str | None
+    flags: list[str]
+    """For `preshape resize`. They leave out any swap or scaling."""
+    call: str
+    """The framework's own resize."""
+    verdict: str
+    """Of `recipe`: "exact", "within rounding" or "no match"."""
+    recipe: Recipe
+    recipe_error: float
+    """The largest difference between `recipe(original)` and the result, on the result's scale."""
+    models: tuple[str, ...] = ()
+    """The presets and transformers classes whose default is this recipe."""
+    evidence: dict[str, str | None]
+    """The layout, geometry, colour, scaling and filter in words; None for what was not established."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def rank(self) -> tuple[Any, ...]:
+        """The best has the least."""
+        closeness = (self.max_error, self.rms_error) if self else (self.rms_error, self.max_error)
+        verdict = VERDICTS.index(self.verdict)
+        return verdict, not self.same_jpeg, *closeness, not self.exact, not self.models
+
+    def as_dict(self) -> dict[str, Any]:
+        """For JSON: the recipe as it is saved, and None for an error that has no size."""
+        record = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        sizeless = {key: None for key, value in record.items() if value == math.inf}
+        return record | sizeless | {"recipe": to_record(self.recipe.steps)}
+
+    def __bool__(self) -> bool:
+        return self.verdict != NO_MATCH
