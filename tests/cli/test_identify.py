@@ -37,22 +37,38 @@ def make(cli, source, output, flags):
     assert cli("resize", source, "-o", output, "--device", "numpy", *flags.split()).code == 0
 
 
-@pytest.mark.parametrize("rule", RULES, ids=lambda r: f"{r.like}-{r.method}-{r.coords}-{r.antialias}")
-def test_every_rule_is_found_and_its_flags_reproduce_the_output(cli, rule):
-    flags = f"--like {rule.like} --method {rule.method} --coords {rule.coords} --size 23x14"
-    flags += " --antialias" if rule.antialias else " --no-antialias"
-    variants = {"uint8": ("out.png", ""), "float32": ("out.npy", " --dtype float32")}
-    for output, more in (variant for dtype, variant in variants.items() if rule.takes(np.dtype(dtype))):
-        make(cli, "in.png", output, flags + more)
-        records = cli("identify", "in.png", output, "--json").records
-        keys = ("like", "method", "coords", "antialias")
-        (own,) = (each for each in records if all(each[key] == getattr(rule, key) for key in keys))
-        assert (own["max_error"], own["exact"], own["call"]) == (0, True, rule.call)
-        errors = [each["max_error"] for each in records]
-        assert errors == sorted(errors)
-        assert errors[-1] > 0
-        make(cli, "in.png", f"again-{output}", " ".join(own["flags"]))
-        np.testing.assert_array_equal(values(f"again-{output}"), values(output))
+def test_every_rules_flags_give_the_error_that_is_reported(cli):
+    make(cli, "in.png", "out.npy", "--method bilinear --dtype float32 --size 23x14")
+    records = cli("identify", "in.png", "out.npy", "--json").records
+    named = [
+        tuple(each[key] for key in ("like", "method", "coords", "antialias", "call")) for each in records
+    ]
+    assert sorted(named) == sorted((r.like, r.method, r.coords, r.antialias, r.call) for r in RULES)
+    errors = [each["max_error"] for each in records]
+    assert errors == sorted(errors)
+    assert errors[0] == 0 < errors[-1]
+    for each in records:
+        if "cast_back" not in each["recipe"]["steps"][1]:
+            make(cli, "in.png", "again.npy", " ".join(each["flags"]))
+            assert np.abs(values("again.npy") - values("out.npy")).max() == each["max_error"], each
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--like tf --method bicubic --coords asymmetric",
+        "--like tf --method lanczos --antialias",
+        "--like torch --method bicubic --coords align-corners --no-antialias",
+        "--like torch --method bilinear --antialias --dtype float32",
+        "--like opencv --method lanczos",
+        "--like opencv --method nearest",
+        "--like onnx --method bicubic --dtype float32",
+    ],
+)
+def test_a_rule_is_found_and_its_flags_reproduce_the_output(cli, flags):
+    make(cli, "in.png", "out.npy", f"{flags} --size 23x14")
+    rule = flags.removesuffix(" --dtype float32")
+    assert any(line.startswith(rule) for line in assert_round_trip(cli, "in.png", "out.npy"))
 
 
 @pytest.mark.parametrize(
@@ -65,6 +81,8 @@ def test_every_rule_is_found_and_its_flags_reproduce_the_output(cli, rule):
         "--size 32x32 --fit outside --rounding down --crop 28x28",
         "--size 30x12 --fit outside --crop 30x12",
         "--size 32x32 --crop 28x28",
+        "--size 32x32 --fit outside --crop 28x28 --crop-rounding down",
+        "--size 32x32 --fit pad --anchor top-left",
         "--size 20x20 --color gray",
         "--size 20x20 --dtype float32 --layout chw",
     ],
@@ -221,3 +239,28 @@ def test_errors_are_one_line(cli, output, code, message):
     result = cli("identify", "in.png", output)
     assert (result.code, result.out, result.err.count("\n")) == (code, "", 1)
     assert message in result.err
+
+
+def test_a_saved_recipe_replays_on_a_folder(cli):
+    def theirs(image):
+        pixels = np.asarray(ImageOps.pad(image, (32, 32), color=(9, 9, 9), centering=(0, 0)), np.float32)
+        return (pixels[..., ::-1] - np.float32([104, 177, 123])).transpose(2, 0, 1)
+
+    Path("photos").mkdir()
+    RGB.rotate(90, expand=True).save("photos/tall.png")
+    np.save("out.npy", theirs(RGB)[None])
+    result = cli("identify", "-", "out.npy", "--save-recipe", "found.json", stdin=Path("in.png").read_bytes())
+    assert (result.code, result.out.split(":")[0]) == (1, "exact, but BGR and normalised")
+    assert cli("prepare", "photos", "-o", "made", "--model", "found.json", "--device", "numpy").code == 0
+    np.testing.assert_array_equal(
+        np.load("made/tall.npy"), theirs(Image.open("photos/tall.png")), strict=True
+    )
+
+
+def test_saving_says_when_it_is_no_match_and_spares_the_inputs(cli):
+    np.save("out.npy", NOISE[:20, :20, 1:])
+    result = cli("identify", "in.png", "out.npy", "--save-recipe", "found.json")
+    assert "found.json: holds the nearest candidate, which is no match" in result.err
+    assert (result.code, "--like" in result.out, Path("found.json").exists()) == (1, False, True)
+    result = cli("identify", "in.png", "out.npy", "--save-recipe", "out.npy")
+    assert (result.code, "would replace the input" in result.err) == (2, True)

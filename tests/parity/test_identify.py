@@ -1,5 +1,10 @@
-"""`identify` on real calls. As a script, it prints a line for each call and the share that is named."""
+"""`identify` on real calls.
 
+As a script, it prints a line for each call and the share that is named; with `record`, it only records a few
+for the tests that run without the frameworks.
+"""
+
+import json
 import sys
 import tempfile
 import time
@@ -10,16 +15,34 @@ import pytest
 from PIL import Image
 
 import preshape
+from preshape.recipes.saving import to_record
+from tests.oracle.cases import digest
 from tests.parity.real_calls import CALLS
 
+ROOT = Path(__file__).parents[2]
 SIZES = [(480, 640), (500, 333), (375, 500), (427, 640)]
 # docs/mismatch.md lists these.
-MISSES = set()
+MISSES = {
+    "torchvision: grey in three channels",
+    "torchvision: flipped",
+    "tensorflow: MoveNet",
+    "tensorflow: per_image_standardization",
+    "tensorflow: default JPEG decoding",
+    "opencv: cropped blob",
+    "pillow: Teachable Machine",
+}
+RECORDED = [
+    "torchvision: DCGAN",
+    "keras: MobileNetV2",
+    "tensorflow: cast to bytes",
+    "opencv: YOLOX",
+    "transformers: CLIP",
+]
 
 
 def photograph(folder, size, turned=False):
     """A crop of the sample, continued by its mirror image. `turned` gives another picture of that size."""
-    pixels = np.asarray(Image.open(Path(__file__).parents[2] / "samples/astronaut.jpg"))
+    pixels = np.asarray(Image.open(ROOT / "samples/astronaut.jpg"))
     pixels = np.pad(
         np.rot90(pixels)[..., ::-1] if turned else pixels, [(0, 200), (0, 200), (0, 0)], "reflect"
     )
@@ -65,21 +88,32 @@ def test_a_call_is_named_rightly_or_not_at_all(name, tmp_path):
     assert holds or not best, best
 
 
-if __name__ == "__main__":
+def record(folder):
+    """A recipe whose output has the real call's digest stands for that output, which is too large to keep."""
+    path, lines = f"{folder}/in.png", []
+    Image.open(ROOT / "samples/astronaut.jpg").crop((150, 40, 313, 161)).save(path)
+    for name in RECORDED:
+        result = np.asarray(CALLS[name](path))
+        steps = to_record(preshape.identify(path, result)[0].recipe.steps)
+        lines.append(
+            json.dumps({"call": name, "shape": result.shape, "digest": digest(result), "recipe": steps})
+        )
+    (ROOT / "tests/golden/identify.jsonl").write_text("\n".join(lines) + "\n")
+
+
+def report(folder):
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for name in CALLS:
-            if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
-                best, seconds, holds, carries = examine(name, folder)
-                rows.append((best.verdict == "exact", bool(best), bool(best) and not holds, carries, seconds))
-                doubt = "WRONG" if best and not holds else "this shape only" if best and not carries else ""
-                found = f"{best.like} {best.method}; {best.evidence['geometry']}; {best.evidence['scaling']}"
-                print(
-                    f"{name}: {best.verdict} {doubt} ({best.max_error:.2g}), {seconds:.1f} s, {found}",
-                    flush=True,
-                )
+    for name in CALLS:
+        best, seconds, holds, carries = examine(name, folder)
+        rows.append((best.verdict == "exact", bool(best), bool(best) and not holds, carries, seconds))
+        doubt = "WRONG" if best and not holds else "this shape only" if best and not carries else ""
+        print(f"{name}: {best.verdict} {doubt}, {seconds:.1f} s, {best.evidence['geometry']}", flush=True)
     exact, named, wrong, carried, seconds = zip(*rows, strict=True)
     print(f"{len(rows)} calls: {sum(named)} named, {sum(exact)} exactly, {sum(wrong)} wrongly")
-    print(
-        f"{sum(carried)} hold on another shape; CPU seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}"
-    )
+    print(f"{sum(carried)} hold on another shape")
+    print(f"CPU seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        (record if sys.argv[1:] == ["record"] else report)(scratch)

@@ -65,7 +65,7 @@ def _print_answer(matches: list[Identification]) -> None:
         for match in alike[:_MOST_SHOWN]:
             _print_match(_headline(match), match)
         if len(alike) > 1:
-            say("note", f"{len(alike)} rules fit this picture at this size equally well")
+            say("note", f"{len(alike)} rules fit equally well; a picture of another size may tell them apart")
     else:
         print_result("no match")
     print_result("")

@@ -25,8 +25,6 @@ from preshape.recipes.step import Step, one_or_many
 from preshape.recipes.steps import Crop, Layout, Pad, Read, Resize
 
 _NEARLY_WHOLE = 0.2
-_TRANSFORMERS = ("fused", "multiply64")
-"""Its ways to scale. Whoever uses them also rounds a crop's offset down."""
 
 
 class Lead(NamedTuple):
@@ -84,6 +82,12 @@ class Candidate:
             == 1
         )
 
+    @property
+    def _may_be_torchvision(self) -> bool:
+        """Only it rounds a crop's offset to even. transformers is told from it by its scaling."""
+        is_transformers = any(step.arithmetic in ("fused", "multiply64") for step in self.spelling.late)
+        return self.rule.like in ("torch", "pillow") and not is_transformers
+
     def fill(self) -> tuple[Any, bool]:
         """The border's fill as a step takes it, and whether it comes after the scaling."""
         if isinstance(fill := self.lead.fill, str):
@@ -103,12 +107,7 @@ class Candidate:
             replace(step, fill=fill) if isinstance(step, Pad) else step
             for step in (framing.before, framing.after)
         )
-        if (
-            isinstance(after, Crop)
-            and self.hides_crop_rounding
-            and late
-            and late[0].arithmetic in _TRANSFORMERS
-        ):
+        if isinstance(after, Crop) and self.hides_crop_rounding and not self._may_be_torchvision:
             after = replace(after, rounding="down")
         if early and isinstance(after, Pad) and not isinstance(self.lead.fill, str):
             after, is_late = replace(after, fill=_plain(self.lead.fill)), True

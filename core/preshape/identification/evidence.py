@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from preshape.files.picture import Picture
 from preshape.identification.candidates import Candidate
 from preshape.identification.views import Content, as_array
 from preshape.recipes.step import Step
@@ -29,10 +30,9 @@ def evidence_of(
         formula += ", fitted"
     rounding = {"round": ", in floats and rounded", "truncate": ", in floats and truncated", None: ""}
     in_floats = ", in floats" if candidate.dtype else ""
+    is_rgb = lead.view.color == "rgb" or (candidate.is_rgb and isinstance(lead.view.source, Picture))
     color = (
-        "BGR"
-        if candidate.swapped
-        else {"rgb": "RGB", "gray": "grey", None: "as the original"}[lead.view.color]
+        "BGR" if candidate.swapped else "RGB" if is_rgb else "grey" if lead.view.color else "as the original"
     )
     resizes = any(isinstance(step, Resize) for step in steps)
     call = candidate.rule.call + (rounding[candidate.cast_back] or in_floats) if resizes else "none"

@@ -40,7 +40,8 @@ class Placement(NamedTuple):
         def along(axis: int) -> Span:
             (start, stop), corner = self.after.shown[axis], self.after.corner[axis]
             length, padded = stop - start, self.before.output[axis]
-            border = max(padded - self.before.resized[axis], 0) * length // (2 * padded)
+            # The wider side of the border, taken off both ends so that what is left is centred.
+            border = max(padded - self.before.resized[axis] - self.before.offset[axis], 0) * length // padded
             margin = min(border + _BLURRED_BY_A_BORDER, (length - 1) // 2) if border else 0
             return corner + margin, corner + length - margin
 
@@ -70,7 +71,8 @@ def _framings(source: Size, output: Size) -> Iterator[Framing]:
     for crop in (*crops, Crop(output, anchor="top-left")):
         yield from (Framing(Resize(output, fit="outside", rounding=each), crop) for each in ROUNDINGS)
         yield Framing(Resize(source), crop)
-    yield from (Framing(Resize(output), before=Crop("square", rounding=each)) for each in CROP_ROUNDINGS)
+    for rounding in reversed(CROP_ROUNDINGS):
+        yield Framing(Resize(output), before=Crop("square", rounding=rounding))
     for side in range(min(output), max(output) + min(max(output), _MOST_PIXELS_CROPPED) + 1):
         for resize in (*(Resize(side, fit="outside", rounding=each) for each in ROUNDINGS), Resize(side)):
             yield from (Framing(resize, crop) for crop in crops)

@@ -42,7 +42,11 @@ def measure(candidate: Candidate, framing: Framing, compress: Compress | None) -
         max_error = rms_error = 0
     if verdict == NO_MATCH and ordered is made and max_error < 1.5 and _rounds_to_target(candidate):
         verdict = WITHIN_ROUNDING
-    if is_per_picture := scaling.is_fitted and verdict != NO_MATCH and uses_own_statistics(view.target):
+    if (
+        is_per_picture := scaling.is_fitted
+        and verdict != NO_MATCH
+        and uses_own_statistics(scaling, view.target)
+    ):
         verdict = NO_MATCH
     is_plain = not (candidate.swapped or scaling.name) and flags_say_all(candidate)
     same_jpeg = bool(compress and made.dtype == np.uint8 and (compress(ordered) == view.target).all())

@@ -48,7 +48,10 @@ class Identification:
         """The best has the least."""
         closeness = (self.max_error, self.rms_error) if self else (self.rms_error, self.max_error)
         verdict = VERDICTS.index(self.verdict)
-        return verdict, not self.same_jpeg, *closeness, not self.exact, not self.models
+        # Of rules that tie, the likelier: BGR comes from OpenCV, whose default is its area at half size.
+        is_opencv = self.like == "opencv"
+        unlikely = self.bgr and not is_opencv, is_opencv and self.method == "area"
+        return verdict, not self.same_jpeg, *closeness, not self.exact, not self.models, *unlikely
 
     def as_dict(self) -> dict[str, Any]:
         """For JSON: the recipe as it is saved, and None for an error that has no size."""

@@ -13,7 +13,7 @@ from preshape.recipes.steps import Normalize
 
 _FEWEST_PIXELS_FITTED = 16
 _LEAST_CORRELATION = 0.5
-# A known scaling is preferred to a fitted one if it leaves little more error, in levels.
+# Digits are dropped from a fit while it leaves little more error. A known scaling may leave twice as much.
 _NEARLY_AS_GOOD, _FLOAT_NOISE = 1.15, 1e-3
 
 
@@ -89,7 +89,7 @@ class Wanted:
             return known
         step, zero, error = line
         good_enough = error * _NEARLY_AS_GOOD + _FLOAT_NOISE * float(np.abs(rows).max()) / 255
-        if self.error(filtered, known) <= good_enough or not self._can_fit:
+        if self.error(filtered, known) <= good_enough + error or not self._can_fit:
             return known
         # People write few digits, on a scale of 1 or of 255.
         for digits in range(1, 10):
@@ -150,14 +150,17 @@ def spellings(scaling: Scaling, in_floats: bool) -> Iterator[Spelling]:
             yield Spelling((Normalize(arithmetic=way),), rest)
 
 
-def uses_own_statistics(target: NDArray[Any]) -> bool:
+def uses_own_statistics(scaling: Scaling, target: NDArray[Any]) -> bool:
     """Whether a picture looks standardised by its own mean and deviation, or stretched by its own range."""
     values = target[0].astype(np.float64)
-    return any(
-        np.allclose([values.mean(axes), values.std(axes) - 1], 0, atol=1e-3)
-        or np.allclose(values.max(axes), 1, atol=1e-6)
-        for axes in (None, (0, 1))
-    )
+    for axes in (None, (0, 1)):
+        least, is_standard = values.min(axes), np.allclose(values.std(axes), 1, atol=1e-3)
+        starts_at_an_end = np.allclose(least, 0) or np.allclose(least, -1) or not any(scaling.mean)
+        if is_standard and np.allclose(values.mean(axes), 0, atol=1e-3):
+            return True
+        if starts_at_an_end and np.allclose(values.max(axes), 1):
+            return True
+    return False
 
 
 def _shortened(values: NDArray[Any], unit: NDArray[Any], digits: int) -> tuple[float, ...]:
