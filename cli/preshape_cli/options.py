@@ -36,7 +36,7 @@ class RunOptions(Request):
     ] = None
     device: Annotated[
         Literal["auto", "cpu", "numpy", "cuda"],
-        _option(help="Where to compute; all give the same bits. auto: numpy for small runs, else cpu."),
+        _option(help="Where to compute. auto is numpy for a small run, and else cpu."),
     ] = "auto"
     format: Annotated[str | None, _option(metavar="EXT", help="Give the outputs this extension.")] = None
     jobs: Annotated[

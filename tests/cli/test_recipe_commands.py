@@ -161,7 +161,8 @@ def test_the_manifest_is_complete_after_a_resumed_run(cli, photos, command):
     whole = lines_of("m.jsonl")
     assert [line["input"] for line in whole] == photos
     os.remove(whole[1]["output"])
-    assert cli(*arguments, "--skip-existing").code == 0
+    result = cli(*arguments, "--skip-existing")
+    assert result.code == 0 and "assumes" in result.err
     assert lines_of("m.jsonl") == whole
     result = cli(*(each.replace("8", "6").replace("9x", "7x") for each in arguments), "--skip-existing")
     assert result.code == 1 and "these options give" in result.err
@@ -196,6 +197,37 @@ def test_prepare_stacks_all_but_the_bad_picture(cli, photos, device):
     assert result.code == 1 and "ab.png" in result.err
     same(np.load("all.npy"), Recipe.from_model("yolo:8").batch(photos, device="numpy")["pixel_values"])
     assert [(line["index"], line["input"]) for line in lines_of("m.jsonl")] == list(enumerate(photos))
+
+
+def test_a_file_that_is_listed_twice_has_two_rows(cli, photos):
+    listed = [photos[1], photos[0], photos[1]]
+    Path("list.txt").write_text("\n".join(listed))
+    expected = Recipe.from_model("yolo:8").batch(listed, device="numpy")["pixel_values"]
+    for inputs in (listed, ["--files-from", "list.txt"]):
+        assert cli("prepare", *inputs, "-o", "all.npy", "--stack", "--model", "yolo:8").code == 0
+        same(np.load("all.npy"), expected)
+
+
+@pytest.mark.parametrize("flag", ["--manifest", "--save-recipe"])
+def test_a_side_output_replaces_only_its_own_kind(cli, photos, flag):
+    Path("labels.json").write_text('{"images": []}')
+    command = ["resize", photos[1], "-o", "out.png", "--size", 4, flag]
+    for path in (photos[0], "labels.json"):
+        before, result = Path(path).read_bytes(), cli(*command, path)
+        assert (result.code, Path(path).read_bytes()) == (2, before)
+        assert "which is not a" in result.err
+    assert [cli(*command, "own.json").code for _ in range(2)] == [0, 0]
+
+
+def test_a_mean_on_the_scale_of_bytes_gets_a_warning(cli, photos):
+    assert "divide" in cli("resize", photos[0], "-o", "a.npy", "--size", 4, "--mean", "123.7,116.3,103.5").err
+
+
+def test_tiles_of_other_sources_that_the_manifest_loses_get_a_warning(cli, photos):
+    errors = [
+        cli("tile", each, "-o", "tiles", "--size", 16).err for each in (photos[0], photos[0], photos[1])
+    ]
+    assert ["earlier run" in each for each in errors] == [False, False, True]
 
 
 def test_prepare_writes_every_key_to_an_archive(cli, photos):

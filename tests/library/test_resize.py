@@ -8,6 +8,9 @@ from preshape.frameworks.rules import RULES
 from tests.oracle import loops
 from tests.oracle.cases import values
 
+# Tiny shapes can look like the other layout.
+pytestmark = pytest.mark.filterwarnings("ignore::preshape.PreshapeWarning")
+
 sides = st.integers(2, 24)
 sizes = st.tuples(sides, sides)
 PICTURE = values(1, (21, 34, 3), "uint8")

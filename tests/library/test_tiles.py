@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 from preshape import stitch, tile
 
+# Tiny shapes and made-up origins look like slips.
+pytestmark = pytest.mark.filterwarnings("ignore::preshape.PreshapeWarning")
+
 EDGES = ["shift", "reflect", "symmetric", "constant"]
 BLENDS = ["center", "mean", "hann"]
 

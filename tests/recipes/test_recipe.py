@@ -170,6 +170,7 @@ def test_patches(device):
         ([np.zeros((2, 5, 6, 3), np.uint8)], "several frames"),
         ([], "empty"),
         ("one.png", "a list"),
+        (picture(5, 6), "one picture"),
     ],
 )
 def test_a_batch_that_cannot_be_made(sources, words, device):
@@ -293,6 +294,16 @@ def test_resize_has_the_same_geometry(device):
         found = preshape.resize(planes, 12, anchor=anchor, crop_rounding=rounding, layout="chw", **options)
         same(found, np.stack([expected.transpose(2, 0, 1)] * 2))
     assert preshape.resize(source, 20, fit="inside", enlarge=False, device=device).shape == (9, 14, 3)
+
+
+def test_other_functions_warn_of_a_likely_slip():
+    tiles, origins = preshape.tile(picture(16, 16), 8, overlap=2)
+    with pytest.warns(preshape.PreshapeWarning, match="tile_size"):
+        preshape.stitch(tiles.repeat(2, 1).repeat(2, 2), origins, (16, 16))
+    with pytest.warns(preshape.PreshapeWarning, match="layout"):
+        preshape.tile(np.zeros((3, 16, 16)), 8)
+    with pytest.warns(preshape.PreshapeWarning, match="channels last"):
+        preshape.mel(np.zeros((20, 2)), 16000, n_fft=256, mels=8, device="numpy")
 
 
 def test_a_border_keeps_the_byte_order():

@@ -23,6 +23,7 @@ from preshape_cli.picture_options import (
     picture_option,
     refuse_unused_quality,
 )
+from preshape_cli.reporter import say
 from preshape_cli.sizes import read_box, read_fill, read_numbers, read_size
 
 _size_option = functools.partial(typer.Option, rich_help_panel="Choose the size")
@@ -206,6 +207,9 @@ def resize(
     refuse_unused("`premultiply`", bool(premultiply) and not resizing.averages, f"with `method={method}`")
     refuse_unused("`premultiply`", bool(premultiply and converts), "with `color`, which drops alpha")
     refuse_unused_quality(quality, runner.output_format(options, FORMATS))
+
+    if max(read_numbers(mean, "mean", 0.0)) > 1:
+        say("warning", "`mean` and `std` apply to x / 255; divide values that are meant for 0 to 255 by 255")
 
     def check(jobs: Sequence[Job]) -> None:
         outputs = {extension_of(job.output or "") for job in jobs}

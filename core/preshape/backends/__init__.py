@@ -1,4 +1,4 @@
-"""The kernels, once per device. All give the same bits, and each is imported only when it is used."""
+"""The kernels, once per device, each imported when it is used. Apart from `mel`, all give the same bits."""
 
 import functools
 import importlib

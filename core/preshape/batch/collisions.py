@@ -15,6 +15,7 @@ from preshape.batch.pipes import STANDARD_INPUTS
 from preshape.errors import ArgumentError, CollisionError
 from preshape.paths import extension_of, split_name
 
+_MARK_REACH = 1 << 14
 # The default file systems of macOS and Windows take A.png and a.png for one file.
 _fold: Callable[[str], str] = str.casefold if sys.platform in ("darwin", "win32") else str
 
@@ -67,6 +68,22 @@ def refuse_collisions(jobs: Sequence[Job], parts: str | None = None) -> None:
                     else f"{job.output}, the output of {job.input}, is also a folder of other outputs"
                 )
                 raise CollisionError(message, job.input, job.output)
+
+
+def refuse_other_data(keyword: str, path: str, noun: str, mark: bytes) -> None:
+    """A slip, such as a flag whose value was left out before `*.jpg`, must not cost a photo or a dataset.
+
+    `mark` is near the start of every file of our own that may be replaced.
+    """
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as file:
+        start = file.read(_MARK_REACH)
+    is_json = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
+    if (is_json or b"\0" in start) and mark not in start:
+        raise CollisionError(
+            f"`{keyword}` would replace {path}, which is not {noun}; choose another name", path
+        )
 
 
 def refuse_extra_output(keyword: str, path: str, jobs: Sequence[Job], parts: str | None = None) -> None:

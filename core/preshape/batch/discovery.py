@@ -49,7 +49,8 @@ def discover(
         target = output if one_output else prefix + formats.rename(name, own_extension, extension)
         jobs.append(Job(source, target, name, len(jobs), optional))
 
-    for source in dict.fromkeys(request.inputs):
+    # In a stack, a file that is given twice is two rows, as the caller's labels will expect.
+    for source in request.inputs if one_output else dict.fromkeys(request.inputs):
         if is_folder(source):
             names, folder = walk(source, batch, exclude=output), os.path.join(source, "")
             for name in sorted(names) if one_output else names:
@@ -58,7 +59,8 @@ def discover(
                 else:
                     batch.passed_over[own] += 1
         elif source == STANDARD_INPUT and not (one_output or extension):
-            raise ArgumentError("standard input has no name or extension: give `output` a file, or `format`")
+            cure = "`format`" if formats.parts else "`output` a file, or `format`"
+            raise ArgumentError(f"standard input has no name or extension: give {cure}")
         elif _is_file(source, batch):
             add(
                 source,
@@ -66,7 +68,7 @@ def discover(
                 extension_of(source),
             )
     if request.files_from is not None:
-        for source, name in _listed_files(request.files_from):
+        for source, name in _listed_files(request.files_from, repeats=one_output):
             if _is_file(source, batch):
                 add(source, name, extension_of(name))
     return batch
@@ -96,8 +98,8 @@ def require_folder(path: str, keyword: str = "output") -> None:
         raise ArgumentError(f"`{keyword}` needs a folder at {path}, which is a file")
 
 
-def _listed_files(path: str) -> Iterator[tuple[str, str]]:
-    """Each file once, with its name in the output: a path that leads elsewhere keeps no folders."""
+def _listed_files(path: str, repeats: bool) -> Iterator[tuple[str, str]]:
+    """Each file, with its name in the output: a path that leads elsewhere keeps no folders."""
     if path in STANDARD_INPUTS:
         data = sys.stdin.buffer.read()
     else:
@@ -108,7 +110,7 @@ def _listed_files(path: str) -> Iterator[tuple[str, str]]:
     lines = data.split(b"\0") if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").splitlines()
     seen = set()
     for source in map(os.fsdecode, filter(bytes.strip, lines)):
-        if (name := os.path.normpath(source)) not in seen:
+        if (name := os.path.normpath(source)) not in seen or repeats:
             seen.add(name)
             leaves = os.path.isabs(name) or os.path.splitdrive(name)[0] or name.startswith(os.pardir + os.sep)
             source = os.path.join(os.curdir, source) if source == STANDARD_INPUT else source

@@ -4,7 +4,12 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from preshape.batch.collisions import pass_over_clashes, refuse_collisions, refuse_extra_output
+from preshape.batch.collisions import (
+    pass_over_clashes,
+    refuse_collisions,
+    refuse_extra_output,
+    refuse_other_data,
+)
 from preshape.batch.discovery import Batch, describe_passed_over, discover
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job
@@ -77,3 +82,4 @@ class Inventory:
             refuse_collisions([*batch.jobs, *the_list], parts)
         if self.manifest:
             refuse_extra_output("manifest", self.manifest, [*batch.jobs, *the_list], parts)
+            refuse_other_data("manifest", self.manifest, "a manifest", b'"input_name"')

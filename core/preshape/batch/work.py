@@ -69,6 +69,11 @@ class Work:
             outputs = {entry.output for entry in found.entries or ()}
             if all(is_up_to_date(job.input, each) for each in outputs - {job.output}):
                 outcome.status, outcome.entries = "skipped", found.entries
+                if not self.parts:
+                    outcome.note(
+                        "was skipped, so its line in `manifest` assumes that the earlier run had these "
+                        "options"
+                    )
         return outcome.status == "skipped"
 
 

@@ -17,6 +17,7 @@ from preshape.plans.mirror import extended
 
 MAX_FFT = 1 << 18
 MAX_MELS = 1 << 14
+_MOST_CHANNELS = 8
 _MAX_COUNT = 1 << 40
 _FLOAT32 = np.dtype(np.float32)
 
@@ -54,6 +55,9 @@ def mel(
     plan = MelSettings(frame_length, frame_step, n_fft, mels, fmin, fmax, center, log).plan(rule, sample_rate)
     source = float_samples(signal, "signal", backend)
     *leading, samples = source.shape
+    if leading and samples <= _MOST_CHANNELS < leading[-1]:
+        message = f"a signal of shape {source.shape} seems to have its channels last; time must be last"
+        warnings.warn(message, PreshapeWarning, stacklevel=2)
     result = apply_mel(backend, source.reshape((math.prod(leading), samples)), plan)
     warn_of_gaps(plan, samples, lambda message: warnings.warn(f"the signal {message}", PreshapeWarning, 4))
     return backend.deliver(result.reshape((*leading, *result.shape[1:])), signal)

@@ -80,7 +80,9 @@ def fill_values(fill: Any, channels: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise ArgumentError(
             f"`fill` has {len(values)} values and a pixel has {channels}; give one, or {advice}"
         )
-    return values if len(values) == channels else values[:1].repeat(channels).astype(dtype)  # resize forgets the byte order
+    return (
+        values if len(values) == channels else values[:1].repeat(channels).astype(dtype)
+    )  # resize forgets the byte order
 
 
 def add_border(batch: Array, border: Border, fill: NDArray[Any] | None, backend: Backend) -> Array:

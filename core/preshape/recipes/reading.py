@@ -65,7 +65,11 @@ def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Lis
         return read_array(file, listener.warn)
     if is_pil_image(source):
         return _read_image(pipeline, source)
-    return numeric_array(source, "the source", backend)
+    if isinstance(source, list | tuple) and any(isinstance(each, _FILES) for each in source):
+        raise ArgumentError("is a list of files, which `batch` takes")
+    if source is None or hasattr(source, "read"):
+        raise ArgumentError(f"is a {type(source).__name__}, not a path, bytes, a PIL image or an array")
+    return numeric_array(source, "an array", backend)
 
 
 def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Picture:
@@ -79,7 +83,10 @@ def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Pi
     )
     if read.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
         listener.note(
-            f"was not turned upright by its EXIF tag, as `like={read.like}` does not turn it; "
+            "was not turned upright by its EXIF tag, as this model's framework does not turn it; to turn it, "
+            'use `save_recipe` and add "orient": true to the Read step'
+            if pipeline.reader.feeds_a_model
+            else f"was not turned upright by its EXIF tag, as `like={read.like}` does not turn it; "
             "`orient=True` turns it, and `orient=False` accepts this"
         )
     if picture.full_size and read.like:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, FileError, PreshapeWarning
-from preshape.files.picture import Picture, picture_to_array
+from preshape.files.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.frameworks.rules import RULES
 from preshape.machine import usable_cores
 from preshape.ops.arguments import is_on_gpu, whole_number
@@ -99,6 +99,9 @@ class Recipe:
         backend = load_backend(device)
         if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
             raise ArgumentError("`sources` must be a list of sources; call the recipe itself for one")
+        shape = getattr(sources, "shape", ())
+        if len(shape) == 3 and shape[2] <= MOST_COLOR_CHANNELS and not self.is_audio:
+            raise ArgumentError(f"`sources` is one picture of shape {tuple(shape)}; put it in a list")
         if not (sources := list(sources)):
             raise ArgumentError("`sources` is empty")
         threads = usable_cores() if jobs is None else whole_number(jobs, "jobs", 1)

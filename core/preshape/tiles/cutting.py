@@ -1,14 +1,17 @@
 """`tile`."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
+from preshape.errors import PreshapeWarning
 from preshape.machine import require_memory
 from preshape.ops.arguments import element, numeric_array
+from preshape.ops.resizing import other_layout
 from preshape.plans.mirror import extended
 from preshape.plans.tables import Selection
 from preshape.tiles.grid import Grid
@@ -39,6 +42,9 @@ def tile(
     """
     array = np.asarray(numeric_array(image, "image", load_backend("numpy")))
     grid, source = Grid.of(size, overlap, edge), size_of(array.shape, layout)
+    if other := other_layout(array.shape, layout):
+        message = f'an image of shape {array.shape} is read as {layout}, but looks like `layout="{other}"`'
+        warnings.warn(message, PreshapeWarning, stacklevel=2)
     origins = grid.origins(source)
     shape = (len(origins), *with_size(array.shape, layout, grid.tile_size(source)))
     require_memory(math.prod(shape) * array.itemsize, f"a batch of shape {shape}")

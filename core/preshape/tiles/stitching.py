@@ -3,6 +3,7 @@
 import itertools
 import math
 import reprlib
+import warnings
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, PreshapeWarning
 from preshape.machine import require_memory
 from preshape.ops.arguments import choice, numeric_array, whole_pair
 from preshape.plans.geometry import Size
@@ -50,6 +51,9 @@ def stitch(
     stitcher = Stitcher(origins, size, blend=blend, tile_size=tile_size, layout=layout)
     for each in tiles:
         stitcher.add(each)
+    if tile_size is None and stitcher.has_spare_tiles:
+        message = "the tiles are larger than their origins need; if they were upscaled, give `tile_size`"
+        warnings.warn(message, PreshapeWarning, stacklevel=2)
     return stitcher.finish()
 
 
@@ -99,6 +103,15 @@ class Stitcher:
         """In the result's pixels."""
         top, left = (math.ceil(each * self.factor) for each in self._origins[0].tolist())
         return top, left
+
+    @property
+    def has_spare_tiles(self) -> bool:
+        """Whether the last row or column but one already reaches the edge, which no grid's does."""
+        if not self._count:
+            return False
+        starts = (np.unique(self._origins[:, axis]) for axis in (0, 1))
+        axes = zip(starts, size_of(self._shape, self._layout), self._size, strict=True)
+        return any(len(each) > 1 and each[-2] + side >= length for each, side, length in axes)
 
     @property
     def has_averaged(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from preshape.atomic import remove_leftovers
 from preshape.backends import Backend, load_backend
-from preshape.batch.collisions import refuse_extra_output
+from preshape.batch.collisions import refuse_extra_output, refuse_other_data
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError, FileError
@@ -18,6 +18,7 @@ from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.reading import Content, turns
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import size_of
+from preshape.recipes.saving import MARK
 from preshape.recipes.transform import Transform
 
 ARRAY_EXTENSIONS = ("npy", "npz")
@@ -104,6 +105,7 @@ def save_recipe(
     if os.path.realpath(path) in [os.path.realpath(each) for each in others if each]:
         raise ArgumentError(f"`save_recipe` would replace {path}, which this run uses; choose another name")
     refuse_extra_output("save_recipe", path, jobs)
+    refuse_other_data("save_recipe", path, "a recipe", MARK.encode())
     if not dry_run:
         remove_leftovers([path])
         recipe.save(path)

@@ -21,6 +21,7 @@ from preshape.files.array.npy import encode
 from preshape.files.kinds import kind_of
 from preshape.files.manifest import Entry
 from preshape.machine import require_disk, require_memory
+from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
 from preshape.tiles.cutting import cut
@@ -59,12 +60,8 @@ class TileTask:
             self._tile_picture(job, outcome)
             return
         array = read_array(job.input, outcome.warn)
-        if size_of(array.shape, self.layout)[0 if self.layout == "hwc" else 1] <= picture.MOST_COLOR_CHANNELS:
-            other = "chw" if self.layout == "hwc" else "hwc"
-            if min(size_of(array.shape, other)) > picture.MOST_COLOR_CHANNELS:
-                outcome.warn(
-                    f'the array has its channels at the other end, it seems; give `layout="{other}"`'
-                )
+        if other := other_layout(array.shape, self.layout):
+            outcome.warn(f'the array has its channels at the other end, it seems; give `layout="{other}"`')
         self._tile_array(job, array, self.layout, self.pad_value, outcome)
 
     def resume(self, job: Job, outcome: Outcome) -> None:
@@ -175,6 +172,8 @@ class EarlierTiles:
 
     def __init__(self) -> None:
         self._names: dict[str, set[str]] = defaultdict(set)
+        self._has_others = False
+        """Whether some are of sources that this run does not have."""
 
     def find(self, jobs: Sequence[Job]) -> None:
         for folder in {os.path.dirname(job.output or "") for job in jobs}:
@@ -183,10 +182,14 @@ class EarlierTiles:
                     match = re.fullmatch(rf"(.*){FORMATS.parts}\.\w+", name)
                     if match and extension_of(name) in FORMATS.writes:
                         self._names[os.path.join(folder, match[1])].add(name)
+        self._has_others = bool(self._names.keys() - {os.path.splitext(job.output or "")[0] for job in jobs})
 
     def warn_of_leftovers(self, outcome: Outcome) -> None:
         earlier = self._names.pop(os.path.splitext(outcome.job.output or "")[0], set())
-        if outcome.entries and earlier - {os.path.basename(each.output) for each in outcome.entries}:
+        has_others, self._has_others = self._has_others, False
+        if has_others or (
+            outcome.entries and earlier - {os.path.basename(each.output) for each in outcome.entries}
+        ):
             outcome.warn(
                 "tiles of an earlier run are still in `output`, though the manifest no longer lists them"
             )
