@@ -60,6 +60,22 @@ def test_what_no_recipe_does_is_no_match(result, is_aligned):
     assert (found[0].evidence["geometry"] or "").startswith("stretch to 40x40") == is_aligned
 
 
+def test_bfloat16_rounds_but_hides_no_other_filter():
+    bits = (PIXELS / np.float32(255)).view(np.uint32)
+    found = preshape.identify(PHOTO, ((bits + 0x8000) & 0xFFFF0000).view(np.float32))
+    assert [(each.like, each.method, each.normalisation) for each in found if each] == [
+        ("pillow", "bilinear", "x / 255")
+    ]
+
+
+def test_a_float_original_with_its_own_scaling():
+    original = PIXELS / np.float32(255)
+    result = (original[5:35, 5:35, ::-1] - np.float32(0.45)) / np.float32(0.25)
+    best = preshape.identify(original, result)[0]
+    assert (best.verdict, best.bgr, best.normalisation) == ("exact", True, "(x - 0.45) / 0.25")
+    np.testing.assert_array_equal(best.recipe(original, device="numpy"), result, strict=True)
+
+
 def test_what_is_no_picture_is_refused():
     with pytest.raises(ValueError, match=r"the result: holds float64 of shape \(9,\)"):
         preshape.identify(PIXELS, np.zeros(9))

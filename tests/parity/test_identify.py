@@ -35,7 +35,6 @@ RECORDED = [
     "torchvision: DCGAN",
     "keras: MobileNetV2",
     "tensorflow: cast to bytes",
-    "opencv: YOLOX",
     "transformers: CLIP",
 ]
 

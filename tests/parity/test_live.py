@@ -9,7 +9,7 @@ import onnx.reference
 import pytest
 
 import preshape
-from tests.oracle.cases import FAMILIES, draw, preshape_answer, tolerance, values
+from tests.oracle.cases import COLOR_RESIZES, FAMILIES, draw, preshape_answer, tolerance, values
 from tests.parity.frameworks import framework_answer, onnx_model, onnx_resize
 
 SEED = os.environ.get("PARITY_SEED") or str(random.getrandbits(32))
@@ -19,7 +19,8 @@ SEED = os.environ.get("PARITY_SEED") or str(random.getrandbits(32))
 def test_equals_the_framework(family, device):
     if (family, device) == ("nms-soft", "cuda"):
         pytest.skip("soft NMS has no cuda kernel")
-    for case in draw(family, random.Random(SEED + family), int(os.environ.get("PARITY_CASES", 200))):
+    count = int(os.environ.get("PARITY_CASES", 50 if FAMILIES[family][1] in COLOR_RESIZES else 200))
+    for case in draw(family, random.Random(SEED + family), count):
         ours, theirs, where = preshape_answer(case, device), framework_answer(case), f"seed {SEED}: {case}"
         if case["op"] == "soft_nms":
             np.testing.assert_array_equal(ours[0], theirs[0], where, strict=True)

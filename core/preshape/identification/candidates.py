@@ -1,6 +1,7 @@
 """A guess at the whole preprocessing, and the steps that it stands for."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -69,18 +70,16 @@ class Candidate:
         """Whether a recipe can name its colours, so that it also serves a folder's grey pictures."""
         view = self.lead.view
         is_colour = not isinstance(view.source, Picture) or view.color or view.source.frames[0].mode == "rgb"
-        return bool(is_colour) and view.converted.shape[2] == 3 and view.converted.dtype == np.uint8
+        return (
+            bool(is_colour)
+            and view.converted.shape[2] == 3
+            and view.converted.dtype in (np.uint8, np.float32)
+        )
 
     @property
     def hides_crop_rounding(self) -> bool:
         """Whether a centred crop lands in the same place under either rounding."""
-        framing, size = self.lead.framing, self.lead.view.size
-        if not isinstance(crop := framing.after, Crop) or crop.anchor != "center":
-            return False
-        return (
-            len({framing._replace(after=replace(crop, rounding=each)).place(size) for each in CROP_ROUNDINGS})
-            == 1
-        )
+        return _hides_crop_rounding(self.lead.framing, self.lead.view.size)
 
     @property
     def _may_be_torchvision(self) -> bool:
@@ -135,10 +134,11 @@ class Candidate:
 
     def _resize(self, sized: Resize) -> Resize | None:
         dtype = None if self.spelling.early else self.dtype
-        settings = rule_settings(self.rule)
         if sized.size == "100%" and not self.dtype:
             return None
-        return replace(sized, dtype=dtype, cast_back=self.cast_back, premultiply=self.premultiply, **settings)
+        return _with_rule(
+            sized, self.rule, dtype=dtype, cast_back=self.cast_back, premultiply=self.premultiply
+        )
 
     def _layout(self) -> Layout | None:
         view = self.lead.view
@@ -153,6 +153,20 @@ class Candidate:
         return None
 
 
+@functools.lru_cache(256)
+def _with_rule(sized: Resize, rule: Rule, **settings: Any) -> Resize:
+    return replace(sized, **settings, **rule_settings(rule))
+
+
+@functools.lru_cache(16)
+def _hides_crop_rounding(framing: Framing, size: tuple[int, int]) -> bool:
+    if not isinstance(crop := framing.after, Crop) or crop.anchor != "center":
+        return False
+    either = (framing._replace(after=replace(crop, rounding=each)) for each in CROP_ROUNDINGS)
+    return len({each.place(size) for each in either}) == 1
+
+
+@functools.cache
 def rule_settings(rule: Rule) -> dict[str, Any]:
     """The arguments that name a rule; None for those at the framework's default."""
     antialias: bool | None = rule.antialias

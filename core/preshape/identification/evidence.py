@@ -56,6 +56,9 @@ def notes_on(candidate: Candidate, explains: bool, is_per_picture: bool) -> tupl
         "try one of another shape": explains and height * columns == width * rows,
         "this picture does not show how the crop's offset is rounded; check one of another size": explains
         and candidate.hides_crop_rounding,
+        "no step swaps red and blue in such a picture, so the recipe leaves them": explains
+        and candidate.swapped
+        and not candidate.is_rgb,
         "the original has its channels first, and a recipe takes them last": view.source_layout == "chw",
     }
     return tuple(note for note, applies in notes.items() if applies)

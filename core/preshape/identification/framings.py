@@ -1,6 +1,7 @@
 """The ways in which people take a picture to a size: stretches, crops and letterboxes."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -48,6 +49,7 @@ class Placement(NamedTuple):
         return along(0), along(1)
 
 
+@functools.lru_cache(8)
 def possible_framings(source: Size, output: Size) -> dict[Placement, Framing]:
     """Each distinct placement with the plainest steps that give it. The stretch is first."""
     found: dict[Placement, Framing] = {}

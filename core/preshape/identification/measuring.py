@@ -23,6 +23,7 @@ from preshape.recipes.steps import Layout
 
 _FLOAT_ROUNDING = 2e-5
 """Of the peak. Frameworks' float32 filters differ from themselves by up to half as much."""
+_BFLOAT16_ROUNDING = 2**-8
 _UNDOING_ERROR = 1e-3
 
 
@@ -33,8 +34,8 @@ def measure(candidate: Candidate, framing: Framing, compress: Compress | None) -
         return None
     max_error, rms_error = errors(made, view.target)
     recipe_error = max_error
-    verdict = judge(view.target, recipe_error)
-    # A recipe swaps only the three channels of bytes.
+    verdict = judge(made, view.target, recipe_error)
+    # A recipe swaps only three channels, of bytes or float32.
     ordered = in_order(made, candidate.swapped and not candidate.is_rgb)
     if scaling.name or ordered is not made:
         max_error, rms_error = errors(ordered, view.target, np.array(scaling.std) * scaling.full)
@@ -83,7 +84,7 @@ def errors(a: NDArray[Any], b: NDArray[Any], unit: Any = 1) -> tuple[float, floa
     return tally.max_error, tally.rms_error
 
 
-def judge(target: NDArray[Any], error: float) -> str:
+def judge(made: NDArray[Any], target: NDArray[Any], error: float) -> str:
     if error == 0:
         return EXACT
     if target.dtype.kind != "f" or error == math.inf:
@@ -92,7 +93,18 @@ def judge(target: NDArray[Any], error: float) -> str:
     # The span, since an offset of 1000 must not hide an error of 0.01.
     finite = target if np.isfinite(target).all() else target[np.isfinite(target)]
     span = float(finite.max()) - float(finite.min())
+    if _was_bfloat16(target):
+        error = float((np.abs(made - target) - np.abs(target) * _BFLOAT16_ROUNDING).max())
     return WITHIN_ROUNDING if error <= precision * span else NO_MATCH
+
+
+def _was_bfloat16(values: NDArray[Any]) -> bool:
+    """NumPy has no such type, so it comes as float32 whose low half is empty. So do whole bytes."""
+    return (
+        values.dtype == np.float32
+        and not (values.view(np.uint32) & 0xFFFF).any()
+        and bool((values % 1).any())
+    )
 
 
 def _made(steps: list[Step], candidate: Candidate) -> NDArray[Any] | None:

@@ -39,7 +39,7 @@ def matching_models(source: Content, target: Content) -> Iterator[Identification
         made = run(pipeline.steps, turned) if _fits(pipeline, turned, wanted) else None
         if made is not None and made.shape == wanted.shape:
             error, rms = errors(made, wanted)
-            if (verdict := judge(wanted, error)) != NO_MATCH:
+            if (verdict := judge(made, wanted, error)) != NO_MATCH:
                 yield _found(pipeline, names, turned, target, verdict, error, rms)
 
 

@@ -1,6 +1,7 @@
 """The scale and offset of each channel: fitted, named if well known, and spelled as frameworks round them."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -177,4 +178,4 @@ def _rows(batch: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _rms(errors: NDArray[Any]) -> float:
-    return float(np.sqrt(np.mean(errors * errors)))
+    return math.sqrt((errors * errors).sum() / errors.size)

@@ -66,8 +66,11 @@ def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
     """A picture is as stored, not turned."""
     if is_pil_image(source):
         return picture_of_image(source)
+    if hasattr(source, "detach"):  # a torch tensor, as it comes out of a training loop
+        source = source.detach().cpu()
+        source = source.float() if "bfloat16" in str(source.dtype) else source
     if not isinstance(source, str | bytes):
-        array = np.asarray(numeric_array(source, "each side", load_backend("numpy")))
+        array = np.asarray(numeric_array(source, "an input", load_backend("numpy")))
     elif kind_of(source) == "array":
         array = read_array(source)
     else:
