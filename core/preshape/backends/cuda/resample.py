@@ -34,7 +34,8 @@ _MOST_CHANNELS = 2**24
 _WIDEST_GAP = 64
 """In bytes. Memory is fetched in pieces of this size, so a direct read skips no narrower gap."""
 _CHUNKS = {1: 16, 2: 8, 4: 4, 8: 4}
-_BUFFERS, _BAND_LINES, _FULL_GRID = 1, 128, 1024
+"""The lines staged at once, by the bytes of an element."""
+_BAND_LINES, _FULL_GRID = 128, 1024
 
 
 class _Tiling(NamedTuple):
@@ -90,12 +91,12 @@ def _prepare(
     target = Target(0, steps[line], steps[pixel], size, int(takes_quads), 0)
 
     can_stage = is_aligned and _is_worth_staging(source, plan.first, dtype.itemsize)
-    chunk, buffers = _CHUNKS[dtype.itemsize], _BUFFERS
+    chunk = _CHUNKS[dtype.itemsize]
     for strip in strips_for(elements) if can_stage else []:
         ring = ring_for(tables.arithmetic[0], tables.span, chunk, strip)
-        shared = ring.size + buffers * chunk * _staged_bytes(plan.first, strip, channels, source.pixel_stride)
+        shared = ring.size + chunk * _staged_bytes(plan.first, strip, channels, source.pixel_stride)
         if shared <= MOST_SHARED:
-            variant = Variant(kind, *tables.arithmetic, chunk, buffers, False)
+            variant = Variant(kind, *tables.arithmetic, chunk, True, False)
             break
     else:
         variant, ring, shared = direct_ring(kind, tables.arithmetic, tables.span, elements)
@@ -130,9 +131,10 @@ def _staged_bytes(first: Pass, strip: int, channels: int, pixel_stride: int) -> 
 
 def _band(tables: Tables, chunk: int, columns: int) -> int:
     """Long enough that few lines are filtered twice, and short enough that the tiles fill the GPU."""
-    outputs, lines_per_output = tables.second.size, tables.line_count / tables.second.size
-    longest = max(_BAND_LINES / max(lines_per_output, 1), 8 * tables.span / max(lines_per_output, 1))
-    band = max(min(longest, outputs * columns / _FULL_GRID), chunk / max(lines_per_output, 1), 1)
+    outputs = tables.second.size
+    shrink = max(tables.line_count / outputs, 1)
+    longest = max(_BAND_LINES, 8 * tables.span) / shrink
+    band = max(min(longest, outputs * columns / _FULL_GRID), chunk / shrink, 1)
     return ceiling(outputs, ceiling(outputs, int(band)))
 
 
@@ -141,7 +143,7 @@ def _kernel(variant: Variant) -> Callable[..., None]:
     sweep = build_sweep(variant)
 
     # Left alone, the assembler saves registers by reading a chunk's lines one after another.
-    @bounded(THREADS, 8 if variant.buffers else 6)
+    @bounded(THREADS, 8 if variant.staged else 6)
     def resample_kernel(
         ring: Ring,
         images: int,

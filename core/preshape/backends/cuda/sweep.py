@@ -65,8 +65,8 @@ class Variant(NamedTuple):
     first: Arithmetic
     second: Arithmetic
     chunk: int
-    buffers: int
-    """For staged chunks; 0 reads the source directly."""
+    """The lines that a thread filters at once."""
+    staged: bool
     spills: bool
     """Whether the ring is in global memory."""
     looked_up: Any = None
@@ -99,8 +99,8 @@ def direct_ring(
     """The variant, ring and bytes of shared memory for a source that is not staged."""
     for strip in strips_for(elements):
         if (ring := ring_for(arithmetic[0], span, _DIRECT_CHUNK, strip)).size <= MOST_SHARED:
-            return Variant(kind, *arithmetic, _DIRECT_CHUNK, 0, False, looked_up), ring, ring.size
-    return Variant(kind, *arithmetic, _DIRECT_CHUNK, 0, True, looked_up), ring, 0
+            return Variant(kind, *arithmetic, _DIRECT_CHUNK, False, False, looked_up), ring, ring.size
+    return Variant(kind, *arithmetic, _DIRECT_CHUNK, False, True, looked_up), ring, 0
 
 
 def launch_sweep(
@@ -168,8 +168,8 @@ def _first_pass(variant: Variant) -> Callable[..., None]:
     def direct_tap(source: Source, lines: _Chunk, offset: int, index: int) -> Any:
         return index * source.pixel_stride
 
-    ways = (staged_start, staged_tap) if variant.buffers else (direct_start, direct_tap)
-    (start_of, tap_at), read = map(op.inlined, ways), op.load_shared if variant.buffers else op.load
+    ways = (staged_start, staged_tap) if variant.staged else (direct_start, direct_tap)
+    (start_of, tap_at), read = map(op.inlined, ways), op.load_shared if variant.staged else op.load
 
     @op.inlined
     def filter_chunk(
@@ -258,9 +258,23 @@ def build_sweep(variant: Variant) -> Callable[..., None]:
     add, finish = _scheme(variant.second)
     real, middle, chunk = variant.first.total, variant.first.result, variant.chunk
     record_size, middle_size = 2 * np.dtype(real).itemsize, np.dtype(middle).itemsize
-    size, spills, staged = np.dtype(variant.kind).itemsize, variant.spills, variant.buffers > 0
-    reorders, twice = variant.looked_up is not None, variant.buffers > 1
+    size, spills, staged = np.dtype(variant.kind).itemsize, variant.spills, variant.staged
+    reorders = variant.looked_up is not None
     read, place = (op.load_four, op.unchanged) if spills else (op.load_four_shared, op.narrow)
+
+    @op.inlined
+    def chunk_at(lines: Lines, position: int, stop: int, buffer: int) -> _Chunk:
+        return _Chunk(lines.needed + 4 * position, op.narrow(stop - position), buffer)
+
+    @op.inlined
+    def bytes_read(first: Filter, source: Source, pixel: int, last: int) -> tuple[int, int, int]:
+        """For these outputs: the offset of a line's first segment, and from there the range to stage."""
+        least = op.load(first.taps + record_size * pixel, np.int32)
+        most = op.load(first.taps + record_size * ((first.width - 1) * first.size + last), np.int32)
+        start = source.address + least * source.pixel_stride
+        skipped = (start & -SEGMENT) - source.address
+        high = op.narrow((most + 1) * source.pixel_stride - skipped)
+        return skipped, op.narrow(start & SEGMENT - WIDE_SIZE), high
 
     @op.inlined
     def describe(first: Filter, source: Source, table: int, pixel: int, element: int, skipped: int) -> Any:
@@ -309,89 +323,51 @@ def build_sweep(variant: Variant) -> Callable[..., None]:
         """Outputs `top` to `bottom`, from element `left`. `worker` is (block, thread, threads)."""
         thread, threads, channels = op.narrow(worker[1]), op.narrow(worker[2]), op.narrow(source.channels)
         pixel = op.divide(left, source.channels)
-        lead, length = (
-            op.narrow(left - pixel * channels),
-            op.narrow(min(first.size * channels - left, ring.strip)),
-        )
+        lead = op.narrow(left - pixel * channels)
+        length = op.narrow(min(first.size * channels - left, ring.strip))
         slots = place(ring.scratch + worker[0] * ring.size if spills else op.shared_start())
         pitch, mask = op.narrow(ring.strip * middle_size), op.narrow(ring.lines - 1)
         base = op.load(second.taps + top * second.width * record_size, np.int32)
         stop = op.load(lines.stops + 4 * (bottom - 1), np.int32)
 
-        skipped, buffer, other, low, high = 0, op.narrow(0), op.narrow(0), op.narrow(0), op.narrow(0)
+        skipped, buffer, low, high = 0, op.narrow(0), op.narrow(0), op.narrow(0)
         if staged:
             last = pixel + op.divide(op.narrow(lead + length - 1), channels)
-            last += (first.width - 1) * first.size
-            start = source.address + op.load(first.taps + record_size * pixel, np.int32) * source.pixel_stride
-            end = (
-                source.address
-                + (op.load(first.taps + record_size * last, np.int32) + 1) * source.pixel_stride
-            )
-            skipped = (start & -SEGMENT) - source.address
-            low, high = op.narrow(start & SEGMENT - WIDE_SIZE), op.narrow(end - (start & -SEGMENT))
+            skipped, low, high = bytes_read(first, source, pixel, last)
             buffer = op.narrow(op.shared_start() + ring.size)
-            other = op.narrow(buffer + (high + SEGMENT - 1 & -SEGMENT) * chunk * twice)
-        window = Source(
-            source.address + skipped, source.line_stride, source.pixel_stride, size, source.channels
-        )
+        window = Source(source.address + skipped, source[1], source[2], size, source.channels)
         if staged:
-            stage(
-                window,
-                _Chunk(lines.needed + 4 * base, op.narrow(stop - base), buffer),
-                low,
-                high,
-                thread,
-                threads,
-            )
+            stage(window, chunk_at(lines, base, stop, buffer), low, high, thread, threads)
 
-        own = describe(first, source, target.table, pixel, op.narrow(lead + min(thread, length - 1)), skipped)
-        quad_bits = op.count_bits(op.cast((ring.strip >> 2) - 1, np.uint32))
+        table, quad_bits = target.table, op.count_bits(op.cast((ring.strip >> 2) - 1, np.uint32))
+        own = describe(first, source, table, pixel, op.narrow(lead + min(thread, length - 1)), skipped)
         position, done = base, op.narrow(top)
         while done < bottom:
             following = op.narrow(position + chunk)
-            ready = op.narrow(
-                min(op.load(lines.finished + 4 * min(following, stop), np.int32), op.narrow(bottom))
-            )
-            now = _Chunk(lines.needed + 4 * position, op.narrow(stop - position), buffer)
-            coming = _Chunk(lines.needed + 4 * following, op.narrow(stop - following), other)
+            ready = min(op.load(lines.finished + 4 * min(following, stop), np.int32), op.narrow(bottom))
             if staged:
                 op.finish_copies()
             op.barrier()
-            if twice:
-                stage(window, coming, low, high, thread, threads)
             element, described = thread, own
             while element < length:
                 slot = place(slots + (position - base & mask) * pitch + element * middle_size)
-                filter_chunk(first, window, described, now, slot, pitch)
+                filter_chunk(first, window, described, chunk_at(lines, position, stop, buffer), slot, pitch)
                 element = op.narrow(element + threads)
                 if element < length:
-                    described = describe(
-                        first, source, target.table, pixel, op.narrow(lead + element), skipped
-                    )
+                    described = describe(first, source, table, pixel, op.narrow(lead + element), skipped)
             op.barrier()
-            if staged and not twice:
-                stage(window, coming, low, high, thread, threads)
+            if staged:
+                stage(window, chunk_at(lines, following, stop, buffer), low, high, thread, threads)
 
             item = thread
             while item < op.narrow(ready - done << (quad_bits & 31)):
-                output, element = (
-                    op.narrow(done + op.shift_down(item, quad_bits)),
-                    op.narrow(4 * item & ring.strip - 1),
-                )
+                output = op.narrow(done + op.shift_down(item, quad_bits))
+                element = op.narrow(4 * item & ring.strip - 1)
                 if element < length:
-                    values = filter_across(
-                        second, output, place(slots + element * middle_size), base, mask, pitch
-                    )
-                    write(
-                        target,
-                        output,
-                        pixel,
-                        op.narrow(lead + element),
-                        channels,
-                        values,
-                        op.narrow(length - element),
-                    )
+                    quad, room = place(slots + element * middle_size), op.narrow(length - element)
+                    values = filter_across(second, output, quad, base, mask, pitch)
+                    write(target, output, pixel, op.narrow(lead + element), channels, values, room)
                 item = op.narrow(item + threads)
-            position, done, buffer, other = following, max(ready, done), other, buffer
+            position, done = following, max(ready, done)
 
     return sweep
