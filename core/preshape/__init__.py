@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from preshape.errors import PreshapeError as PreshapeError
 from preshape.errors import PreshapeWarning as PreshapeWarning
+from preshape.loading import loading
 from preshape.version import __version__ as __version__
 
 # Each module is imported when one of its names is first used: start-up is most of a small run.
@@ -64,7 +65,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'preshape' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(f"preshape.{_HOMES[name]}"), name)
+        with loading:
+            value = globals()[name] = getattr(importlib.import_module(f"preshape.{_HOMES[name]}"), name)
         return value
 
     def __dir__() -> list[str]:

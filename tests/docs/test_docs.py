@@ -43,7 +43,7 @@ def commands_of(page):
     return [block for block in blocks if "preshape " in block and "pip install" not in block]
 
 
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
 def test_the_shell_examples(shell, page):
     shell("\n".join(commands_of(page)))
 

@@ -134,13 +134,12 @@ def fork_once(module):
         sys.stdout.flush()
         os._exit(0)
     return child
-resize = preshape.resize
-threading.Thread(target=lambda: resize([[True]], (1, 3), method="nearest")).start()
-for child in [fork_once("numba"), fork_once("numba.np.arraymath")]:
+threading.Thread(target=lambda: preshape.resize([[True]], (1, 3), method="nearest")).start()
+for child in [fork_once("preshape.ops"), fork_once("numba"), fork_once("numba.np.arraymath")]:
     os.waitpid(child, 0)
 """
     output = start(code, NUMBA_CACHE_DIR=str(tmp_path), PYTHONWARNINGS="ignore").communicate()[0]
-    assert output == "[[0.0, 180.0]]\n" * 2
+    assert output == "[[0.0, 180.0]]\n" * 3
 
 
 def test_a_large_call_from_a_thread_that_outlives_the_main_one():

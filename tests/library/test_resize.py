@@ -185,7 +185,7 @@ def test_letterbox(device, fill):
         ({"method": ["area"]}, "wrong type"),
         ({"like": "torch"}, 'dtype="float32"'),
         ({"like": "torch", "method": "bilinear"}, "antialias=True"),
-        ({"like": "torch", "method": "bicubic", "antialias": False}, "no rule"),
+        ({"like": "torch", "method": "lanczos", "antialias": False}, "no rule"),
         ({"like": "onnx", "method": "cubic"}, "does not take uint8"),
         ({"like": "jax"}, "'jax'"),
         ({"antialias": True}, "no rule"),

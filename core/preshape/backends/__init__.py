@@ -8,8 +8,8 @@ from typing import Any, Protocol, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.loading import loading
 from preshape.errors import ArgumentError
+from preshape.loading import loading
 from preshape.plans.composition import Canvas, Placement, Scaling
 from preshape.plans.mel import MelPlan
 from preshape.plans.merging import Merging

@@ -99,7 +99,7 @@ class Recipe:
         backend = load_backend(device)
         if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
             raise ArgumentError("`sources` must be a list of sources; call the recipe itself for one")
-        shape = getattr(sources, "shape", ())
+        shape: Any = getattr(sources, "shape", ())
         if len(shape) == 3 and shape[2] <= MOST_COLOR_CHANNELS and not self.is_audio:
             raise ArgumentError(f"`sources` is one picture of shape {tuple(shape)}; put it in a list")
         if not (sources := list(sources)):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import zlib
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -14,8 +15,8 @@ from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.cache import KernelCache
-from preshape.backends.loading import loading
 from preshape.errors import UnavailableError
+from preshape.loading import loading
 
 if numba.config.DISABLE_JIT:
     raise UnavailableError('NUMBA_DISABLE_JIT is set, so no kernel can be compiled; use `device="numpy"`')
@@ -76,8 +77,11 @@ class Kernel:
             entry = dispatcher.compile(signature)
         dispatcher.disable_compile()
         self._dispatcher = dispatcher  # it owns the machine code
+        if not numba.config.BOUNDSCHECK:
+            return cast(Callable[..., Any], entry)
         # The dispatcher checks every argument's type, which small calls feel. Like bounds, tests check them.
-        return cast(Callable[..., Any], dispatcher if numba.config.BOUNDSCHECK else entry)
+        importlib.import_module("numpy.ma")  # as it would on the first call, when a fork no longer waits
+        return cast(Callable[..., Any], dispatcher)
 
 
 def _type(argument: Any, hint: Any) -> Any:

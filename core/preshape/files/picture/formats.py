@@ -9,6 +9,7 @@ from typing import BinaryIO, Protocol, cast
 from preshape.errors import Warn
 from preshape.files.picture.limits import DecodeOptions
 from preshape.files.picture.model import Metadata, Mode, Picture, Size
+from preshape.loading import loading
 from preshape.paths import extension_of
 
 DEFAULT_QUALITY = 95
@@ -143,4 +144,5 @@ def is_picture(path: str) -> bool:
 
 @functools.cache
 def load_codec(name: str) -> Codec:
-    return cast(Codec, importlib.import_module(f"preshape.files.picture.{name.lower().replace(' ', '')}"))
+    with loading:
+        return cast(Codec, importlib.import_module(f"preshape.files.picture.{name.lower().replace(' ', '')}"))

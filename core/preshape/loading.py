@@ -1,4 +1,5 @@
-"""The lock held while a backend is imported or a kernel compiled. A fork waits for it.
+"""The lock held while a part of the library is imported on first use, or a kernel compiled. A fork waits for
+it.
 
 A child forked in the middle of either would wait for ever on the locks of a thread that it does not have.
 """
