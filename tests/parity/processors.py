@@ -97,7 +97,10 @@ def random_config(family, random):
         "default_to_square": pick(True, False),
         "pad_and_return_pixel_mask": pick(True, False),
     }
-    return config | {key: value for key, value in choices.items() if random.random() < 0.3}
+    config |= {key: value for key, value in choices.items() if random.random() < 0.3}
+    if config.get("do_center_crop"):  # without a size, most classes would only fail
+        config.setdefault("crop_size", always["crop_size"])
+    return config
 
 
 def random_timm_config(random):

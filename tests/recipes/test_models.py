@@ -61,6 +61,22 @@ def test_a_config_may_leave_out_the_class_defaults(record, from_config):
     assert from_config(bare) == from_config(full)
 
 
+DPT_CROP = {"size": 47, "do_center_crop": True, "crop_size": [40, 42]}
+
+
+@pytest.mark.parametrize(
+    ("stem", "settings", "backend", "size"),
+    [
+        ("DPT", DPT_CROP, "torchvision", (40, 42)),
+        ("DPT", DPT_CROP, "pil", (47, 47)),
+        ("TextNet", {"size": {"shortest_edge": 30, "longest_edge": 138}}, "torchvision", (32, 160)),
+    ],
+)
+def test_a_setting_that_the_class_ignores_is_ignored(stem, settings, backend, size, from_config):
+    recipe = from_config({"image_processor_type": f"{stem}ImageProcessor", **settings}, backend)
+    assert recipe.transform((22, 117)).output_size == size
+
+
 def test_every_way_to_name_the_class(from_config, tmp_path):
     expected = from_config({"image_processor_type": "ConvNextImageProcessor", "size": 224})
     assert expected.transform((100, 200)).scale == (2.56, 2.56)  # here a number is the short side

@@ -90,7 +90,7 @@ _RF_DETR = (s.rescale, _unsmoothed, s.normalize, s.pad_with_mask)
 _MASKFORMER = (partial(s.resize, multiple="size_divisor"), s.scale, s.pad_always)
 _SAM = (s.resize_sam, s.crop, s.scale, s.pad, s.add_keys("original_sizes", "reshaped_input_sizes"))
 _SAM2 = (*_PLAIN, s.add_keys("original_sizes"))
-_DPT = (s.resize_dpt, s.crop, s.scale, s.pad_to_multiple)
+_DPT = (s.resize_dpt, s.crop_on_torchvision, s.scale, s.pad_to_multiple)
 _JANUS = (s.resize_janus, s.pad_to_square, s.scale)
 _PADDLE = (_unsmoothed, s.crop, s.scale, s.pad)
 _QWEN = (s.resize_qwen, s.scale, s.patches_qwen)
@@ -220,8 +220,8 @@ FAMILIES = (
             patch_size=16, max_num_patches=256),
     _family("superpoint", "SuperPoint", (s.resize, s.rescale), _box(480, 640), BILINEAR, None,
             default_to_square=False, refuses="do_grayscale"),
-    _family("textnet", "TextNet", (partial(s.resize, multiple="size_divisor"), s.crop, s.scale), _short(640),
-            BILINEAR, IMAGENET, rgb=True, crop_size=224, size_divisor=32),
+    _family("textnet", "TextNet", (s.resize_textnet, s.crop, s.scale), _short(640), BILINEAR, IMAGENET,
+            rgb=True, crop_size=224, size_divisor=32),
     _family("tipsv2", "Tipsv2", _PLAIN, _box(448), BILINEAR, None, rgb=True, pil=False),
     _family("tipsv2_dpt", "Tipsv2Dpt", _PLAIN, _box(448), BILINEAR, None, rgb=True, pil=False),
     _qwen("video_llama_3", "VideoLlama3", (*_QWEN, s.add_keys("image_merge_sizes")),

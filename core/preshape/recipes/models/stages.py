@@ -114,6 +114,13 @@ def resize(p: Processor, limited: str = "detr", multiple: str | None = None, ant
 
 
 @_when("do_resize")
+def resize_textnet(p: Processor) -> None:
+    """The class ignores a longest_edge."""
+    side = p.sides("size", "shortest_edge", "shortest_edge longest_edge")[1][0]
+    p.resize(side, fit="outside", rounding="down", multiple_of=p.count("size_divisor", 1))
+
+
+@_when("do_resize")
 def resize_convnext(p: Processor) -> None:
     (side,) = p.sides("size", "shortest_edge")[1]
     if side >= _CONVNEXT_STRETCHES_FROM:
@@ -207,6 +214,12 @@ def fit_page(p: Processor) -> None:
 @_when("do_center_crop")
 def crop(p: Processor) -> None:
     p.crop(p.box("crop_size"))
+
+
+def crop_on_torchvision(p: Processor) -> None:
+    """DPT's class for PIL ignores the crop that its twin makes."""
+    if not p.is_pil:
+        crop(p)
 
 
 @_when("do_center_crop")
