@@ -17,9 +17,22 @@ _INTRODUCTION = """\
 # Performance
 
 `make bench` measures everything here and writes this page. A ratio is the fastest peer's time over
-preshape's, so above 1 is faster. The mean is geometric. No GPU figures exist yet; see [gpu.md](gpu.md).
+preshape's, so above 1 is faster. The mean is geometric. GPU figures are in [gpu.md](gpu.md).
 
 ![Mean and worst ratio of each job, with its target](images/performance.png)
+"""
+_LIMITS = """\
+## What limits the speed
+
+- **Folders.** Importing numba and loading a kernel take about half a second, before the cores share the
+  work. That counts most where files are small or few. After it, most of a file's time is in libjpeg-turbo,
+  which the peers use too.
+- **A model's input from a JPEG** is mostly decoding, for the same reason.
+- **Mirror padding** is a copy, for OpenCV too, and checking the arguments adds some microseconds.
+- **Pillow's filters** gain much from AVX-512. Compiled for AVX2 alone on this machine, bilinear was 1.5x,
+  and bicubic 1.2x with a worst case of 0.8x.
+- **A source size that is new** costs about half a millisecond, once, to plan.
+
 """
 _METHOD = """\
 ## Method
@@ -30,6 +43,7 @@ _METHOD = """\
   numba cache, the page cache and bytecode are warm, except where a table says otherwise.
 - Outputs are checked first: for equality with the framework whose rule is used, and for closeness where a
   peer's rule differs.
+- The machine is a shared virtual one, and a ratio can move by a fifth or more between runs.
 - "Random sizes" are drawn anew on every run, so that nothing can be tuned to them.
 - NMS scenes have about ten jittered boxes for each object, at threshold 0.5 unless stated.
 - `make bench SECTIONS="area nms"` measures only those sections and keeps the last results of the rest.
@@ -62,7 +76,14 @@ def summary(tables: list[Table]) -> str:
 
 
 def write_page(tables: list[Table]) -> None:
-    parts = [_INTRODUCTION, summary(tables), _METHOD, _hardware(), "## Tables\n", *map(markdown, tables)]
+    parts = [
+        _INTRODUCTION,
+        summary(tables),
+        _LIMITS + _METHOD,
+        _hardware(),
+        "## Tables\n",
+        *map(markdown, tables),
+    ]
     (DOCS / "performance.md").write_text("\n".join(parts))
     _draw([table for table in tables if table.rows])
 
