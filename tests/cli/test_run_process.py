@@ -53,6 +53,12 @@ def assert_outputs(names):
     assert all(np.load(f"out/{name}").tolist() == [2, 1, 2, 3, 2] for name in names)
 
 
+def heed_signals():
+    """A background shell job ignores the first and nohup the second, and their children inherit that."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def stop_in_the_middle_of_a_write(number, to_group):
     with subprocess.Popen(
         [sys.executable, "-c", STALLS, *PAD, "--jobs", "1"],
@@ -60,7 +66,7 @@ def stop_in_the_middle_of_a_write(number, to_group):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell job ignores it
+        preexec_fn=heed_signals,
     ) as process:
         try:
             assert process.stdout.readline() == "stalled\n"
@@ -95,7 +101,7 @@ def test_an_interrupt_during_the_imports_is_told_in_one_line(module):
         [sys.executable, "-c", INTERRUPTED_IMPORT, module, *PAD],
         capture_output=True,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
     )
     assert (result.returncode, result.stderr.count("\n"), "interrupted" in result.stderr) == (130, 1, True)
 

@@ -26,7 +26,7 @@ def stitch(
     ],
     output: Annotated[
         str,
-        typer.Option("-o", "--output", metavar="OUT", help="A folder; or a file, if there is one source."),
+        typer.Option("--output", "-o", metavar="OUT", help="A folder; or a file, if there is one source."),
     ],
     manifest: Annotated[str, typer.Option(metavar="FILE", help="The manifest that tile wrote.")],
     blend: Annotated[

@@ -26,7 +26,7 @@ def tile(
     output: Annotated[
         str,
         typer.Option(
-            "-o", "--output", metavar="OUT", help="The folder for the tiles; it mirrors the input tree."
+            "--output", "-o", metavar="OUT", help="The folder for the tiles; it mirrors the input tree."
         ),
     ],
     size: Annotated[str, typer.Option(metavar="WxH", help="The tiles' width and height; 640 is 640x640.")],
