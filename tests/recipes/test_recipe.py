@@ -41,6 +41,8 @@ def by_hand(pixels, step):
     rows, columns = np.broadcast_to(step.size, 2).tolist()
     if isinstance(step, Resize):
         planes = [Image.fromarray(np.ascontiguousarray(plane)) for plane in pixels.transpose(2, 0, 1)]
+        if 0 < height - rows > 2 * (width - columns):  # Pillow 13's order, which older ones must be given
+            planes = [plane.resize((width, rows), Image.BILINEAR) for plane in planes]
         return np.dstack([np.asarray(plane.resize((columns, rows), Image.BILINEAR)) for plane in planes])
     centred = step.anchor == "center"
     if isinstance(step, Crop):
