@@ -1,5 +1,7 @@
 """Mel features against the numpy device. Both compute in float64, so only the last bit or the log differs."""
 
+import importlib
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,13 @@ def assert_close(signal, rate=8000, resident=False, **options):
 @pytest.mark.parametrize("n_fft", [16, 20, 21])
 def test_even_and_odd_sizes(n_fft):
     assert_close(SIGNALS[0], like="torch", n_fft=n_fft, frame_length=15, frame_step=25, mels=3)
+
+
+def test_tables_that_the_cache_does_not_keep_last_until_the_launch(monkeypatch):
+    """As for the slower of two threads that miss the cache together."""
+    module = importlib.import_module("preshape.backends.cuda.mel")
+    monkeypatch.setattr(module, "_tables", module._tables.__wrapped__)
+    assert_close(SIGNALS[0], like="torch", n_fft=16, frame_step=25, mels=3)
 
 
 def test_kaldi():

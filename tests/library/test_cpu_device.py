@@ -139,7 +139,7 @@ for child in [fork_once("preshape.ops"), fork_once("numba"), fork_once("numba.np
     os.waitpid(child, 0)
 """
     output = start(code, NUMBA_CACHE_DIR=str(tmp_path), PYTHONWARNINGS="ignore").communicate()[0]
-    assert output == "[[0.0, 180.0]]\n" * 3
+    assert output.replace("\n", "") == "[[0.0, 180.0]]" * 3  # unbuffered, the children's line ends interleave
 
 
 def test_a_large_call_from_a_thread_that_outlives_the_main_one():

@@ -36,7 +36,8 @@ def mel(signals: Operand, plan: MelPlan, count: int, silent: int) -> GpuArray:
     with queued(signals) as queue:
         source, result = queue.resident(signals), queue.zeros((rows, *plan.shape(frames)), np.float32)
         scratch, peaks = queue.empty((blocks, 2, half), np.uint8), queue.zeros((1,), np.float32)
-        window, radices, places, roots, *filters = (each.start for each in _tables(queue.gpu, plan))
+        tables = _tables(queue.gpu, plan)  # held until the launch, since the cache may not keep them
+        window, radices, places, roots, *filters = (each.start for each in tables)
         strides = (4 * bands, 4) if plan.frames_first else (4, 4 * frames)
         queue.launch(
             _bands_kernel(),
