@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, nullcontext, suppress
 
-from preshape.atomic import marker_beside, remove_leftovers
+from preshape.atomic import marker_beside
 from preshape.batch.connection import Connection, connect
-from preshape.batch.jobs import Job, Outcome, Task
+from preshape.batch.jobs import Job, Outcome, Task, remove_partial_outputs
 from preshape.batch.remote import Site, check_worker, run_chunk
 from preshape.errors import UnavailableError
 
@@ -37,9 +37,9 @@ def run_on_cluster(
         try:
             yield _feed(connection, functools.partial(run_chunk, site, task), jobs)
         except UnavailableError:
-            _clean_up_after_dead_workers(jobs)
+            remove_partial_outputs(jobs)
             raise
-        _clean_up_after_dead_workers(jobs)
+        remove_partial_outputs(jobs)
 
 
 def chunk_size(remaining: int, threads: int, seconds_per_file: float | None) -> int:
@@ -106,7 +106,3 @@ def _sample_inputs(jobs: Sequence[Job]) -> tuple[tuple[str, int], ...]:
                 by_device[status.st_dev] = (job.input, status.st_size)
                 folders_seen.add(folder)
     return tuple(by_device.values())
-
-
-def _clean_up_after_dead_workers(jobs: Sequence[Job]) -> None:
-    remove_leftovers(job.output for job in jobs if job.output is not None)

@@ -1,9 +1,10 @@
 """One file's job, the task that does it, and its outcome. A failure is a value, never an exception."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from preshape.atomic import remove_leftovers
 from preshape.errors import UnavailableError, UnsuitableFileError, describe_error
 
 if TYPE_CHECKING:
@@ -71,3 +72,8 @@ def attempt(task: Task, job: Job) -> Outcome:
         outcome.status = "passed over" if passes else "failed"
         outcome.error, outcome.rows = describe_error(error, job.input), None
     return outcome
+
+
+def remove_partial_outputs(jobs: Iterable[Job]) -> None:
+    """Those that a dead worker, or an earlier run, left beside the jobs' outputs."""
+    remove_leftovers(job.output for job in jobs if job.output is not None)

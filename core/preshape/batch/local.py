@@ -14,8 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import Any
 
-from preshape.atomic import remove_leftovers
-from preshape.batch.jobs import Job, Outcome, Task, attempt
+from preshape.batch.jobs import Job, Outcome, Task, attempt, remove_partial_outputs
 from preshape.workers.threads import map_on_threads
 
 _FILES_THAT_REPAY_SPAWNING = 256
@@ -52,7 +51,12 @@ def run_locally(
 
     function = functools.partial(_attempt_briefly, task)
     with map_on_processes(
-        function, jobs, workers, method=method, ordered=stack, clean_up=None if stack else _clean_up
+        function,
+        jobs,
+        workers,
+        method=method,
+        ordered=stack,
+        clean_up=None if stack else remove_partial_outputs,
     ) as pairs:
         yield (
             _failure(job, result.cause) if isinstance(result, Death) else Outcome(job, *result)
@@ -72,10 +76,6 @@ def _failure(job: Job, cause: str) -> Outcome:
         "SIGBUS": "the file may have been cut short while it was read",
     }.get(cause, "the file may be damaged")
     return Outcome(job, "failed", error=f"the process that worked on it died ({cause}); {advice}")
-
-
-def _clean_up(jobs: list[Job]) -> None:
-    remove_leftovers(job.output for job in jobs if job.output is not None)
 
 
 def _size(path: str) -> int:

@@ -12,7 +12,7 @@ from preshape.backends import load_backend
 from preshape.batch import originals
 from preshape.batch.device import DeviceChoice
 from preshape.batch.inventory import Inventory
-from preshape.batch.jobs import Job, Outcome, Task
+from preshape.batch.jobs import Job, Outcome, Task, remove_partial_outputs
 from preshape.batch.local import run_locally, start_method
 from preshape.batch.pipes import regular_files
 from preshape.batch.work import Work, is_up_to_date
@@ -85,7 +85,7 @@ class Run:
     def _start(self, jobs: list[Job]) -> Iterator[Outcome]:
         found, request = self._found, self._found.request
         if found.output and (found.one_output or os.path.exists(found.output)):
-            remove_leftovers(job.output for job in found.batch.jobs if job.output is not None)
+            remove_partial_outputs(found.batch.jobs)
         if found.output and found.stack:  # once the workers have stopped: the rows that were never stacked
             self._resources.callback(remove_leftovers, [found.output])
         inside = self._output_inside_input()
