@@ -134,10 +134,9 @@ def resize_convnext(p: Processor) -> None:
 def resize_poolformer(p: Processor) -> None:
     if p.values.get("crop_pct") is None:
         return resize(p)
-    sides = [
-        int(side / p.positive("crop_pct")) for side in p.sides("size", "shortest_edge", "height width")[1]
-    ]
-    if len(set(p.sides("size", "shortest_edge", "height width")[1])) == 1:
+    given = p.sides("size", "shortest_edge", "height width")[1]
+    sides = [int(side / p.positive("crop_pct")) for side in given]
+    if len(set(given)) == 1:
         return p.resize(sides[0], fit="outside", rounding="down")
     return p.resize(sides)
 
