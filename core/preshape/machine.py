@@ -1,9 +1,10 @@
 """What this process may use: cores, memory and disk."""
 
 import functools
+import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -52,6 +53,11 @@ def require_memory(size: int, what: str) -> None:
         raise LimitError(f"{what} needs {describe_size(size)} of memory; the limit is {describe_size(limit)}")
     if reserve := reserve_memory.get():
         reserve(size)
+
+
+def require_array(shape: Sequence[int], itemsize: int, noun: str = "a result") -> None:
+    """`require_memory` for one array. Python's integers cannot overflow, as NumPy's would."""
+    require_memory(math.prod(map(int, shape)) * itemsize, f"{noun} of shape {tuple(shape)}")
 
 
 def require_disk(size: int, path: str) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, LimitError
 from preshape.frameworks.audio import FRAMING_RULES
-from preshape.machine import require_memory
+from preshape.machine import require_array, require_memory
 from preshape.ops.arguments import choice, element, is_on_gpu, numeric_array, switch, whole_number
 from preshape.plans.framing import FramingRule, plan_frames
 from preshape.plans.mirror import TABLE_BYTES_PER_POSITION, extended
@@ -67,7 +67,7 @@ def frame(
         empty.flags.writeable = window is not None
         return backend.deliver(backend.adopt(empty), signal)
     if (window is not None or device == "cuda") and not is_on_gpu(signal):
-        require_memory(math.prod(result_shape) * dtype.itemsize, f"a result of shape {result_shape}")
+        require_array(result_shape, dtype.itemsize)
 
     start, padding = max(-before, 0), max(before, 0) + after
     if padding:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from preshape.backends import Array, Backend
 from preshape.errors import ArgumentError
 from preshape.files.picture import Picture
-from preshape.machine import require_memory
+from preshape.machine import require_array, require_memory
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.geometry import Geometry, Size
 from preshape.recipes.pipeline import Pipeline
@@ -157,7 +157,7 @@ def _stacked(arrays: Iterator[Array], first: NDArray[Any], count: int) -> NDArra
 
 def _pasted(arrays: list[Array], backend: Backend) -> Array:
     shape = (len(arrays), *map(max, zip(*(array.shape for array in arrays), strict=True)))
-    require_memory(int(np.prod(shape)) * arrays[0].dtype.itemsize, f"a batch of shape {shape}")
+    require_array(shape, arrays[0].dtype.itemsize, "a batch")
     corner = (0,) * (len(shape) - 1)
     parts = [(array.reshape((1, *array.shape)), (number, *corner)) for number, array in enumerate(arrays)]
     return backend.paste(shape, np.zeros((), arrays[0].dtype), parts)

@@ -16,7 +16,7 @@ from preshape.files.picture import (
     picture_to_array,
     require_pixels,
 )
-from preshape.machine import require_memory
+from preshape.machine import require_array
 from preshape.ops.resizing import add_border, apply_resize
 from preshape.plans.composition import Scaling
 from preshape.plans.geometry import Size
@@ -198,7 +198,7 @@ def _compose(batch: Array, operation: Composing, backend: Backend) -> Array:
     placement, canvas = operation
     if (count := batch.shape[0]) == 1:
         return backend.compose([(batch.reshape(batch.shape[1:]), placement)], 1, canvas)
-    _require_batch(canvas.shape(count), canvas.table.dtype)
+    require_array(canvas.shape(count), canvas.table.itemsize)
     return backend.compose(((each, placement) for each in batch), count, canvas)
 
 
@@ -207,7 +207,7 @@ def _filter(batch: Array, operation: Filtering, backend: Backend) -> Array:
         shape = (batch.shape[0], *operation.geometry.output, batch.shape[3])
         if 0 in shape:
             return backend.adopt(np.empty(shape, operation.plan.result))
-        _require_batch(shape, operation.plan.result)
+        require_array(shape, operation.plan.result.itemsize)
     if operation.is_weighted:
         batch = resize_weighted(np.asarray(batch), operation, backend)
     elif operation.no_data is not None:
@@ -215,10 +215,6 @@ def _filter(batch: Array, operation: Filtering, backend: Backend) -> Array:
     else:
         batch = apply_resize(batch, operation.plan, backend)
     return add_border(batch, operation.border, operation.fill, backend) if operation.border else batch
-
-
-def _require_batch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    require_memory(int(np.prod(shape, dtype=object)) * dtype.itemsize, f"a result of shape {shape}")
 
 
 def _warn_of_mask(pipeline: Pipeline, pixels: Any, size: Size, listener: Listener) -> None:

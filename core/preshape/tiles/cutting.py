@@ -1,6 +1,5 @@
 """`tile`."""
 
-import math
 import warnings
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import PreshapeWarning
-from preshape.machine import require_memory
+from preshape.machine import require_array
 from preshape.ops.arguments import element, numeric_array
 from preshape.ops.resizing import other_layout
 from preshape.plans.mirror import extended
@@ -47,7 +46,7 @@ def tile(
         warnings.warn(message, PreshapeWarning, stacklevel=2)
     origins = grid.origins(source)
     shape = (len(origins), *with_size(array.shape, layout, grid.tile_size(source)))
-    require_memory(math.prod(shape) * array.itemsize, f"a batch of shape {shape}")
+    require_array(shape, array.itemsize, "a batch")
     tiles = np.empty(shape, array.dtype)
     for number, origin in enumerate(origins):
         tiles[number] = cut(array, grid, origin, pad_value, layout)

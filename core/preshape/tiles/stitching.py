@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, PreshapeWarning
-from preshape.machine import require_memory
+from preshape.machine import require_array
 from preshape.ops.arguments import choice, numeric_array, whole_pair
 from preshape.plans.geometry import Size
 from preshape.tiles.blending import BLENDS, Blend, blend_for
@@ -126,7 +126,7 @@ class Stitcher:
         self.is_aligned = not (self._origins % down).any()
         height, width = (math.ceil(side * self.factor) for side in self._size)
         shape = with_size(first.shape, self._layout, (height, width))
-        require_memory(math.prod(shape) * first.itemsize, f"a result of shape {shape}")
+        require_array(shape, first.itemsize)
         self._result = np.empty(shape, first.dtype)
         self._blend: Blend = blend_for(
             self._blend_name,

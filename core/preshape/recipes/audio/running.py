@@ -1,7 +1,6 @@
 """An audio recipe at work. `Mel` and the batch are made on the device, and the light steps on the host."""
 
 import itertools
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend, load_backend
 from preshape.errors import ArgumentError
-from preshape.machine import require_memory
+from preshape.machine import require_array
 from preshape.ops.arguments import is_on_gpu
 from preshape.ops.mel import apply_mel
 from preshape.plans.mel import unusable_signal
@@ -88,7 +87,7 @@ def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> Cl
 
 def collate(pipeline: AudioPipeline, clips: list[Clip], backend: Backend) -> dict[str, Array]:
     shape = (len(clips), *np.max([clip.values.shape for clip in clips], axis=0).tolist())
-    require_memory(4 * math.prod(shape), f"a batch of shape {shape}")
+    require_array(shape, 4, "a batch")
     parts = [
         (clip.values.reshape((1, *clip.values.shape)), (row, *[0] * (len(shape) - 1)))
         for row, clip in enumerate(clips)
@@ -125,7 +124,7 @@ def _with_length(values: Array, axis: int, length: int, fill: float) -> Array:
         return values
     shape, kept = list(values.shape), np.asarray(values).swapaxes(0, axis)[:length]
     shape[axis] = length
-    require_memory(4 * math.prod(shape), f"a result of shape {tuple(shape)}")
+    require_array(shape, 4)
     result = np.empty(shape, np.float32)
     by_time = result.swapaxes(0, axis)
     by_time[: len(kept)], by_time[len(kept) :] = kept, fill
