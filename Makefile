@@ -44,7 +44,7 @@ bench: $(PEERS)/peers
 # The long form of the tests that damage a file of each format, within 4 GB and ten minutes of CPU time.
 MUTATIONS ?= 1000
 mutate: $(VENV)/developing
-	ulimit -v 4000000; ulimit -t 600; MUTATIONS=$(MUTATIONS) $(VENV)/bin/pytest -q tests/files/test_mutation_*.py
+	ulimit -v 4000000; ulimit -t 600; MUTATIONS=$(MUTATIONS) $(VENV)/bin/pytest -q tests/io/test_mutation_*.py
 
 # The suite with the lowest versions that pyproject.toml admits, and a Click as old as that Typer.
 test-lowest: install

@@ -12,7 +12,7 @@ import typer
 
 from preshape.atomic import write_file
 from preshape.errors import ArgumentError, FileError, UnsuitableFileError
-from preshape.files.manifest import Entry, read_manifest
+from preshape.io.manifest import Entry, read_manifest
 from preshape_cli import runner
 from preshape_cli.options import RunOptions
 

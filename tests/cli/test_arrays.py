@@ -16,9 +16,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from preshape.comparison import arrays as compared
-from preshape.files.array import npy, stored
+from preshape.io.array import npy, stored
 from preshape.ops import pad as padding
-from tests.files.audio_files import libsndfile_bytes, noise
+from tests.io.audio_files import libsndfile_bytes, noise
 
 VOLUME = np.random.default_rng(0).integers(0, 60_000, (5, 2, 6, 7), np.uint16)
 

@@ -8,7 +8,7 @@ import soundfile
 import soxr
 
 import preshape
-from tests.files.audio_files import libsndfile_bytes, noise, tone, with_flac_length, with_wav_length
+from tests.io.audio_files import libsndfile_bytes, noise, tone, with_flac_length, with_wav_length
 
 pytestmark = pytest.mark.usefixtures("cli")
 

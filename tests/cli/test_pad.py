@@ -8,7 +8,7 @@ import soundfile
 import tifffile
 from PIL import Image
 
-from tests.files.audio_files import noise
+from tests.io.audio_files import noise
 
 pytestmark = pytest.mark.usefixtures("cli")
 

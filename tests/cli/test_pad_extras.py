@@ -7,8 +7,8 @@ import pytest
 import soundfile
 from PIL import Image
 
-from tests.files.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, tone, with_wav_length
-from tests.files.picture_makers import encoded
+from tests.io.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, tone, with_wav_length
+from tests.io.picture_makers import encoded
 
 COVER = encoded(Image.new("RGB", (4, 4)), "PNG")
 PLAIN = libsndfile_bytes(noise(4000), "WAV")

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preshape.boxes.remapping.moving import Shapes, move_shapes
-from preshape.boxes.remapping.pictures import Move, Picture
-from preshape.files.detections import rle
-from preshape.files.detections.shapes import read_outline, write_outline
+from preshape.io.detections import rle
+from preshape.io.detections.shapes import read_outline, write_outline
+from preshape.labels.remapping.moving import Shapes, move_shapes
+from preshape.labels.remapping.pictures import Move, Picture
 from tests.cli.manifests import line, save, texts_in, tiles, write_manifest
 
 LETTERBOX = line("a.jpg", "a.png", (200, 100), (100, 100), (0.5, 0.5), (0, 25))

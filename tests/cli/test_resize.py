@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 import preshape
-from tests.files.picture_makers import noise, photo
+from tests.io.picture_makers import noise, photo
 
 
 def resized(cli, array, flags):

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.files.picture_makers import noise, paletted, photo, png, shown
+from tests.io.picture_makers import noise, paletted, photo, png, shown
 
 RED_AND_CLEAR_GREEN = np.array([[[255, 0, 0, 255], [0, 255, 0, 0]]], np.uint8)
 

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 import preshape
-from tests.files.picture_makers import ORIENTED, TURNED_BY, heic, noise, paletted, photo
+from tests.io.picture_makers import ORIENTED, TURNED_BY, heic, noise, paletted, photo
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 import preshape
-from tests.files.audio_files import noise
+from tests.io.audio_files import noise
 
 PIXELS = np.random.default_rng(0).integers(0, 200, (4, 5, 3), np.uint8)
 

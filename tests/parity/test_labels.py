@@ -13,7 +13,7 @@ from sahi.prediction import ObjectPrediction
 from sahi.slicing import slice_coco
 from ultralytics.data.dataset import YOLODataset
 
-from preshape.files.detections import rle
+from preshape.io.detections import rle
 
 SIZE = (500, 380)
 TILE = ("--size", 160, "--overlap", "20%")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from tests.files.picture_makers import ORIENTED, TURNED_BY
+from tests.io.picture_makers import ORIENTED, TURNED_BY
 
 
 def by_opencv(path):

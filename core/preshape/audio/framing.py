@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.files.array import Readable
 from preshape.frameworks.audio import FRAMING_RULES
+from preshape.io.array import Readable
 from preshape.machine import require_memory
 from preshape.ops.arguments import element
 from preshape.ops.frame import frame

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.files.audio import AudioStream
-from preshape.files.audio.resampling import mixed_to_mono, one_channel, resampled
+from preshape.io.audio import AudioStream
+from preshape.io.audio.resampling import mixed_to_mono, one_channel, resampled
 
 _EMPTY = "has no samples"
 

@@ -16,7 +16,7 @@ from preshape.comparison.pairs import tolerance_of
 from preshape.comparison.sides import UnreadableError
 from preshape.comparison.values import Tally
 from preshape.errors import ArgumentError
-from preshape.files.picture import DEFAULT_MAX_PIXELS, array_to_picture, write_picture
+from preshape.io.picture import DEFAULT_MAX_PIXELS, array_to_picture, write_picture
 from preshape.machine import usable_cores
 from preshape.paths import extension_of
 from preshape.workers.threads import map_on_threads

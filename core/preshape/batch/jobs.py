@@ -9,7 +9,7 @@ from preshape.errors import UnavailableError, UnsuitableFileError, describe_erro
 
 if TYPE_CHECKING:
     from preshape.batch.rows import Rows
-    from preshape.files.manifest import Entry
+    from preshape.io.manifest import Entry
 
 
 class Job(NamedTuple):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from preshape.atomic import atomic_file, remove_leftovers
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError
-from preshape.files.manifest import encode_line
-from preshape.files.scratch import scratch_file
+from preshape.io.manifest import encode_line
+from preshape.io.scratch import scratch_file
 from preshape.machine import require_disk
 from preshape.paths import STANDARD_INPUT, split_name
 

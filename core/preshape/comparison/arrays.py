@@ -12,11 +12,11 @@ from preshape.comparison.pictures import ONLY_AS_STORED, ONLY_UPRIGHT
 from preshape.comparison.result import Comparison, MismatchError, describe_difference, require_same
 from preshape.comparison.sides import Side, UnreadableError
 from preshape.comparison.values import Tally, Tolerance, is_numeric
-from preshape.files.array import Readable, StoredArray, open_arrays
-from preshape.files.array.npz import UNNAMED, Member
-from preshape.files.audio import convert_samples, read_audio
-from preshape.files.kinds import is_tiff
-from preshape.files.picture import Picture, expand, picture_to_array, turn_upright
+from preshape.io.array import Readable, StoredArray, open_arrays
+from preshape.io.array.npz import UNNAMED, Member
+from preshape.io.audio import convert_samples, read_audio
+from preshape.io.kinds import is_tiff
+from preshape.io.picture import Picture, expand, picture_to_array, turn_upright
 from preshape.plans.blocks import Block, consecutive_blocks, square_blocks
 
 BLOCK_VALUES = 1 << 20
@@ -125,7 +125,7 @@ def _view_like(side: Side, array: Readable, other: Side, result: Comparison) -> 
 def _other_views(side: Side, array: Readable) -> Iterable[_View]:
     with side.reading():
         if side.kind() == "JSON":
-            from preshape.files.json_array import read_json_array, to_numeric
+            from preshape.io.json_array import read_json_array, to_numeric
 
             return [(to_numeric(read_json_array(side.path)), None)]
         samples, _ = read_audio(side.path, side.warn)
@@ -156,7 +156,7 @@ def _picture_views(side: Side, array: Readable, result: Comparison) -> Iterator[
             yield picture_to_array(Picture(tuple(map(expand, upright.frames)))), remark
         yield turned, remark
     if as_tiff:
-        from preshape.files.array.tiff import read_tiff
+        from preshape.io.array.tiff import read_tiff
 
         with side.reading():
             values = read_tiff(side.path, side.max_pixels, side.warn).array

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from preshape.comparison.values import is_numeric
 from preshape.errors import FileError
-from preshape.files.picture import MOST_COLOR_CHANNELS, as_nhwc
+from preshape.io.picture import MOST_COLOR_CHANNELS, as_nhwc
 
 # Even the smallest error must stand out from the backdrop.
 _RAMP = np.array([(45, 55, 200), (215, 50, 170), (255, 130, 30), (255, 255, 130)])

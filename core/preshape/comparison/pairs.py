@@ -18,7 +18,7 @@ from preshape.comparison.sides import Side, UnreadableError
 from preshape.comparison.sound import compare_sound
 from preshape.comparison.values import Tally, Tolerance
 from preshape.errors import ArgumentError, FileError, UnsuitableFileError, describe_error
-from preshape.files.kinds import KIND_OF_EXTENSION, Kind
+from preshape.io.kinds import KIND_OF_EXTENSION, Kind
 from preshape.ops.arguments import real_number
 from preshape.paths import extension_of
 
@@ -127,7 +127,7 @@ def _compare_bytes(a: Side, b: Side) -> None:
 
 
 def _read_json(side: Side) -> Any:
-    from preshape.files.json_text import parse_json_lines, read_json, read_json_text
+    from preshape.io.json_text import parse_json_lines, read_json, read_json_text
 
     side.require_supported()
     with side.reading():

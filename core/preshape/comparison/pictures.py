@@ -5,7 +5,7 @@ import contextlib
 from preshape.comparison.result import Comparison, MismatchError, require_same
 from preshape.comparison.sides import Side
 from preshape.comparison.values import Locate, Tally
-from preshape.files.picture import Frame, Picture, expand, turn_upright
+from preshape.io.picture import Frame, Picture, expand, turn_upright
 
 ONLY_AS_STORED = "the values agree as stored, but not once turned upright by the EXIF orientation"
 ONLY_UPRIGHT = "the values agree once turned upright by the EXIF orientation, but not as stored"

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from preshape.comparison.values import Tally, Tolerance
-from preshape.files.array import Readable
+from preshape.io.array import Readable
 
 KEYS = ("a", "b", "equal", "differing", "max_error", "total", "where", "psnr", "reason")
 

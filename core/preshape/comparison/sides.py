@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from preshape.files.kinds import Kind, UnknownFormatError, UnsupportedFormatError, kind_of
-from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, read_picture
+from preshape.io.kinds import Kind, UnknownFormatError, UnsupportedFormatError, kind_of
+from preshape.io.picture import DEFAULT_MAX_PIXELS, Picture, read_picture
 
 
 class UnreadableError(Exception):

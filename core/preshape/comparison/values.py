@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.files.array import Readable
+from preshape.io.array import Readable
 
 Locate = Callable[[tuple[int, ...]], str]
 """Puts an index into words."""

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, PreshapeError
-from preshape.files.picture import Picture
 from preshape.frameworks.rows import Rule
 from preshape.frameworks.rules import READERS, matching_rules
 from preshape.identification.alignment import Fill
 from preshape.identification.framings import Framing, Placement
 from preshape.identification.scalings import Scaling, Spelling
 from preshape.identification.views import Content, View
+from preshape.io.picture import Picture
 from preshape.plans.geometry import CROP_ROUNDINGS
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.running import run_to_array

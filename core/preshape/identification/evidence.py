@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from preshape.files.picture import Picture
 from preshape.identification.candidates import Candidate
 from preshape.identification.views import Content, as_array
+from preshape.io.picture import Picture
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Crop, Normalize, Pad, Resize
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from preshape.files.picture import Picture
 from preshape.frameworks.rows import Rule
 from preshape.identification.candidates import Candidate, rule_settings
+from preshape.io.picture import Picture
 from preshape.ops.resizing import whole_size
 from preshape.plans.geometry import FITS
 from preshape.recipes.step import per_channel

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.files.sources import Source, open_source
+from preshape.io.sources import Source, open_source
 
 Compress = Callable[[NDArray[Any]], NDArray[Any]]
 """From a batch of one picture to what is left of it after saving and reading."""

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
-from preshape.files.picture import Picture, turn_upright
 from preshape.frameworks.rules import matching_rules
 from preshape.identification.candidates import run
 from preshape.identification.evidence import describe_geometry, describe_layout
@@ -18,6 +17,7 @@ from preshape.identification.flags import rule_flags, sides
 from preshape.identification.measuring import errors, judge
 from preshape.identification.result import NO_MATCH, Identification
 from preshape.identification.views import Content
+from preshape.io.picture import Picture, turn_upright
 from preshape.recipes.models import presets, processors
 from preshape.recipes.models.families import FAMILIES
 from preshape.recipes.pipeline import Pipeline

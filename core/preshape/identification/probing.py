@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.files.picture import Picture, expand, is_opaque, round_to
 from preshape.frameworks.rows import Rule
 from preshape.frameworks.rules import READERS, RULES
 from preshape.identification.candidates import Candidate, Lead, run
 from preshape.identification.scalings import Wanted, spellings
 from preshape.identification.views import View, as_batch
+from preshape.io.picture import Picture, expand, is_opaque, round_to
 
 _ROWS = 32
 _FLOAT32 = np.dtype(np.float32)

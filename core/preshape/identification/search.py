@@ -13,10 +13,6 @@ import numpy as np
 from preshape.backends import load_backend
 from preshape.comparison.values import is_numeric
 from preshape.errors import ArgumentError, FileError, PreshapeWarning, Warn
-from preshape.files.array import read_array
-from preshape.files.kinds import kind_of
-from preshape.files.picture import DEFAULT_MAX_PIXELS, Picture, picture_of_image, read_picture
-from preshape.files.sources import Source
 from preshape.identification.alignment import Alignment, find_fill
 from preshape.identification.candidates import Candidate, Lead
 from preshape.identification.framings import likeliest, possible_framings
@@ -26,6 +22,10 @@ from preshape.identification.models import matching_models
 from preshape.identification.probing import Probe
 from preshape.identification.result import VERDICTS, Identification
 from preshape.identification.views import Content, as_array, possible_views
+from preshape.io.array import read_array
+from preshape.io.kinds import kind_of
+from preshape.io.picture import DEFAULT_MAX_PIXELS, Picture, picture_of_image, read_picture
+from preshape.io.sources import Source
 from preshape.machine import usable_cores
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image

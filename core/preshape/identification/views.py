@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.files.picture import (
+from preshape.io.picture import (
     MOST_COLOR_CHANNELS,
     Picture,
     array_to_picture,

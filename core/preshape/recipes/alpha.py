@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Backend
-from preshape.files.picture import Frame, round_to
 from preshape.frameworks.rules import READERS
+from preshape.io.picture import Frame, round_to
 from preshape.machine import require_memory
 from preshape.recipes.planning import Filtering
 

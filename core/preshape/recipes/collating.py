@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend
 from preshape.errors import ArgumentError
-from preshape.files.picture import Picture
+from preshape.io.picture import Picture
 from preshape.machine import require_array, require_memory
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.geometry import Geometry, Size

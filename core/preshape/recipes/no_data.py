@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Backend
-from preshape.files.picture import round_to
+from preshape.io.picture import round_to
 from preshape.machine import require_memory
 from preshape.recipes.planning import Filtering
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from preshape.backends import Array, Backend
 from preshape.errors import ArgumentError, FileError
-from preshape.files.kinds import kind_of
-from preshape.files.picture import (
+from preshape.frameworks.rules import rule_for
+from preshape.io.kinds import kind_of
+from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
     Orient,
@@ -24,7 +25,6 @@ from preshape.files.picture import (
     to_depth,
     turn_upright,
 )
-from preshape.frameworks.rules import rule_for
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image
 from preshape.recipes.pipeline import Pipeline
@@ -60,7 +60,7 @@ def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Lis
         file = os.fsdecode(source) if isinstance(source, str | os.PathLike) else bytes(source)
         if kind_of(file, ("picture", "array")) == "picture":
             return read_file(pipeline, file, listener)
-        from preshape.files.array import read_array
+        from preshape.io.array import read_array
 
         return read_array(file, listener.warn)
     if is_pil_image(source):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, FileError, PreshapeWarning
-from preshape.files.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.frameworks.rules import RULES
+from preshape.io.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.machine import usable_cores
 from preshape.ops.arguments import is_on_gpu, whole_number
 from preshape.ops.resizing import whole_size
@@ -60,7 +60,7 @@ class Recipe:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":
         """Read what `save` wrote. Raises `ValueError` for an unknown step, key or version, or a bad value."""
-        from preshape.files.json_text import read_json
+        from preshape.io.json_text import read_json
 
         with _naming(path):
             return cls(from_record(read_json(os.fspath(path))))

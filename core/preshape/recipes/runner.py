@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from preshape.backends import Array, Backend, load_backend
-from preshape.files.picture import Picture
+from preshape.io.picture import Picture
 from preshape.ops.resizing import other_layout
 from preshape.recipes.collating import Item, collate, make_item
 from preshape.recipes.pipeline import Pipeline

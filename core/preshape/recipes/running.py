@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from preshape.backends import Array, Backend
-from preshape.files.picture import (
+from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
     Picture,

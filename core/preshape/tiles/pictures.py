@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from preshape.errors import FileError, Warn
-from preshape.files.picture import Frame, Picture
-from preshape.files.picture.model import GEOREFERENCING
-from preshape.files.picture.stacking import in_one_mode
+from preshape.io.picture import Frame, Picture
+from preshape.io.picture.model import GEOREFERENCING
+from preshape.io.picture.stacking import in_one_mode
 from preshape.tiles.stitching import Stitcher
 
 

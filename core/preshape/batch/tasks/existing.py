@@ -5,11 +5,11 @@ from typing import Any
 
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import FileError
-from preshape.files.array import open_arrays
-from preshape.files.array.npz import suited_arrays
-from preshape.files.audio import open_audio
-from preshape.files.kinds import is_tiff, kind_of
-from preshape.files.picture import picture_size
+from preshape.io.array import open_arrays
+from preshape.io.array.npz import suited_arrays
+from preshape.io.audio import open_audio
+from preshape.io.kinds import is_tiff, kind_of
+from preshape.io.picture import picture_size
 
 Shape = tuple[int, ...]
 
@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 def record_output(job: Job, outcome: Outcome, **fields: Any) -> None:
     """The manifest's entry for a job with one output."""
     if outcome.entries is not None and job.output is not None:
-        from preshape.files.manifest import Entry
+        from preshape.io.manifest import Entry
 
         outcome.entries.append(Entry(output=job.output, index=None, **fields))
 
@@ -67,11 +67,11 @@ def shapes_of(path: str) -> list[Shape]:
     """Of the arrays in a `.npy`, a `.npz`, a TIFF or JSON."""
     match kind_of(path):
         case "JSON":
-            from preshape.files.json_array import read_json_array
+            from preshape.io.json_array import read_json_array
 
             return [read_json_array(path).shape]
         case "picture":
-            from preshape.files.array.tiff import tiff_shape
+            from preshape.io.array.tiff import tiff_shape
 
             return [tiff_shape(path)]
     with open_arrays(path) as members:

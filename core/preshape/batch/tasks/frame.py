@@ -21,23 +21,23 @@ from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import is_pipe
 from preshape.batch.tasks.existing import record_output, require_arrays, require_shape
 from preshape.errors import ArgumentError, FileError
-from preshape.files.array import Blocks, Readable, map_arrays, write_array
-from preshape.files.array.stored import in_c_order
-from preshape.files.audio import (
+from preshape.frameworks.audio import FRAMING_RULES
+from preshape.io.array import Blocks, Readable, map_arrays, write_array
+from preshape.io.array.stored import in_c_order
+from preshape.io.audio import (
     AUDIO_EXTENSIONS,
     SECONDARY_EXTENSIONS,
     AudioStream,
     convert_samples,
     open_audio,
 )
-from preshape.files.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS
-from preshape.files.audio.resampling import one_channel, prepared_for, resampled
-from preshape.files.audio.samples import cast_values
-from preshape.files.audio.spool import with_exact_length
-from preshape.files.audio.writing import CLIP_EXTENSIONS, clip_names, write_clips
-from preshape.files.kinds import Kind, is_tiff, kind_of
-from preshape.files.picture import DEFAULT_MAX_PIXELS
-from preshape.frameworks.audio import FRAMING_RULES
+from preshape.io.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS
+from preshape.io.audio.resampling import one_channel, prepared_for, resampled
+from preshape.io.audio.samples import cast_values
+from preshape.io.audio.spool import with_exact_length
+from preshape.io.audio.writing import CLIP_EXTENSIONS, clip_names, write_clips
+from preshape.io.kinds import Kind, is_tiff, kind_of
+from preshape.io.picture import DEFAULT_MAX_PIXELS
 from preshape.machine import require_disk
 from preshape.ops.arguments import element
 from preshape.ops.frame import frame_shape
@@ -152,7 +152,7 @@ class FrameTask:
         with contextlib.ExitStack() as scratch:
             change = functools.partial(self._frame_array, output=job.output, outcome=outcome, scratch=scratch)
             if kind == "picture":
-                from preshape.files.array.tiff import read_tiff
+                from preshape.io.array.tiff import read_tiff
 
                 write_array(job.output, change(read_tiff(job.input, DEFAULT_MAX_PIXELS, outcome.warn).array))
             else:
@@ -300,7 +300,7 @@ class FrameTask:
         """An entry for each clip, or one for the array, with the part of the source's `seconds` it covers."""
         if outcome.entries is None:
             return
-        from preshape.files.manifest import Entry
+        from preshape.io.manifest import Entry
 
         rate, count = stream.format.rate, framer.plan(stream.length).count
 

@@ -16,12 +16,12 @@ from preshape.batch.device import DeviceChoice
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.existing import record_output, require_shape
-from preshape.files.array import write_array_blocks
-from preshape.files.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS, AudioStream, open_audio
-from preshape.files.audio.spool import with_exact_length
-from preshape.files.kinds import kind_of
-from preshape.files.scratch import scratch_file
 from preshape.frameworks.audio import MEL_RULES
+from preshape.io.array import write_array_blocks
+from preshape.io.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS, AudioStream, open_audio
+from preshape.io.audio.spool import with_exact_length
+from preshape.io.kinds import kind_of
+from preshape.io.scratch import scratch_file
 from preshape.ops.mel import MelSettings, warn_of_gaps
 from preshape.paths import extension_of
 from preshape.plans.mel import MelPlan
@@ -129,7 +129,7 @@ def _write(output: str, shape: tuple[int, ...], stream: AudioStream, plan: MelPl
 
 
 def _draw(output: str, stream: AudioStream, plan: MelPlan, device: str) -> None:
-    from preshape.files.picture import array_to_picture, write_picture
+    from preshape.io.picture import array_to_picture, write_picture
 
     pixels = draw_spectrogram(
         stream_bands(stream, plan, device), plan, stream.channels, plan.frames(stream.length).count

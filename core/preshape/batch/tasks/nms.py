@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from preshape.atomic import remove_leftovers, write_file
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
-from preshape.boxes.merging import MERGED_KEYS
-from preshape.boxes.suppression import NmsSettings, changes_to, numpy_seconds, suppress
-from preshape.files.detections import JSON_EXTENSIONS, BoxFormat, read_detections
+from preshape.io.detections import JSON_EXTENSIONS, BoxFormat, read_detections
+from preshape.labels.merging import MERGED_KEYS
+from preshape.labels.suppression import NmsSettings, changes_to, numpy_seconds, suppress
 
 __all__ = ["JSON_EXTENSIONS", "BoxFormat", "NmsSettings", "NmsTask"]
 
@@ -41,8 +41,8 @@ class NmsTask:
         else:
             text = found.encode(survivors.indices, changes_to(found, survivors, outcome.warn), job.output)
         if self.preview is not None:
-            from preshape.boxes.preview import draw_preview
-            from preshape.files.picture import write_picture
+            from preshape.io.picture import write_picture
+            from preshape.labels.preview import draw_preview
 
             remove_leftovers([self.preview])
             write_picture(

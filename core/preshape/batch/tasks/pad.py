@@ -17,19 +17,19 @@ from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.existing import record_output, require_arrays, require_shape, require_size
 from preshape.batch.tasks.widths import Pairs, Widths
 from preshape.errors import ArgumentError, FileError
-from preshape.files import audio, picture
-from preshape.files.array import Blocks, Readable, StoredArray, map_arrays, open_arrays, write_array
-from preshape.files.array.stored import in_c_order
-from preshape.files.audio.containers import READ_ONLY_EXTENSIONS
-from preshape.files.audio.writing import require_writable
-from preshape.files.json_array import (
+from preshape.io import audio, picture
+from preshape.io.array import Blocks, Readable, StoredArray, map_arrays, open_arrays, write_array
+from preshape.io.array.stored import in_c_order
+from preshape.io.audio.containers import READ_ONLY_EXTENSIONS
+from preshape.io.audio.writing import require_writable
+from preshape.io.json_array import (
     encode_json_array,
     natural_dtype,
     read_json_array,
     require_json_memory,
     to_numeric,
 )
-from preshape.files.kinds import KIND_OF_EXTENSION, NOUNS, Kind, is_tiff, kind_of
+from preshape.io.kinds import KIND_OF_EXTENSION, NOUNS, Kind, is_tiff, kind_of
 from preshape.machine import require_memory
 from preshape.ops.arguments import element
 from preshape.ops.pad import pad, pad_in_blocks, padded_shape
@@ -162,7 +162,7 @@ class PadTask:
         return Blocks(padded_shape(array.shape, pairs), array.dtype, blocks)
 
     def _pad_tiff(self, job: Job, target: Kind, outcome: Outcome) -> None:
-        from preshape.files.array.tiff import read_tiff
+        from preshape.io.array.tiff import read_tiff
 
         source = read_tiff(job.input, self.max_pixels, outcome.warn)
         padded = self._pad(source.array, self.widths.for_array(source.array.shape), outcome, source.no_data)
@@ -259,7 +259,7 @@ class PadTask:
         elif target != "picture":
             write_array(job.output, array)
         elif self.as_array and extension_of(job.output) in ("tif", "tiff"):
-            from preshape.files.array.tiff import TiffArray, write_tiff
+            from preshape.io.array.tiff import TiffArray, write_tiff
 
             write_tiff(job.output, array, tiff or TiffArray(array), outcome.warn)
         else:

@@ -9,8 +9,8 @@ from preshape.batch.device import DeviceChoice
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS, begin, resume
-from preshape.files.array import write_array, write_arrays
-from preshape.files.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
+from preshape.io.array import write_array, write_arrays
+from preshape.io.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
 from preshape.paths import extension_of
 from preshape.recipes.collating import MAIN_KEY, collate, make_item
 from preshape.recipes.reading import read_source

@@ -17,9 +17,9 @@ from preshape.batch.jobs import Job, Outcome, Task
 from preshape.batch.tasks.existing import require_shape
 from preshape.batch.tasks.mel import numpy_seconds
 from preshape.errors import ArgumentError
-from preshape.files.array import write_array_blocks, write_arrays
-from preshape.files.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
-from preshape.files.audio.spool import with_exact_length
+from preshape.io.array import write_array_blocks, write_arrays
+from preshape.io.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
+from preshape.io.audio.spool import with_exact_length
 from preshape.paths import extension_of
 from preshape.recipes.audio.pipeline import AudioPipeline
 from preshape.recipes.audio.reading import Samples, open_recording, pieces, read_needed
@@ -116,7 +116,7 @@ class PrepareAudioTask:
     def _record(self, duration: Fraction, output: str, outcome: Outcome) -> None:
         if outcome.entries is None:
             return
-        from preshape.files.manifest import Entry
+        from preshape.io.manifest import Entry
 
         rate, most = self.pipeline.rate, self.pipeline.most_samples
         span = Fraction(most, rate) if most else duration

@@ -10,9 +10,9 @@ from preshape.batch.collisions import refuse_extra_output, refuse_other_data
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import ArgumentError, FileError
-from preshape.files.array import open_arrays
-from preshape.files.kinds import kind_of
-from preshape.files.picture import Orient, Picture, picture_size
+from preshape.io.array import open_arrays
+from preshape.io.kinds import kind_of
+from preshape.io.picture import Orient, Picture, picture_size
 from preshape.plans.geometry import Size
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.reading import Content, turns
@@ -47,7 +47,7 @@ def begin(pipeline: Pipeline, content: Content, device: DeviceChoice, outcome: O
 
 def add_entry(transform: Transform, outcome: Outcome) -> None:
     if outcome.entries is not None:
-        from preshape.files.manifest import Entry
+        from preshape.io.manifest import Entry
 
         outcome.entries.append(
             Entry(

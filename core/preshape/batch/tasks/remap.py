@@ -13,15 +13,15 @@ from preshape.batch.collisions import refuse_collisions
 from preshape.batch.discovery import Batch
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.work import is_up_to_date
-from preshape.boxes.remapping.detections import REMAPPED_KEYS, MovedDetections, move_detections
-from preshape.boxes.remapping.labels import remap_labels
-from preshape.boxes.remapping.pictures import Move, Picture, Pictures, has_extension_of, stem_of
-from preshape.boxes.remapping.writing import encode_per_target, encode_together
 from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error
-from preshape.files.detections import JSON_EXTENSIONS, BoxFormat, read_detections
-from preshape.files.detections.verbatim import quoted
-from preshape.files.manifest import read_manifest
-from preshape.files.yolo import KeypointShape, read_labels
+from preshape.io.detections import JSON_EXTENSIONS, BoxFormat, read_detections
+from preshape.io.detections.verbatim import quoted
+from preshape.io.manifest import read_manifest
+from preshape.io.yolo import KeypointShape, read_labels
+from preshape.labels.remapping.detections import REMAPPED_KEYS, MovedDetections, move_detections
+from preshape.labels.remapping.labels import remap_labels
+from preshape.labels.remapping.pictures import Move, Picture, Pictures, has_extension_of, stem_of
+from preshape.labels.remapping.writing import encode_per_target, encode_together
 from preshape.paths import extension_of
 
 __all__ = ["EXTENSIONS", "BoxFormat", "RemapTask", "read_pictures"]

@@ -12,9 +12,9 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS, begin, resume
 from preshape.errors import ArgumentError, FileError
-from preshape.files.array import map_arrays, read_array, write_array, write_arrays
-from preshape.files.kinds import kind_of
-from preshape.files.picture import (
+from preshape.io.array import map_arrays, read_array, write_array, write_arrays
+from preshape.io.kinds import kind_of
+from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     READ_EXTENSIONS,
     SUBSTITUTE_EXTENSIONS,
@@ -24,7 +24,7 @@ from preshape.files.picture import (
     is_lossy,
     write_picture,
 )
-from preshape.files.sources import read_if_small
+from preshape.io.sources import read_if_small
 from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
 from preshape.recipes.pipeline import Pipeline

@@ -15,11 +15,11 @@ from preshape.atomic import write_file
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.errors import FileError
-from preshape.files import picture
-from preshape.files.array import Blocks, open_array, read_array
-from preshape.files.array.npy import encode
-from preshape.files.kinds import kind_of
-from preshape.files.manifest import Entry
+from preshape.io import picture
+from preshape.io.array import Blocks, open_array, read_array
+from preshape.io.array.npy import encode
+from preshape.io.kinds import kind_of
+from preshape.io.manifest import Entry
 from preshape.machine import require_disk, require_memory
 from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of

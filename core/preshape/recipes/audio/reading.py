@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from preshape.audio.recording import Recording
 from preshape.backends import Backend, load_backend
 from preshape.errors import ArgumentError, Warn
-from preshape.files.audio import AudioFormat, AudioStream, open_audio
-from preshape.files.audio.samples import to_float
-from preshape.files.kinds import kind_of
-from preshape.files.sources import Source
+from preshape.io.audio import AudioFormat, AudioStream, open_audio
+from preshape.io.audio.samples import to_float
+from preshape.io.kinds import kind_of
+from preshape.io.sources import Source
 from preshape.machine import require_memory
 from preshape.ops.arguments import is_on_gpu
 from preshape.ops.mel import float_samples
@@ -45,7 +45,7 @@ def open_recording(source: Source, rate: int, warn: Warn) -> Iterator[Recording]
         with open_audio(source, warn) as stream:
             yield Recording(stream, rate, mono=True)
         return
-    from preshape.files.array import read_array
+    from preshape.io.array import read_array
 
     samples = _mono(read_array(source, warn), load_backend("numpy"))
     form = AudioFormat("NPY", "FLOAT", rate, {})

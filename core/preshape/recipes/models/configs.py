@@ -8,8 +8,8 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from preshape.errors import ArgumentError, FileError
-from preshape.files.json_text import read_json
-from preshape.files.kinds import kind_of
+from preshape.io.json_text import read_json
+from preshape.io.kinds import kind_of
 from preshape.recipes.models.presets import NAMES
 
 PROCESSOR, PREPROCESSOR, MODEL = FILES = ("processor_config.json", "preprocessor_config.json", "config.json")

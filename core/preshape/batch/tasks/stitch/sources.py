@@ -12,9 +12,9 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import regular_files
 from preshape.errors import ArgumentError, FileError
-from preshape.files.kinds import KIND_OF_EXTENSION
-from preshape.files.manifest import Line, read_manifest
-from preshape.files.picture import SUBSTITUTE_EXTENSIONS, WRITE_EXTENSIONS
+from preshape.io.kinds import KIND_OF_EXTENSION
+from preshape.io.manifest import Line, read_manifest
+from preshape.io.picture import SUBSTITUTE_EXTENSIONS, WRITE_EXTENSIONS
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.stitch.sources import TiledSource
 from preshape.errors import FileError, PreshapeError, describe_error
-from preshape.files import picture
-from preshape.files.array import read_array, write_array
-from preshape.files.kinds import kind_of
+from preshape.io import picture
+from preshape.io.array import read_array, write_array
+from preshape.io.kinds import kind_of
 from preshape.paths import extension_of
 from preshape.tiles.layout import channels_last
 from preshape.tiles.pictures import PictureStitcher, georeferenced, is_georeferenced

@@ -1,6 +1,0 @@
-"""TIFF, through tifffile, which keeps any depth. Pillow decodes the rare colour models and fax codes."""
-
-from preshape.files.picture.tiff.reading import decode, read_size
-from preshape.files.picture.tiff.writing import encode
-
-__all__ = ["decode", "encode", "read_size"]

@@ -1,0 +1,18 @@
+"""NumPy's `.npy` and `.npz` files. `map_arrays` treats their arrays alike."""
+
+from preshape.io.array.npy import Blocks, open_array, read_array
+from preshape.io.array.npz import map_arrays, open_arrays, write_array, write_array_blocks, write_arrays
+from preshape.io.array.stored import Readable, StoredArray
+
+__all__ = [
+    "Blocks",
+    "Readable",
+    "StoredArray",
+    "map_arrays",
+    "open_array",
+    "open_arrays",
+    "read_array",
+    "write_array",
+    "write_array_blocks",
+    "write_arrays",
+]

@@ -1,0 +1,110 @@
+"""From packets to decoded frames. FFmpeg carries on past most damage, so it is looked for here."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, BinaryIO
+
+import av
+
+from preshape.errors import FileError, Warn
+from preshape.io.audio import mp3
+from preshape.io.sources import read_at
+
+Frames = Iterator[tuple[av.AudioFrame, int]]
+"""Each with the number of samples to cut from its end, should it be the last."""
+
+_STRICT = {"err_detect": "crccheck+explode"}
+_LEAST_GAP_SECONDS = 0.05
+_TIMED_CONTAINERS = ("MP4", "Matroska", "ASF", "WV")
+
+
+def checked_frames(packets: Iterator[Any], track: Any, container: str, warn: Warn) -> Frames:
+    codec = track.codec_context
+    codec.options = dict(_STRICT)
+    if codec.name == "alac" and container == "CAF":  # its last frame is short, and FFmpeg 8 cuts it again
+        codec.options["flags2"] = "+skip_manual"
+    # In MP4, a packet's duration counts its samples less the encoder's filler.
+    trims = container == "MP4" and track.time_base == Fraction(1, codec.sample_rate or 1)
+    clock = _Clock(warn if container in _TIMED_CONTAINERS else None)
+    for packet in packets:
+        if packet.is_corrupt:
+            warn("has an incomplete packet, so it may be cut short or damaged; all that is there was read")
+        for frame in codec.decode(packet):
+            clock.advance(frame)
+            yield frame, max(frame.samples - packet.duration, 0) if trims and packet.duration else 0
+
+
+def contiguous_packets(packets: Iterator[Any], file: BinaryIO, start: int, warn: Warn) -> Iterator[Any]:
+    """In bare AAC or AC-3 all bytes are frames or tags, and FFmpeg drops any others."""
+    end, gaps = start, []
+    for packet in packets:
+        if packet.size:
+            if packet.pos is not None and packet.pos > end:
+                gaps.append(end)
+            end = max(end, packet.pos or 0) + packet.size
+        yield packet
+    tags = (b"TAG", b"ID3", *mp3.CLOSING_TAGS)
+    if any(not read_at(file, gap, 11).startswith(tags) for gap in gaps):
+        warn("has bytes among its frames that cannot be decoded, which were skipped")
+    if (rest := read_at(file, end, 11)).strip(b"\0") and not rest.startswith(tags):
+        warn("ends in the middle of a frame, so it may be cut short; all that is there was read")
+
+
+def mpeg_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -> Frames:
+    """MP3 has no container, so tags and other stray bytes reach the decoder among the frames."""
+    count, last, refusal, skipped = 0, b"", None, False
+    # Some encoders write wrong checksums on sound frames, so a second decoder checks them, and only warns.
+    checker: Any = av.CodecContext.create(codec.name, "r")
+    checker.options = dict(_STRICT)
+    for packet in packets:
+        data = mp3.without_tags(bytes(packet))
+        if packet.size and not data:
+            continue
+        try:
+            frames = codec.decode(packet if len(data) == packet.size else av.Packet(data))
+        except av.InvalidDataError as error:
+            skipped |= not (refusal or data.startswith(mp3.CLOSING_TAGS))
+            refusal = error
+            continue
+        if not frames:
+            continue
+        if refusal and count:  # among the frames, skipping would shift all that follows in time
+            raise refusal
+        if count and data.startswith(b"\0"):
+            warn("has zeros among its frames, which were skipped, so some sound may be missing")
+        if mp3.has_checksum(data):
+            try:
+                checker.decode(av.Packet(data))
+            except av.InvalidDataError:
+                warn("has frames that fail their checksum, so some samples may be wrong")
+        count, last, refusal = count + 1, data, None
+        yield from ((frame, 0) for frame in frames)
+    if count < declared - 1:  # encoders differ on whether the summary counts as a frame
+        raise FileError(f"is cut short or damaged: it has {count:,} of {declared:,} MP3 frames")
+    if refusal and not count:
+        raise refusal
+    if skipped:
+        warn("begins or ends with bytes that cannot be decoded, which were skipped")
+    if mp3.is_partial_frame(last, codec.sample_rate):
+        warn("ends in the middle of an MP3 frame, so it may be cut short; all that is there was read")
+
+
+class _Clock:
+    """Holds the frames' timestamps against the samples so far, to find lost packets."""
+
+    def __init__(self, warn: Warn | None) -> None:
+        self._warn = warn
+        self._start: float | None = None
+        self._elapsed = 0.0
+
+    def advance(self, frame: Any) -> None:
+        if not (self._warn and frame.sample_rate):
+            return
+        duration = frame.samples / frame.sample_rate
+        # A fragmented MP4 stretches its first frame to wait for the video, so the second sets the clock.
+        if self._elapsed and (time := frame.time) is not None:
+            self._start = time - self._elapsed if self._start is None else self._start
+            if time - self._start - self._elapsed > max(_LEAST_GAP_SECONDS, 1.5 * duration):
+                self._warn(f"lacks some sound by {self._elapsed:.2f} s in, so what follows comes early")
+                self._warn = None
+        self._elapsed += duration

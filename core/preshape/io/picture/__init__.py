@@ -1,0 +1,64 @@
+"""Picture files, to and from NumPy arrays. `formats` lists them.
+
+`read_picture` gives the values as stored. `write_picture` keeps what the output format can hold, and warns of
+the rest. To change the pixels in between, use `Frame.placed`.
+"""
+
+from preshape.io.picture.color import (
+    convert_color,
+    expand,
+    fill_16_bits,
+    flatten,
+    is_opaque,
+    round_to,
+    to_depth,
+)
+from preshape.io.picture.formats import (
+    DEFAULT_QUALITY,
+    LOSSY_EXTENSIONS,
+    READ_EXTENSIONS,
+    SUBSTITUTE_EXTENSIONS,
+    WRITE_EXTENSIONS,
+    is_picture,
+)
+from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
+from preshape.io.picture.masks import looks_like_mask
+from preshape.io.picture.model import Frame, Metadata, Picture
+from preshape.io.picture.orientation import Orient, turn_upright
+from preshape.io.picture.reading import picture_of_image, picture_size, read_picture
+from preshape.io.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
+from preshape.io.picture.writing import encode_picture, is_lossy, write_picture
+
+__all__ = [
+    "DEFAULT_MAX_PIXELS",
+    "DEFAULT_QUALITY",
+    "LOSSY_EXTENSIONS",
+    "MOST_COLOR_CHANNELS",
+    "READ_EXTENSIONS",
+    "SUBSTITUTE_EXTENSIONS",
+    "WRITE_EXTENSIONS",
+    "Frame",
+    "Metadata",
+    "Orient",
+    "Picture",
+    "array_to_picture",
+    "as_nhwc",
+    "convert_color",
+    "encode_picture",
+    "expand",
+    "fill_16_bits",
+    "flatten",
+    "is_lossy",
+    "is_opaque",
+    "is_picture",
+    "looks_like_mask",
+    "picture_of_image",
+    "picture_size",
+    "picture_to_array",
+    "read_picture",
+    "require_pixels",
+    "round_to",
+    "to_depth",
+    "turn_upright",
+    "write_picture",
+]

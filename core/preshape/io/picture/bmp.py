@@ -1,0 +1,28 @@
+"""BMP, through Pillow."""
+
+from dataclasses import replace
+from typing import BinaryIO
+
+from preshape.errors import Warn
+from preshape.io.picture.limits import DecodeOptions
+from preshape.io.picture.model import Metadata, Picture, Size
+from preshape.io.picture.pillow import frame_of, image_of, metadata_of, open_image, save, size_in_header
+
+
+def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
+    return size_in_header(file, "BMP")
+
+
+def decode(data: bytes, options: DecodeOptions) -> Picture:
+    image = open_image(data, "BMP", options)
+    return Picture((frame_of(image, metadata_of(image, bits=1 if image.mode == "1" else None)),))
+
+
+def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
+    (frame,) = picture.frames
+    if frame.palette is not None:  # Pillow takes a palette of just black and white for a 1-bit file
+        frame = replace(frame, palette=frame.padded_palette(3))
+    image = image_of(frame)
+    if frame.metadata.bits == 1 and frame.narrow_levels() is not None:
+        image = image.convert("1")
+    return save(image, "BMP", dpi=frame.metadata.dpi)

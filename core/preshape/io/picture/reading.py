@@ -1,0 +1,123 @@
+"""From a path, bytes or a PIL image to a `Picture`."""
+
+import os
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from preshape.errors import FileError, PreshapeError, Warn
+from preshape.io.picture.formats import (
+    FORMATS,
+    SIGNATURE_LENGTH,
+    Format,
+    format_of_content,
+    load_codec,
+)
+from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
+from preshape.io.picture.model import Metadata, Picture, Size, ignore
+from preshape.io.picture.orientation import Orient, turn_upright, turn_wanted, turned_size
+from preshape.machine import require_memory
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_SNIFF_FIRST_ABOVE = 32 << 20
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+def read_picture(
+    source: str | os.PathLike[str] | bytes,
+    *,
+    orient: Orient = True,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    warn: Warn = ignore,
+    least_size: Callable[[Size], Size] | None = None,
+) -> Picture:
+    """Decode every frame of a file, or of a file's bytes, whatever its name. `orient` turns them upright.
+
+    `least_size` maps the picture's size to the least that the caller needs, and so lets a JPEG be decoded at
+    a half, a quarter or an eighth of its size.
+    """
+    data = bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else _read_bytes(source)
+    found = _format_of(data)
+
+    def least_stored_size(stored: Size, metadata: Metadata) -> Size:
+        assert least_size
+        turn = turn_wanted(orient, found.name, metadata)
+        return turned_size(least_size(turned_size(stored, turn)), turn)
+
+    codec = load_codec(found.name)
+    try:
+        picture = codec.decode(
+            data, DecodeOptions(max_pixels, warn, least_stored_size if least_size else None)
+        )
+    except (PreshapeError, MemoryError):
+        raise
+    except Exception as error:  # each library has its own kinds, and damaged data raises any of them
+        raise _unreadable(found, error) from error
+    if picture.format is None:
+        picture = replace(picture, format=found.name)
+    return turn_upright(picture, orient)
+
+
+def picture_size(path: str | os.PathLike[str], *, orient: Orient) -> Size:
+    """The size of the first frame that `read_picture` would give, without decoding it."""
+    with open(path, "rb") as file:
+        found = _format_of(file.read(SIGNATURE_LENGTH))
+        codec = load_codec(found.name)
+        file.seek(0)
+        try:
+            size, metadata = codec.read_size(file)
+        except (PreshapeError, MemoryError):
+            raise
+        except Exception as error:
+            raise _unreadable(found, error) from error
+    return turned_size(size, turn_wanted(orient, found.name, metadata))
+
+
+def picture_of_image(image: "Image.Image") -> Picture:
+    """The current frame of a PIL image, not turned. Colour models that `Mode` lacks become RGB."""
+    from preshape.io.picture.pillow import frame_of, metadata_in_memory
+
+    named = next((each.name for each in FORMATS if each.name.upper() == image.format), None)
+    if 0 in image.size:
+        raise FileError("the PIL image has no pixels")
+    try:
+        return Picture((replace(frame_of(image, metadata_in_memory(image)), duration=None),), named)
+    except (OSError, ValueError, SyntaxError) as error:  # it is loaded only now, and may be damaged or closed
+        raise FileError(f"the PIL image cannot be read: {error}") from error
+
+
+def _format_of(data: bytes) -> Format:
+    if not data:
+        raise FileError("is empty")
+    if (found := format_of_content(data)) is None:
+        names = ", ".join(each.name for each in FORMATS)
+        raise FileError(f"is not a picture in a format that can be read ({names})")
+    return found
+
+
+def _unreadable(found: Format, error: Exception) -> FileError:
+    # These come from deep within a library, and say nothing of the file.
+    obscure = isinstance(error, ArithmeticError | LookupError | TypeError | AttributeError | struct.error)
+    cause = "" if obscure else "".join(filter(str.isprintable, " ".join(str(error).split())))[:200]
+    return FileError(f"cannot be read as {found.name}: {cause or 'it is damaged'}")
+
+
+def _read_bytes(path: str | os.PathLike[str]) -> bytes:
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        size = os.fstat(descriptor).st_size
+        if size > _SNIFF_FIRST_ABOVE:
+            _format_of(os.read(descriptor, SIGNATURE_LENGTH))
+            require_memory(size, "reading the file")
+            os.lseek(descriptor, 0, os.SEEK_SET)
+        # One call reads an ordinary file, in half the system calls of a file object.
+        data = os.read(descriptor, size + 1) if size <= _SNIFF_FIRST_ABOVE else b""
+        if len(data) == size:
+            return data
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            return data + file.readall()
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,92 @@
+"""A GeoTIFF's place on the map, moved with its pixels."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from preshape.errors import Warn
+from preshape.io.picture.placement import Placement
+from preshape.io.picture.tags import ASCII, DOUBLE, SHORT
+
+_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _KEY_NUMBERS, _KEY_TEXTS = 33550, 33922, 34264, 34735, 34736, 34737
+GEO_TAGS = (_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS)
+GDAL_METADATA = 42112
+_PIXEL_IS_POINT = [1025, 0, 1, 2]
+_STATISTICS = re.compile(rb'\s*<Item name="STATISTICS_[^<]*</Item>')
+
+ExtraTag = tuple[int, int, int, Any]
+"""Code, type, count and value, as tifffile takes them."""
+
+
+class Georeferencing(NamedTuple):
+    numbers: dict[int, NDArray[np.float64]]
+    """By tag: those that tie pixels to the map."""
+    system: tuple[ExtraTag, ...]
+    """The tags that say which map it is."""
+    origin: float
+    """Where the first pixel's coordinates are 0: at its corner, or 0.5 for its centre."""
+
+
+def read_georeferencing(page: tifffile.TiffPage, data: bytes) -> Georeferencing:
+    """Raises `ValueError` or `TypeError` if the tags are damaged."""
+    numbers = {
+        code: np.array(page.tags.valueof(code), float).reshape(shape)
+        for code, shape in ((_PIXEL_SCALE, -1), (_TIEPOINTS, (-1, 6)), (_MATRIX, (4, 4)))
+        if code in page.tags
+    }
+    if len(numbers.get(_PIXEL_SCALE, "xy")) < 2 or not all(each.size for each in numbers.values()):
+        raise ValueError("too few numbers")
+    keys = np.array(page.tags.valueof(_KEYS, ())).astype(np.uint16).ravel()
+    doubles = np.array(page.tags.valueof(_KEY_NUMBERS, ()), float).ravel()
+    system: list[ExtraTag] = [
+        (code, kind, len(values), values.tolist())
+        for code, kind, values in ((_KEYS, SHORT, keys), (_KEY_NUMBERS, DOUBLE, doubles))
+        if len(values)
+    ]
+    if (tag := page.tags.get(_KEY_TEXTS)) is not None:  # as stored, since the keys hold offsets into it
+        system.append((_KEY_TEXTS, ASCII, 0, data[tag.valueoffset : tag.valueoffset + tag.count]))
+    is_point = _PIXEL_IS_POINT in keys[: len(keys) // 4 * 4].reshape(-1, 4).tolist()
+    return Georeferencing(numbers, tuple(system), 0.5 * is_point)
+
+
+def geo_tags(geo: Georeferencing, placement: Placement) -> list[ExtraTag]:
+    with np.errstate(all="ignore"):  # numbers that were not finite stay so
+        numbers = _move(geo, placement)
+    return [
+        *geo.system,
+        *((code, DOUBLE, each.size, each.ravel().tolist()) for code, each in numbers.items()),
+    ]
+
+
+def gdal_tags(text: bytes, placement: Placement | None, warn: Warn) -> list[ExtraTag]:
+    """GDAL's items are free text, so they are kept only with the values that they were written for."""
+    if placement is None or placement.resamples:
+        warn("the GDAL metadata (scale, offset, band names) was dropped, because the pixels were resampled")
+        return []
+    return [(GDAL_METADATA, ASCII, 0, _STATISTICS.sub(b"", text))]
+
+
+def _move(geo: Georeferencing, placement: Placement) -> dict[int, NDArray[np.float64]]:
+    forward = np.eye(4)  # from old raster coordinates to new
+    forward[:2, 0], forward[:2, 1] = (placement.point(step, as_length=True) for step in ((1, 0), (0, 1)))
+    forward[:2, 3] = np.subtract(placement.point((geo.origin, geo.origin)), geo.origin)
+    scale, ties = geo.numbers.get(_PIXEL_SCALE), geo.numbers.get(_TIEPOINTS)
+    if scale is not None and ties is not None:
+        matrix = np.diag([scale[0], -scale[1], scale[2] if len(scale) > 2 else 0, 1])
+        matrix[:3, 3] = ties[0, 3:] - matrix[:3, :3] @ ties[0, :3]
+        matrix = matrix @ np.linalg.inv(forward)
+        if placement.transposed or min(placement.scale) < 0:
+            return {_MATRIX: matrix}
+        steps = np.array([matrix[0, 0], -matrix[1, 1], matrix[2, 2]])
+        return {_PIXEL_SCALE: steps, _TIEPOINTS: np.array([0, 0, 0, *matrix[:3, 3]])}
+    if _MATRIX in geo.numbers:
+        return {_MATRIX: geo.numbers[_MATRIX] @ np.linalg.inv(forward)}
+    if ties is not None:  # ground control points
+        return {_TIEPOINTS: np.hstack([ties[:, :3] @ forward[:3, :3].T + forward[:3, 3], ties[:, 3:]])}
+    if scale is not None:
+        steps = np.abs(np.linalg.inv(forward)[:2, :2].T) @ scale[:2]
+        return {_PIXEL_SCALE: np.concatenate([steps, scale[2:]])}
+    return {}

@@ -1,0 +1,90 @@
+"""Keep a merged box's other fields true: its outline becomes the union, and its area follows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import Warn
+from preshape.io.detections import Detections
+from preshape.io.detections.formats import areas_of, rounded
+from preshape.io.detections.model import sparse_column
+from preshape.io.detections.shapes import (
+    KEYPOINT_READERS,
+    OUTLINE_READERS,
+    Mask,
+    Outline,
+    Polygons,
+    write_outline,
+)
+from preshape.io.detections.tables import MISSING, Changes
+from preshape.io.detections.verbatim import quoted
+from preshape.labels.masks import area_of, unite_masks
+from preshape.labels.shapes import AREA_KEY, has_column, read_shapes, warn_of_other_geometry
+
+MERGED_KEYS = (AREA_KEY, *OUTLINE_READERS)
+"""What `read_detections` must be asked for, beside the boxes."""
+
+
+def grown_fields(
+    found: Detections, kept: NDArray[Any], grown: NDArray[np.float64], owners: NDArray[Any], warn: Warn
+) -> Changes:
+    """A box that took in no other keeps its spelling. Keypoints stay those of the best box."""
+    positions = np.flatnonzero((grown != found.boxes[kept]).any(axis=1))
+    new_boxes = found.box_changes(kept[positions], grown[positions])
+    changes = {key: sparse_column(len(kept), positions, each.tolist()) for key, each in new_boxes.items()}
+    united_key, united, areas = _united_outlines(found, kept, owners, warn)
+    if united_key:
+        changes[united_key] = sparse_column(len(kept), np.array(list(united), int), united.values())
+    if has_column(found, AREA_KEY):
+        stated, changes[AREA_KEY] = found.columns.values(AREA_KEY), [MISSING] * len(kept)
+        before, after = areas_of(found.boxes[kept[positions]]).tolist(), areas_of(grown[positions]).tolist()
+        for position, old, new in zip(positions.tolist(), before, after, strict=True):
+            if type(area := stated[kept[position]]) in (int, float) and abs(area) < 1e100:
+                areas.setdefault(position, new * (area / old if old else 1))
+        for position, area in areas.items():
+            if stated[kept[position]] is not MISSING:
+                changes[AREA_KEY][position] = area if type(area) is int else rounded(np.array(area)).item()
+    if len(positions):
+        warn_of_other_geometry(found, [*KEYPOINT_READERS, *filter(None, [united_key])], warn)
+    return changes
+
+
+def _united_outlines(
+    found: Detections, kept: NDArray[Any], owners: NDArray[Any], warn: Warn
+) -> tuple[str | None, dict[int, object], dict[int, float]]:
+    """The outlines' key, and the new outlines and their areas by position among the `kept`."""
+    if not any(has_column(found, key) for key in OUTLINE_READERS):
+        return None, {}, {}
+    members = defaultdict(list)
+    for index in np.flatnonzero((owners >= 0) & (owners != np.arange(len(owners)))).tolist():
+        members[int(owners[index])].append(index)
+    groups = {at: [best, *members[best]] for at, best in enumerate(kept.tolist()) if best in members}
+    merged = (index for group in groups.values() for index in group)
+    if (column := read_shapes(found, OUTLINE_READERS, merged)) is None:
+        return None, {}, {}
+    outlines, areas = dict[int, object](), dict[int, float]()
+    for position, group in groups.items():
+        if not (having := [index for index in group if column.shapes[index]]):
+            continue
+        if union := _union([shape for index in having if (shape := column.shapes[index])]):
+            outlines[position], areas[position] = write_outline(union[0], column.values[having[0]]), union[1]
+        else:
+            warn(
+                f"some merged boxes differ in the form or size of their {quoted(column.key)}, "
+                "so the best box's is kept"
+            )
+    return column.key, outlines, areas
+
+
+def _union(group: Sequence[Outline]) -> tuple[Outline, float] | None:
+    masks = [each for each in group if isinstance(each, Mask)]
+    if not masks:
+        from preshape.labels.polygons import unite_polygons
+
+        return unite_polygons([each for each in group if isinstance(each, Polygons)])
+    if len(masks) < len(group) or len({mask.size for mask in masks}) > 1:
+        return None
+    return (union := unite_masks(masks)), area_of(union)

@@ -1,0 +1,114 @@
+"""The preview of NMS: choose an image of the file and a backdrop, and place its boxes on it."""
+
+import os
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from preshape.errors import FileError, PreshapeError, Warn, describe_error
+from preshape.io.detections import Detections
+from preshape.io.detections.formats import could_be_fractions
+from preshape.io.kinds import kind_of
+from preshape.io.picture import (
+    Frame,
+    Picture,
+    convert_color,
+    flatten,
+    read_picture,
+    to_depth,
+)
+from preshape.labels.drawing import draw_boxes
+from preshape.labels.suppression import Survivors
+
+_SHORTEST, _LONGEST = 512, 2048
+"""Bounds on the preview's longer side: captions must be legible, and the file small."""
+_BLANK_SIDE, _BLANK_MARGIN = 960, 32
+_FAR = 10 * _LONGEST
+_MOST_CAPTIONS = 200
+
+
+def draw_preview(
+    found: Detections, survivors: Survivors, backdrop: str | None, warn: Warn, note: Warn
+) -> Picture:
+    """The survivors in bold, over the boxes that they suppressed or were merged from."""
+    image = _choose_image(found, backdrop, warn, note)
+    is_shown = found.images[survivors.indices] == image
+    kept, scores = survivors.indices[is_shown], survivors.scores[is_shown]
+    bold = found.boxes[kept] if survivors.boxes is None else survivors.boxes[is_shown]
+    unchanged = kept[(bold == found.boxes[kept]).all(axis=1)]
+    faint = np.setdiff1d(np.flatnonzero(found.images == image), unchanged)
+    shown = np.concatenate([kept, faint])
+    corners = np.sort(np.concatenate([bold, found.boxes[faint]]).reshape(-1, 2, 2), axis=1)
+    canvas, corners = _on_blank(corners) if backdrop is None else _on_picture(backdrop, corners, warn, note)
+    labels = found.labels(shown.tolist())
+    captions = [f"{score:.2f}" if abs(score) < 1000 else f"{score:.3g}" for score in scores[:_MOST_CAPTIONS]]
+    draw_boxes(
+        canvas, np.rint(corners.clip(-_FAR, _FAR)).astype(int).reshape(-1, 4), labels, len(kept), captions
+    )
+    return Picture((Frame(np.asarray(canvas), "rgb"),))
+
+
+def _choose_image(found: Detections, backdrop: str | None, warn: Warn, note: Warn) -> int:
+    """The image that the picture's name points to, or else the first."""
+    if not found.images.any():
+        return 0
+    names = found.image_names()
+    if backdrop is not None:
+        name = os.path.basename(backdrop)
+        stem = os.path.splitext(name)[0]
+        number = re.search(r"0*([0-9]+)$", stem)  # COCO's 000000000042.jpg is image 42
+        for wanted in (name, stem, number and number[1]):
+            for image, own in enumerate(names):
+                if any(os.path.basename(each) == wanted for each in own):
+                    note(f"the preview shows image {own[0]}, which matches {name}")
+                    return image
+    shown = f"the preview shows the first of {len(names):,} images with boxes"
+    shown += f" ({names[0][0]})" if names[0] else ""
+    if backdrop is None:
+        note(shown)
+    else:
+        warn(f"{shown}, as no id or file name matches the name of the `image`")
+    return 0
+
+
+def _on_picture(path: str, corners: NDArray[Any], warn: Warn, note: Warn) -> tuple[Image.Image, NDArray[Any]]:
+    try:
+        kind_of(path, ("picture",))
+        frame = flatten(read_picture(path).frames[0])
+        picture = Image.fromarray(convert_color(_in_8_bits(frame), "rgb").pixels)
+    except (PreshapeError, OSError) as error:
+        # The picture's own advice names flags that this command lacks.
+        raise FileError(f"`image` {path}: {describe_error(error, path).split('; ')[0]}") from error
+    size = np.array(picture.size)
+    if could_be_fractions(corners):
+        note("the preview takes the coordinates as fractions of the picture")
+        corners = corners * size
+    if ((corners[:, 0] > size) | (corners[:, 1] < 0)).any():
+        warn("some boxes lie outside the `image`: is it the picture they came from, at that size?")
+    scale = size.max().clip(_SHORTEST, _LONGEST) / size.max()
+    width, height = np.maximum(np.rint(size * scale), 1).astype(int).tolist()
+    return picture.resize((width, height), Image.Resampling.BICUBIC), corners * scale
+
+
+def _in_8_bits(frame: Frame) -> Frame:
+    """Deep pictures, thermal or medical, rarely fill their range: stretch it, or they would look black."""
+    if frame.pixels.dtype == np.uint8:
+        return frame
+    values = frame.pixels.astype(np.float32)
+    values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+    values = (values - values.min()) / (np.ptp(values) or 1)
+    return to_depth(Frame(values, frame.mode), 8)
+
+
+def _on_blank(corners: NDArray[Any]) -> tuple[Image.Image, NDArray[Any]]:
+    """A canvas around the boxes, wherever they are and whatever their unit."""
+    size = np.array([_BLANK_SIDE, _BLANK_SIDE])
+    if corners.size:
+        corners = corners / 2 - corners.min(axis=(0, 1)) / 2  # halved, so that no difference overflows
+        corners = corners / (corners.max() or 1) * _BLANK_SIDE
+        size = np.maximum(np.rint(corners.max(axis=(0, 1))), _BLANK_SIDE // 4).astype(int)
+    width, height = (size + 2 * _BLANK_MARGIN).tolist()
+    return Image.new("RGB", (width, height), "white"), corners + _BLANK_MARGIN

@@ -1,0 +1,178 @@
+"""The pictures of a manifest: find one by the name that an annotation gives it, and learn where it went."""
+
+import functools
+import os
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from preshape.errors import FileError
+from preshape.io.detections.model import as_text
+from preshape.io.detections.verbatim import quoted
+from preshape.io.json_text import escaped
+from preshape.io.manifest import Line
+
+Size = tuple[int, int]
+"""Width and height."""
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:/")
+"""A path from a root, a drive or a URL's scheme."""
+_TILE_NAME = re.compile(r"_\d+_\d+\.\w+$")
+_EXTREME = 1e9
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """The way to a target picture: a point goes to `point * scale + offset`. Pairs are (x, y)."""
+
+    name: str
+    path: str
+    size: Size
+    scale: tuple[float, float]
+    offset: tuple[float, float]
+
+    @property
+    def stem(self) -> str:
+        return stem_of(self.name)
+
+
+@dataclass(slots=True, eq=False)
+class Picture:
+    """One that annotations are on now: a source or, going back, an output."""
+
+    name: str
+    path: str
+    size: Size
+    is_tiled: bool
+    """Whether it is cut into tiles or, going back, is a tile."""
+    moves: list[Move] = field(default_factory=list)
+
+
+class Pictures:
+    def __init__(self, lines: Sequence[Line], folder: str = "", *, back: bool = False) -> None:
+        """`folder` is the manifest's."""
+        self.back = back
+        self._pictures = _gather(lines, os.path.abspath(folder), back)
+        if not self._pictures:
+            raise FileError("has no pictures, so it says nothing of where annotations go")
+        self._names = _Index(self._pictures, str)
+        self._stems = _Index(self._pictures, stem_of)
+        self._numbers: dict[str, list[Picture]] = defaultdict(list)
+        for picture in self._pictures:
+            if (digits := posixpath.basename(stem_of(picture.name))).isdecimal():
+                self._numbers[digits.lstrip("0") or "0"].append(picture)
+
+    def by_file_name(self, name: str) -> Picture | None:
+        """Like the others, raises `FileError` for a name that fits several pictures."""
+        return _only(name, self._names.find(name))
+
+    def by_id(self, image_id: object) -> Picture | None:
+        """By name or stem. A number also finds a stem with zeros in front, as in COCO."""
+        text = as_text(image_id)
+        numbered = [] if isinstance(image_id, str) else self._numbers.get(text, [])
+        return _only(text, self._names.find(text) or self._stems.find(text) or numbered)
+
+    def of_file(self, name: str) -> Picture | None:
+        """The picture that an annotation file is named after, as a.txt or as a.jpg.txt."""
+        return self.by_id(stem_of(name))
+
+    def missing(self, name: object, source: str = "") -> FileError:
+        """`source` says where the name was found."""
+        side, advice = ("outputs", "leave out `back`") if self.back else ("sources", "give `back`")
+        message = f"the picture {quoted(name)}{source} is not among the manifest's {side}"
+        if as_text(name) in self._targets:
+            return FileError(f"{message}, but on its other side; {advice}")
+        return FileError(f"{message}, such as {quoted(self._pictures[0].name)}")
+
+    @functools.cached_property
+    def _targets(self) -> set[str]:
+        moves = (move for picture in self._pictures for move in picture.moves)
+        return {name for move in moves for name in (move.name, move.stem)}
+
+
+def stem_of(name: str) -> str:
+    return posixpath.splitext(name)[0]
+
+
+def has_extension_of(name: str, picture: Picture) -> bool:
+    """Whether a name that found the picture was its whole name, and not its stem."""
+    return posixpath.basename(_normalised(name)) == posixpath.basename(_normalised(picture.name))
+
+
+class _Index:
+    """Finds a name that is written with fewer folders than the manifest's, or with more of the true ones."""
+
+    def __init__(self, pictures: Sequence[Picture], shorten: Callable[[str], str]) -> None:
+        self._shorten = shorten
+        self._whole: dict[str, list[Picture]] = defaultdict(list)
+        self._ends: dict[str, list[Picture]] = defaultdict(list)
+        for picture in pictures:
+            self._whole[name := shorten(_normalised(picture.name))].append(picture)
+            for end in _ends_of(name):
+                self._ends[end].append(picture)
+
+    def find(self, given: str) -> list[Picture]:
+        name = _normalised(given)
+        if found := self._whole.get(name) or self._ends.get(name):
+            return found
+        found = next((self._whole[end] for end in _ends_of(name) if end in self._whole), [])
+        if _ABSOLUTE.match(name):  # perhaps of another machine, so its first folders prove nothing
+            return found
+        return [each for each in found if self._shorten(_normalised(each.path)).endswith(f"/{name}")]
+
+
+def _gather(lines: Sequence[Line], folder: str, back: bool) -> list[Picture]:
+    lines_of_input = Counter(line.input for line in lines)
+    lines_of_output = Counter(line.output for line in lines)
+    pictures: dict[tuple[str, str], Picture] = {}
+    seen: set[tuple[Picture, Move]] = set()
+    for number, line in enumerate(lines, start=1):
+        if not (line.source_size and line.size and line.scale and line.offset):
+            continue
+        (x_scale, y_scale), (x, y) = line.scale, line.offset
+        numbers = (*line.source_size, *line.size, x_scale, y_scale, 1 / x_scale, 1 / y_scale, x, y)
+        if not all(abs(each) <= _EXTREME for each in numbers):
+            raise FileError(f"line {number} has a size, a scale or an offset that no picture can have")
+        is_alone = lines_of_input[line.input] == 1 and not _TILE_NAME.search(line.output)
+        is_row = line.index is not None and (
+            lines_of_output[line.output] > 1 or (is_alone and line.output.lower().endswith(".npy"))
+        )
+        is_tiled = not is_row and (line.index is not None or lines_of_input[line.input] > 1)
+        source = line.input_name, os.path.normpath(os.path.join(folder, line.input))
+        output = source if is_row else (line.output_name, os.path.normpath(os.path.join(folder, line.output)))
+        if back:
+            here, size = output, line.size
+            move = Move(*source, line.source_size, (1 / x_scale, 1 / y_scale), (-x / x_scale, -y / y_scale))
+        else:
+            here, size = source, line.source_size
+            move = Move(*output, line.size, line.scale, line.offset)
+        picture = pictures.setdefault(here, Picture(*here, size, is_tiled))
+        if (picture, move) not in seen:  # a file may be listed twice for a stack
+            if picture.size != size or (back and picture.moves):
+                raise FileError(f"line {number} contradicts an earlier one about {quoted(picture.name)}")
+            seen.add((picture, move))
+            picture.moves.append(move)
+    return list(pictures.values())
+
+
+def _only(name: str, found: Sequence[Picture]) -> Picture | None:
+    if len(found) > 1:
+        first, second = found[:2]
+        both = (first.name, second.name) if first.name != second.name else (first.path, second.path)
+        raise FileError(
+            f"the picture {quoted(name)} is ambiguous: the manifest has {escaped(' and '.join(both))}"
+        )
+    return found[0] if found else None
+
+
+def _normalised(name: str) -> str:
+    """With slashes, no leading dots for folders, and accents composed, which macOS may write apart."""
+    return re.sub(r"^(\.\.?/)+", "", unicodedata.normalize("NFC", name.replace("\\", "/")))
+
+
+def _ends_of(name: str) -> list[str]:
+    """The name without its first folder, then without its first two, and so on."""
+    return [name[slash.end() :] for slash in re.finditer("/", name)]
