@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, option
 from preshape.batch.jobs import Outcome
 
 Mono = Annotated[bool, typer.Option("--mono", help="Average the channels first.")]
@@ -19,7 +19,9 @@ Rate = Annotated[
 
 def refuse_mono_channel(mono: bool, channel: int | None) -> None:
     if mono and channel is not None:
-        raise ArgumentError("`mono` mixes the channels and `channel` takes one; give only one of them")
+        raise ArgumentError(
+            f"{option('mono')} mixes the channels and {option('channel')} takes one; give only one of them"
+        )
 
 
 def watch_mixtures() -> Callable[[Outcome], None]:
@@ -30,8 +32,8 @@ def watch_mixtures() -> Callable[[Outcome], None]:
         match outcome.status, outcome.details:
             case "ok", {"sample_rate": int(rate), "shape": [*channels, _, _]}:
                 for what, value, cure in (
-                    ("sample rates", f"{rate} Hz", "`rate`"),
-                    ("channel counts", f"{channels[0]} channels" if channels else "mono", "`mono`"),
+                    ("sample rates", f"{rate} Hz", option("rate")),
+                    ("channel counts", f"{channels[0]} channels" if channels else "mono", option("mono")),
                 ):
                     if first.setdefault(what, value) != value:
                         mixture = f"{what}, {value} beside {first[what]}"

@@ -74,7 +74,7 @@ class _Parsing:
 
 class _Command(_Parsing, TyperCommand):
     def invoke(self, ctx: Any) -> Any:
-        flags.learn(self.params, ctx.params)
+        flags.learn(self.params)
         return super().invoke(ctx)
 
 
@@ -104,7 +104,7 @@ def execute(arguments: Sequence[str]) -> int:
         return _USAGE_ERROR
     except (PreshapeError, OSError, MemoryError) as error:
         if signals.interrupted_at is None:
-            say("error", describe_error(error), None, *getattr(error, "paths", ()))
+            say("error", describe_error(error))
         return _USAGE_ERROR
     return code or (0 if arguments else _USAGE_ERROR)
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from preshape.batch import option
 from preshape.batch.picture_defaults import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, LOSSY_EXTENSIONS
 from preshape_cli.options import refuse_unused
 
@@ -50,4 +51,4 @@ MaxPixels = Annotated[
 def refuse_unused_quality(quality: int | None, extension: str | None) -> None:
     """`extension` is that of all outputs, or None where each keeps its input's."""
     unused = quality is not None and extension is not None and extension not in LOSSY_EXTENSIONS
-    refuse_unused("`quality`", unused, f"on .{extension} output, only on JPEG, WebP and AVIF")
+    refuse_unused(option("quality"), unused, f"on .{extension} output, only on JPEG, WebP and AVIF")

@@ -27,14 +27,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(level: str, message: str, path: str | None = None, *named: str | None) -> None:
-    """One line on standard error, about `path`. `level` is error, warning or note.
-
-    `named` are further paths in the message.
-    """
+def say(level: str, message: str, path: str | None = None) -> None:
+    """One line on standard error, about `path`. `level` is error, warning or note."""
     label = f"\x1b[{_COLOURS[level]}m{level}:\x1b[0m" if _wants_colour() else f"{level}:"
     subject = "" if path is None else f"{path}: "
-    _print_message(f"{label} {printable(subject + as_flags(message, path, *named))}")
+    _print_message(f"{label} {printable(subject + as_flags(message))}")
 
 
 def print_result(line: str) -> None:
@@ -212,13 +209,9 @@ def _record(outcome: Outcome) -> dict[str, object]:
         "input": outcome.job.input,
         "output": outcome.job.output,
         "status": outcome.status,
-        "warnings": [as_flags(warning, outcome.job.input) for warning in outcome.warnings],
+        "warnings": [as_flags(warning) for warning in outcome.warnings],
         "device": outcome.device,
-        **(
-            outcome.details
-            if outcome.error is None
-            else {"error": as_flags(outcome.error, outcome.job.input)}
-        ),
+        **(outcome.details if outcome.error is None else {"error": as_flags(outcome.error)}),
     }
 
 

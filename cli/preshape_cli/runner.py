@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from preshape.batch import ArgumentError, UnavailableError, describe_error
+from preshape.batch import ArgumentError, UnavailableError, describe_error, option
 from preshape.batch.device import DeviceChoice
 from preshape.batch.discovery import Batch
 from preshape.batch.formats import Formats
@@ -37,7 +37,8 @@ def run(
     """
     if options.json and options.to_standard_output and (options.output or formats.prints):
         raise ArgumentError(
-            "`json` needs `output` to name a file or folder, as the result takes standard output"
+            f"{option('json')} needs {option('output')} to name a file or folder, "
+            "as the result takes standard output"
         )
     reporter = Reporter(
         as_json=options.json, quiet=options.quiet, dry_run=options.dry_run, parts=bool(formats.parts)

@@ -2,7 +2,7 @@
 
 import re
 
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, option
 
 _SIDES = re.compile(r"(\d{1,12})?\s*([x\N{MULTIPLICATION SIGN}])?\s*(?(2)(\d{1,12})?)", re.IGNORECASE)
 _PERCENT = re.compile(r"(\d{1,12}\.?\d{0,20}|\.\d{1,20})\s*%")
@@ -14,7 +14,8 @@ def read_size(text: str) -> str | tuple[int | None, int | None]:
         return f"{percent[1]}%"
     if not any(sides := _read_sides(text)):
         raise ArgumentError(
-            f"`size` takes 640x480 (width by height), 224, 640x, x480 or 50%, all above 0; not {text!r}"
+            f"{option('size')} takes 640x480 (width by height), 224, 640x, x480 or 50%, all above 0; "
+            f"not {text!r}"
         )
     return sides
 
@@ -22,7 +23,9 @@ def read_size(text: str) -> str | tuple[int | None, int | None]:
 def read_box(text: str, name: str) -> tuple[int, int]:
     height, width = _read_sides(text)
     if not (height and width):
-        raise ArgumentError(f"`{name}` takes 640x480 (width by height) or 224, all above 0; not {text!r}")
+        raise ArgumentError(
+            f"{option(name)} takes 640x480 (width by height) or 224, all above 0; not {text!r}"
+        )
     return height, width
 
 
@@ -36,7 +39,8 @@ def read_fill(text: str) -> str | tuple[float, ...]:
         )
     except ValueError:
         raise ArgumentError(
-            f"`fill` takes a number, one per channel (255,128,0), reflect or symmetric; not {text!r}"
+            f"{option('fill')} takes a number, one per channel (255,128,0), reflect or symmetric; "
+            f"not {text!r}"
         ) from None
 
 
@@ -46,7 +50,7 @@ def read_numbers(text: str | None, name: str, default: float) -> tuple[float, ..
         return (default,) if text is None else tuple(map(float, text.strip(" []()").split(",")))
     except ValueError:
         raise ArgumentError(
-            f"`{name}` takes a number, or one per channel (0.5,0.5,0.5); not {text!r}"
+            f"{option(name)} takes a number, or one per channel (0.5,0.5,0.5); not {text!r}"
         ) from None
 
 

@@ -21,7 +21,7 @@ _MODULES = {
     "recipes.audio.steps": ("CollateAudio", "FitLength", "Mel", "ReadAudio", "StackFrames", "Standardize"),
     "recipes.recipe": ("Recipe", "load"),
     "recipes.steps": ("Collate", "Crop", "Layout", "Normalize", "Pad", "Patches", "Read", "Resize"),
-    "recipes.transform": ("Transform",),
+    "transform": ("Transform",),
     "tiles.cutting": ("tile",),
     "tiles.stitching": ("stitch",),
 }
@@ -56,7 +56,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         Read as Read,
         Resize as Resize,
     )
-    from preshape.recipes.transform import Transform as Transform
+    from preshape.transform import Transform as Transform
     from preshape.tiles.cutting import tile as tile
     from preshape.tiles.stitching import stitch as stitch
 else:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import BinaryIO
 
-from preshape.errors import FileError
+from preshape.errors import FileError, option
 from preshape.paths import split_name
 
 before_replacing: ContextVar[Callable[[str, str], None] | None] = ContextVar("before_replacing", default=None)
@@ -69,7 +69,7 @@ def atomic_folder(path: str, own_names: re.Pattern[str]) -> Iterator[str]:
         if name := _first_foreign_entry(path, own_names):
             raise FileError(
                 f"the output folder {path} holds {name}, which is not part of an unbroken run of numbered "
-                "outputs; move it, or choose another `output`"
+                f"outputs; move it, or choose another {option('output')}"
             )
     with _Partial(path) as partial, _Partial(path) as old:
         with _creating:

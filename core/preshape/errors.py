@@ -1,16 +1,60 @@
-"""The errors preshape raises on purpose. Each message is one line: the cause, then what helps.
+"""The errors and warnings that preshape gives on purpose. Each is one line: the cause; then what helps.
 
-A message names a keyword argument in backticks, as in `repeat=True`; the command line shows it as a flag.
+A message names an option through `option`. Python shows that as a keyword, and a command as its flag.
 """
 
+import inspect
+import json
+import re
+import warnings
 from collections.abc import Callable
+from typing import Self
 
 Warn = Callable[[str], None]
 """Takes a message about something that was lost or is in doubt, but need not stop the work."""
 
+# No path or argument can hold a NUL, so the user's text is never taken for an option.
+_OPTION = re.compile(r"\0(\w+)(?:=([^\0]*))?\0")
+
+
+def option(name: str, value: object = ...) -> str:
+    """Stands in a message for the keyword `name`, with or without a value."""
+    if value is ...:
+        return f"\0{name}\0"
+    return f"\0{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}\0"
+
+
+def as_keyword(name: str, value: str | None) -> str:
+    return f"`{name}`" if value is None else f"`{name}={value}`"
+
+
+class Message(str):
+    """A message as Python shows it, which still knows its options."""
+
+    template: str
+
+    def __new__(cls, text: str) -> Self:
+        template = text.template if isinstance(text, Message) else text
+        message = super().__new__(cls, _OPTION.sub(lambda match: as_keyword(match[1], match[2]), template))
+        message.template = template
+        return message
+
+    def spelled(self, spell: Callable[[str, str | None], str | None]) -> str:
+        """With each option as `spell` writes it. Advice is left out where that gives None."""
+        cause, *advice = re.split(r"; (?=(?:[^\0]*\0[^\0]*\0)*[^\0]*$)", self.template)
+        usable = (each for each in advice if all(spell(*m.groups()) for m in _OPTION.finditer(each)))
+        return _OPTION.sub(
+            lambda match: spell(match[1], match[2]) or as_keyword(match[1], match[2]),
+            "; ".join([cause, *usable]),
+        )
+
 
 class PreshapeError(Exception):
     """The base of every error below."""
+
+    def __init__(self, message: str = "") -> None:
+        self.message = Message(message)
+        super().__init__(str(self.message))
 
 
 class ArgumentError(PreshapeError, ValueError):
@@ -18,11 +62,7 @@ class ArgumentError(PreshapeError, ValueError):
 
 
 class CollisionError(ArgumentError):
-    """An output that would replace an input or another output. `paths` are those that the message names."""
-
-    def __init__(self, message: str, *paths: str | None) -> None:
-        super().__init__(message)
-        self.paths = paths
+    """An output that would replace an input or another output."""
 
 
 class LimitError(ArgumentError):
@@ -45,12 +85,24 @@ class PreshapeWarning(UserWarning):
     """What a command would print as a warning, such as a damaged file that could still be read."""
 
 
+def warn_caller(message: str) -> None:
+    """The `Warn` of the array functions: a `PreshapeWarning` that points at their caller."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "preshape":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(str(Message(message)), PreshapeWarning, stacklevel=level)
+
+
+def ignore(message: str) -> None:
+    """The `Warn` of a caller that has no use for warnings."""
+
+
 def describe_error(error: Exception, subject: str | None = None) -> str:
-    """One line for any exception; `subject` is the path that the caller names already."""
+    """One line for any exception, to go into another message. `subject` is a path that is named already."""
     if isinstance(error, PreshapeError):
-        return str(error)
+        return error.message.template
     if isinstance(error, MemoryError):
-        return "out of memory; try fewer `jobs` or a smaller result"
+        return f"out of memory; try a smaller result; or fewer {option('jobs')}"
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
         return error.strerror if path in (None, subject) else f"{error.strerror}: {path}"

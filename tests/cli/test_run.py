@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from preshape.batch.device import DeviceChoice
+from preshape.errors import Message, option
 from preshape_cli.flags import as_flags
 
 PAD = ("--pad", "1", "--device", "numpy")
@@ -219,15 +220,18 @@ def test_odd_names_stay_text(cli, stem):
     assert error.count("\n") == 1
 
 
-def test_keywords_become_the_flags_of_the_running_command(cli):
-    cli("resize", "a `size` b.png", "--size", "2")
-    assert as_flags(
-        'use `dtype="float32"`, `antialias=False` (`fast_decode=True`), `size=50%` or `output`.'
-    ) == ("use --dtype float32, --no-antialias (--fast-decode), --size 50% or -o.")
-    assert as_flags("`enlarge=False`; the file's `size` isn't") == "--no-enlarge; the file's --size isn't"
-    for text in ("`this`", "a`like`", "the key 'x `size` y' is", "in a `size` b.png", "`pad_end`"):
-        assert as_flags(text) == text
-    assert as_flags("out/x `fit` y.jpg: try `fit`", "in/x `fit` y.png") == "out/x `fit` y.jpg: try --fit"
+def test_options_become_the_flags_of_the_running_command(cli):
+    cli("resize", "a.png", "--size", "2")
+    named = [("dtype", "a; b"), ("antialias", False), ("fast_decode", True), ("size", 50), ("output",)]
+    text = " ".join(option(*each) for each in named)
+    assert as_flags(text) == "--dtype a; b --no-antialias --fast-decode --size 50 -o"
+    assert Message(text) == '`dtype="a; b"` `antialias=False` `fast_decode=True` `size=50` `output`'
+    assert as_flags("the file `size` stays") == "the file `size` stays"
+
+
+def test_advice_that_the_command_cannot_follow_is_left_out(cli):
+    cli("resize", "a.png", "--size", "2")
+    assert as_flags(f"it failed; try {option('pad_end')}; or {option('fit')}") == "it failed; or --fit"
 
 
 def test_auto_stays_on_numpy_until_the_run_repays_numba(monkeypatch):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from preshape import Comparison
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, option
 from preshape.batch.comparisons import Comparer
 from preshape_cli.flags import as_flags
 from preshape_cli.options import refuse_unused
@@ -36,7 +36,7 @@ def compare(
     """
     comparer = Comparer.of(a, b, atol, rtol, max_pixels)
     if comparer.has_folders:
-        refuse_unused("`diff`", diff is not None, "on folders; compare one pair of files to draw it")
+        refuse_unused(option("diff"), diff is not None, "on folders; compare one pair of files to draw it")
     if not (
         _compare_folders(comparer, json) if comparer.has_folders else _compare_files(comparer, json, diff)
     ):
@@ -87,7 +87,7 @@ def _report(result: Comparison, as_json: bool, *, even_if_equal: bool) -> None:
     record = result.as_dict()
     if result.unreadable:
         say("error", record["reason"], result.unreadable)
-        record["reason"] = as_flags(record["reason"], result.unreadable)
+        record["reason"] = as_flags(record["reason"])
     if as_json:
         print_json(record)
     elif not result.unreadable and (even_if_equal or not result.equal):

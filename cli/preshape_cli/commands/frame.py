@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, option
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job
 from preshape.batch.tasks.frame import FORMATS, FrameTask, keep_archives
@@ -101,9 +101,11 @@ def frame(
     def check(jobs: Sequence[Job]) -> None:
         """Refuse what, going by their names, suits none of the inputs."""
         are_arrays = {task.names_an_array(job.input) for job in jobs}
-        refuse_unused("`axis`", are_arrays == {False} and axis != -1, "on audio, which is framed along time")
-        if are_arrays == {True} and (option := task.audio_option()):
-            raise ArgumentError(f"{option} needs audio, and an array has no sample rate or channels")
+        refuse_unused(
+            option("axis"), are_arrays == {False} and axis != -1, "on audio, which is framed along time"
+        )
+        if are_arrays == {True} and (given := task.audio_option()):
+            raise ArgumentError(f"{given} needs audio, and an array has no sample rate or channels")
 
     runner.run(
         options,

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import preshape
-from preshape.batch import ArgumentError, extension_of
+from preshape.batch import ArgumentError, extension_of, option
 from preshape.batch.collisions import refuse_collisions
 from preshape.batch.jobs import Job
 from preshape.batch.tasks.nms import JSON_EXTENSIONS, BoxFormat, NmsSettings, NmsTask
@@ -94,19 +94,25 @@ def nms(
     threshold = _DEFAULT_IOU if iou_threshold is None else iou_threshold
     settings = NmsSettings(threshold, score_threshold, max_output_size, metric, like, precision, sigma, merge)
     if sigma is not None:
-        refuse_unused("`iou`", iou_threshold is not None, "with `sigma`; `score_threshold` drops boxes there")
-        refuse_unused("`merge`", merge, "with `sigma`, which keeps every box as it is")
-        refuse_unused(f"`metric={metric}`", metric != "iou", "with `sigma`, which is TensorFlow's rule")
-        _refuse_other_rules(settings, "with `sigma`, which is TensorFlow's float32 rule")
+        refuse_unused(
+            option("iou"),
+            iou_threshold is not None,
+            f"with {option('sigma')}; {option('score_threshold')} drops boxes there",
+        )
+        refuse_unused(option("merge"), merge, f"with {option('sigma')}, which keeps every box as it is")
+        refuse_unused(
+            option("metric", metric), metric != "iou", f"with {option('sigma')}, which is TensorFlow's rule"
+        )
+        _refuse_other_rules(settings, f"with {option('sigma')}, which is TensorFlow's float32 rule")
         # With no boxes, the library only judges sigma and the device.
         preshape.soft_nms([], [], sigma=sigma, device="cuda" if options.device == "cuda" else "numpy")
     if merge:
-        _refuse_other_rules(settings, "with `merge`, which is SAHI's rule")
+        _refuse_other_rules(settings, f"with {option('merge')}, which is SAHI's rule")
     if not 0 <= threshold <= 1:
-        raise ArgumentError(f"`iou` must be in [0, 1], not {threshold}")
+        raise ArgumentError(f"{option('iou')} must be in [0, 1], not {threshold}")
     if score_threshold is not None and math.isnan(score_threshold):
-        raise ArgumentError("`score_threshold` must be a number, not nan")
-    refuse_unused("`image`", image is not None and preview is None, "without `preview`")
+        raise ArgumentError(f"{option('score_threshold')} must be a number, not nan")
+    refuse_unused(option("image"), image is not None and preview is None, f"without {option('preview')}")
     if preview is not None:
         _check_preview(preview, image, options)
 
@@ -127,17 +133,17 @@ def nms(
 
 
 def _refuse_other_rules(settings: NmsSettings, reason: str) -> None:
-    refuse_unused(f"`like={settings.like}`", settings.like != "tf", reason)
-    refuse_unused(f"`precision={settings.precision}`", settings.precision != "float32", reason)
+    refuse_unused(option("like", settings.like), settings.like != "tf", reason)
+    refuse_unused(option("precision", settings.precision), settings.precision != "float32", reason)
 
 
 def _check_preview(preview: str, image: str | None, options: RunOptions) -> None:
     if extension_of(preview) != "png" or os.path.isdir(preview):
-        raise ArgumentError(f"`preview` must name a .png file, not {preview or 'nothing'}")
+        raise ArgumentError(f"{option('preview')} must name a .png file, not {preview or 'nothing'}")
     if not options.single_file:
-        raise ArgumentError("`preview` draws one image, so it needs one input file")
+        raise ArgumentError(f"{option('preview')} draws one image, so it needs one input file")
     if image is not None and not os.path.isfile(image):
-        raise ArgumentError(f"`image` {image}: no such file")
+        raise ArgumentError(f"{option('image')} {image}: no such file")
 
 
 def _refuse_preview_collisions(preview: str, image: str | None, job: Job) -> None:
@@ -147,5 +153,6 @@ def _refuse_preview_collisions(preview: str, image: str | None, job: Job) -> Non
         refuse_collisions([job, Job(image or job.input, preview)])
     except ArgumentError:
         raise ArgumentError(
-            f"`preview` {preview} would replace an input, the `image` or the output; choose another name"
+            f"{option('preview')} {preview} would replace an input, the {option('image')} or the output; "
+            "choose another name"
         ) from None

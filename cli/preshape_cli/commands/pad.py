@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError
+from preshape.batch import ArgumentError, option
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job
 from preshape.batch.tasks.pad import FORMATS, PadTask, kind_of_name, refusal
@@ -87,19 +87,23 @@ def pad(
         quality=quality,
         max_pixels=max_pixels,
     )
-    refuse_unused("`pad_value`", pad_value is not None and mode != "constant", "without `mode=constant`")
-    refuse_unused("`repeat`", repeat and mode == "constant", "with `mode=constant`")
+    refuse_unused(
+        option("pad_value"),
+        pad_value is not None and mode != "constant",
+        f"without {option('mode', 'constant')}",
+    )
+    refuse_unused(option("repeat"), repeat and mode == "constant", f"with {option('mode', 'constant')}")
     refuse_unused_quality(quality, runner.output_format(options, FORMATS))
 
     def check(jobs: Sequence[Job]) -> None:
         """Refuse what, going by their names, suits none of the inputs."""
         kinds = {kind_of_name(job.input) for job in jobs}
         if not kinds & {"picture", None}:
-            refuse_unused(f"`orient={orient}`", orient is not None, "without a picture to read")
-            refuse_unused("`max_pixels`", max_pixels is not None, "without a picture to read")
+            refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
+            refuse_unused(option("max_pixels"), max_pixels is not None, "without a picture to read")
         if quality is not None:
             targets = {kind_of_name(job.output) for job in jobs}
-            refuse_unused("`quality`", not targets & {"picture", None}, "without a picture to write")
+            refuse_unused(option("quality"), not targets & {"picture", None}, "without a picture to write")
         if (durations := task.widths.durations) and not kinds & {"audio", None}:
             raise ArgumentError(f"{durations[0]} is a duration, and only audio has a sample rate")
         reasons = ((kind := kind_of_name(job.input)) and refusal(kind, job.output) for job in jobs)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from preshape import PreshapeWarning, Recipe
+from preshape.batch import option
 from preshape.batch.jobs import Job
 from preshape.batch.tasks import recipe_jobs
 from preshape.batch.tasks.prepare import FORMATS, PrepareTask, stored_as
@@ -73,8 +74,8 @@ def prepare(
         recipe = Recipe.from_model(model, backend=backend)
     for warning in caught:
         say("warning", str(warning.message))
-    refuse_unused("`max_pixels`", recipe.is_audio and max_pixels is not None, "on an audio model")
-    refuse_unused("`chunk`", chunk and not recipe.is_audio, "on a model for pictures")
+    refuse_unused(option("max_pixels"), recipe.is_audio and max_pixels is not None, "on an audio model")
+    refuse_unused(option("chunk"), chunk and not recipe.is_audio, "on a model for pictures")
     if recipe.is_audio:
         from preshape.batch.tasks import prepare_audio
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from preshape.batch import STANDARD_INPUT, ArgumentError
+from preshape.batch import STANDARD_INPUT, ArgumentError, option
 from preshape.batch.jobs import Outcome
 from preshape.batch.request import names_a_file
 from preshape.batch.tasks.remap import EXTENSIONS, BoxFormat, RemapTask, read_pictures
@@ -52,9 +52,9 @@ def remap(
     preshape remap tiles.json -o whole.json --manifest tiles/manifest.jsonl --back
     """  # noqa: E501
     if not 0 <= min_visible <= 1:
-        raise ArgumentError(f"`min_visible` must be in [0, 1], not {min_visible}")
+        raise ArgumentError(f"{option('min_visible')} must be in [0, 1], not {min_visible}")
     if manifest == STANDARD_INPUT and STANDARD_INPUT in options.inputs:
-        raise ArgumentError("standard input cannot be both the input and the `manifest`")
+        raise ArgumentError(f"standard input cannot be both the input and the {option('manifest')}")
     shape = None if keypoints is None else _parse_keypoints(keypoints)
     into_folder = not (options.to_standard_output or names_a_file(options, _FORMATS))
     task = RemapTask(read_pictures(manifest, back), manifest, into_folder, min_visible, box_format, shape)
@@ -72,7 +72,9 @@ def remap(
 
 def _parse_keypoints(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\[?\s*([1-9]\d{0,5})\s*[xX,]\s*([23])\s*\]?", text)):
-        raise ArgumentError(f"`keypoints` must be like 17x3 or 12x2, as Ultralytics' kpt_shape, not {text!r}")
+        raise ArgumentError(
+            f"{option('keypoints')} must be like 17x3 or 12x2, as Ultralytics' kpt_shape, not {text!r}"
+        )
     return int(match[1]), int(match[2])
 
 
@@ -82,5 +84,5 @@ def _describe(totals: Counter[str]) -> str:
         summary += f" in {counted(totals['outputs'], 'file')}"
     summary += f"; {totals['clipped']:,} clipped, {totals['dropped']:,} dropped"
     if totals["dropped"]:
-        summary += f" as less visible than `min_visible` ({totals['lost']:,} now in no picture)"
+        summary += f" as less visible than {option('min_visible')} ({totals['lost']:,} now in no picture)"
     return summary

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from preshape import Crop, Layout, Normalize, Pad, Read, Recipe, Resize
-from preshape.batch import ArgumentError, extension_of
+from preshape.batch import ArgumentError, extension_of, option
 from preshape.batch.jobs import Job
 from preshape.batch.tasks import recipe_jobs
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS
@@ -165,17 +165,27 @@ def resize(
     sides, cut = read_size(size), None if crop is None else read_box(crop, "crop")
     is_box = isinstance(sides, tuple) and None not in sides
     refuse_unused(
-        "`fit`", fit is not None and not is_box, f"with `size={size.strip()}`, which keeps the aspect"
+        option("fit"),
+        fit is not None and not is_box,
+        f"with {option('size', size.strip())}, which keeps the aspect",
     )
     is_exact = is_box and fit in (None, "stretch")
-    refuse_unused("`rounding`", rounding is not None and is_exact, "when both sides are exact; see `fit`")
+    refuse_unused(
+        option("rounding"),
+        rounding is not None and is_exact,
+        f"when both sides are exact; see {option('fit')}",
+    )
     if isinstance(sides, str) and no_enlarge:
-        refuse_unused("`no_enlarge`", float(sides[:-1]) <= 100, f"with `size={sides}`")
-        raise ArgumentError(f"`no_enlarge` contradicts `size={sides}`")
-    refuse_unused("`fill`", fill is not None and fit != "pad", "without `fit=pad`")
-    refuse_unused("`anchor`", anchor is not None and fit != "pad" and not cut, "without `fit=pad` or `crop`")
-    refuse_unused("`crop_rounding`", crop_rounding is not None and not cut, "without `crop`")
-    refuse_unused("`crop_rounding`", crop_rounding is not None and anchor == "top-left", "in a corner")
+        refuse_unused(option("no_enlarge"), float(sides[:-1]) <= 100, f"with {option('size', sides)}")
+        raise ArgumentError(f"{option('no_enlarge')} contradicts {option('size', sides)}")
+    refuse_unused(option("fill"), fill is not None and fit != "pad", f"without {option('fit', 'pad')}")
+    refuse_unused(
+        option("anchor"),
+        anchor is not None and fit != "pad" and not cut,
+        f"without {option('fit', 'pad')} or {option('crop')}",
+    )
+    refuse_unused(option("crop_rounding"), crop_rounding is not None and not cut, f"without {option('crop')}")
+    refuse_unused(option("crop_rounding"), crop_rounding is not None and anchor == "top-left", "in a corner")
 
     resizing = Resize(
         sides,
@@ -204,12 +214,20 @@ def resize(
 
     if is_box and fit != "outside":  # no source gives a larger picture than one of this size does
         recipe.transform(sides)
-    refuse_unused("`premultiply`", bool(premultiply) and not resizing.averages, f"with `method={method}`")
-    refuse_unused("`premultiply`", bool(premultiply and converts), "with `color`, which drops alpha")
+    refuse_unused(
+        option("premultiply"), bool(premultiply) and not resizing.averages, f"with {option('method', method)}"
+    )
+    refuse_unused(
+        option("premultiply"), bool(premultiply and converts), f"with {option('color')}, which drops alpha"
+    )
     refuse_unused_quality(quality, runner.output_format(options, FORMATS))
 
     if max(read_numbers(mean, "mean", 0.0)) > 1:
-        say("warning", "`mean` and `std` apply to x / 255; divide values that are meant for 0 to 255 by 255")
+        say(
+            "warning",
+            f"{option('mean')} and {option('std')} apply to x / 255; "
+            "divide values that are meant for 0 to 255 by 255",
+        )
 
     def check(jobs: Sequence[Job]) -> None:
         outputs = {extension_of(job.output or "") for job in jobs}
@@ -220,9 +238,13 @@ def resize(
             only_pictures = inputs <= {*FORMATS.reads} - {*ARRAY_EXTENSIONS} and outputs.isdisjoint(
                 ARRAY_EXTENSIONS
             )
-            refuse_unused("`layout`", layout is not None and only_pictures, "without a .npy input or output")
-            refuse_unused("`orient`", bool(orient) and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
-            refuse_unused("`fast_decode`", fast_decode and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
+            refuse_unused(
+                option("layout"), layout is not None and only_pictures, "without a .npy input or output"
+            )
+            refuse_unused(option("orient"), bool(orient) and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
+            refuse_unused(
+                option("fast_decode"), fast_decode and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input"
+            )
         recipe_jobs.save_recipe(
             recipe, save_recipe, jobs, [options.manifest, options.files_from], options.dry_run
         )

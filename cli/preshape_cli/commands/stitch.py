@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError, extension_of
+from preshape.batch import ArgumentError, extension_of, option
 from preshape.batch.request import names_a_file
 from preshape.batch.tasks.stitch.sources import FORMATS, find_jobs
 from preshape.batch.tasks.stitch.task import StitchTask
@@ -55,7 +55,7 @@ def stitch(
     """
     options = replace(options, inputs=[manifest], output=output)  # as one input, it lets -o name a file
     if options.to_standard_output or not output:
-        raise ArgumentError("give `output` a file or folder")
+        raise ArgumentError(f"give {option('output')} a file or folder")
     extension = runner.output_format(options, FORMATS)
     batch, sources = find_jobs(manifest, tiles, output, extension, is_file=names_a_file(options, FORMATS))
     if not batch.jobs:  # the sources failed; the command line is not at fault

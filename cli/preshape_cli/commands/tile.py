@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError, extension_of
+from preshape.batch import ArgumentError, extension_of, option
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job
 from preshape.batch.tasks.threads import threads_per_source
@@ -71,15 +71,19 @@ def tile(
     """
     options = replace(options, output=output, manifest=manifest)
     grid = Grid.of(read_box(size, "size"), _read_overlap(overlap), edge)
-    refuse_unused("`pad_value`", pad_value is not None and edge != "constant", 'without `edge="constant"`')
+    refuse_unused(
+        option("pad_value"),
+        pad_value is not None and edge != "constant",
+        f"without {option('edge', 'constant')}",
+    )
 
     sources: list[Job] = []
     earlier = EarlierTiles()
 
     def check(jobs: Sequence[Job]) -> None:
         if all(extension_of(job.input) == "npy" for job in jobs):
-            refuse_unused(f"`orient={orient}`", orient is not None, "without a picture to read")
-            refuse_unused("`max_pixels`", max_pixels is not None, "without a picture to read")
+            refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
+            refuse_unused(option("max_pixels"), max_pixels is not None, "without a picture to read")
         if len(endings := {extension_of(job.output or "") for job in jobs}) == 1:
             refuse_unused_quality(quality, endings.pop() or None)
         sources.extend(jobs)
@@ -112,5 +116,7 @@ def _read_overlap(text: str) -> tuple[float, float]:
         elif re.fullmatch(r"\d{1,2}(\.\d{1,20})?%|0?\.\d{1,20}", word):
             amounts.append(float(Fraction(word.removesuffix("%")) / (100 if word.endswith("%") else 1)))
         else:
-            raise ArgumentError(f"`overlap` must be pixels, as in 128, or a part below 100%, not {text!r}")
+            raise ArgumentError(
+                f"{option('overlap')} must be pixels, as in 128, or a part below 100%, not {text!r}"
+            )
     return amounts[-1], amounts[0]

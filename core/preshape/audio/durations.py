@@ -6,7 +6,7 @@ import reprlib
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from preshape.errors import ArgumentError, LimitError
+from preshape.errors import ArgumentError, LimitError, option
 
 MAX_SAMPLES = 10**14
 MAX_RATE = 10_000_000
@@ -34,21 +34,24 @@ class Length:
             length = cls(keyword, text, Fraction(match[1]) * _SECONDS[match[2]], is_duration=True)
         else:
             raise ArgumentError(
-                f"`{keyword}` takes a whole number such as 400, or a duration such as 25ms, 1.5s or 1min, "
+                f"{option(keyword)} takes a whole number such as 400, or a duration such as 25ms, "
+                "1.5s or 1min, "
                 f"not {reprlib.repr(text)}"
             )
         length.samples(rate=1)  # refuses now what would be too long at any rate
         return length
 
     def __str__(self) -> str:
-        return f"`{self.keyword}={self.text.replace(' ', '')}`"
+        return option(self.keyword, self.text.replace(" ", ""))
 
     def samples(self, rate: int | None) -> int:
         """Computed exactly, and rounded down. `rate` is None for anything but audio."""
         if not self.is_duration:
             whole = int(self.amount)
         elif rate is None:
-            raise ArgumentError(f"has no sample rate, so `{self.keyword}` must be a count, not {self.text}")
+            raise ArgumentError(
+                f"has no sample rate, so {option(self.keyword)} must be a count, not {self.text}"
+            )
         else:
             whole = math.floor(self.amount * rate)
         if (count := math.floor(whole * self.share)) > MAX_SAMPLES:
@@ -66,7 +69,9 @@ def parse_step(text: str, length: Length | None) -> Length:
     if not (match := re.fullmatch(f"{_NUMBER}%", text.strip())):
         return Length.parse("frame_step", text)
     if length is None:
-        raise ArgumentError(f"`frame_step={match[1]}%` is a share of `frame_length`, so give that too")
+        raise ArgumentError(
+            f"{option('frame_step', match[0])} is a share of {option('frame_length')}, so give that too"
+        )
     return replace(length, keyword="frame_step", text=match[0], share=Fraction(match[1]) / 100)
 
 
@@ -77,7 +82,8 @@ def parse_rate(text: str) -> int:
         if rate.denominator == 1 and 1 <= rate <= MAX_RATE:
             return int(rate)
     raise ArgumentError(
-        f"`rate` takes whole hertz from 1 to {MAX_RATE:,}, such as 16000 or 44.1k, not {reprlib.repr(text)}"
+        f"{option('rate')} takes whole hertz from 1 to {MAX_RATE:,}, such as 16000 or 44.1k, "
+        f"not {reprlib.repr(text)}"
     )
 
 
@@ -86,4 +92,4 @@ def parse_pad_value(text: str) -> float:
     try:
         return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
     except ValueError:
-        raise ArgumentError(f"`pad_value` takes a number, not {reprlib.repr(text)}") from None
+        raise ArgumentError(f"{option('pad_value')} takes a number, not {reprlib.repr(text)}") from None

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.loading import loading
 from preshape.plans.composition import Canvas, Placement, Scaling
 from preshape.plans.mel import MelPlan
@@ -106,7 +106,7 @@ class Backend(Protocol):
 def load_backend(device: str) -> Backend:
     """Raises `UnavailableError` for a device that cannot be used: one never stands in for another."""
     if not isinstance(device, str) or device not in DEVICES:
-        raise ArgumentError(f"`device` must be one of {', '.join(DEVICES)}, not {device!r}")
+        raise ArgumentError(f"{option('device')} must be one of {', '.join(DEVICES)}, not {device!r}")
     return _imported(device)
 
 

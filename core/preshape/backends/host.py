@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.plans.composition import Scaling
 from preshape.plans.suppression import unusable_box, unusable_score
 from preshape.plans.tables import FILL, Selection
@@ -15,7 +15,7 @@ from preshape.plans.tables import FILL, Selection
 
 def adopt(array: Any) -> NDArray[Any]:
     if not isinstance(array, np.ndarray):
-        raise ArgumentError('the array is on a GPU: pass `device="cuda"`, or copy it to the host')
+        raise ArgumentError(f"the array is on a GPU: pass {option('device', 'cuda')}, or copy it to the host")
     return array
 
 

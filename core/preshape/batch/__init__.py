@@ -8,9 +8,11 @@ from preshape.errors import (
     ArgumentError,
     CollisionError,
     FileError,
+    Message,
     PreshapeError,
     UnavailableError,
     describe_error,
+    option,
 )
 from preshape.paths import STANDARD_INPUT, extension_of
 
@@ -19,9 +21,11 @@ __all__ = [
     "ArgumentError",
     "CollisionError",
     "FileError",
+    "Message",
     "PreshapeError",
     "UnavailableError",
     "abandon_writes",
     "describe_error",
     "extension_of",
+    "option",
 ]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from preshape.batch.discovery import Batch, require_folder
 from preshape.batch.jobs import Job
 from preshape.batch.pipes import STANDARD_INPUTS
-from preshape.errors import ArgumentError, CollisionError
+from preshape.errors import ArgumentError, CollisionError, option
 from preshape.paths import extension_of, split_name
 
 _MARK_REACH = 1 << 14
@@ -49,7 +49,7 @@ def refuse_collisions(jobs: Sequence[Job], parts: str | None = None) -> None:
             if other is not job:
                 what = "have outputs of one name," if parts else "both be written to"
                 message = f"{other.input} and {job.input} would {what} {job.output}"
-                raise CollisionError(message, other.input, job.input)
+                raise CollisionError(message)
         taken.add(hash(key))
 
     output_folders = _with_ancestors(places.folders.values())
@@ -63,11 +63,11 @@ def refuse_collisions(jobs: Sequence[Job], parts: str | None = None) -> None:
         if hash(_fold(folder)) in taken:
             for job in (each for each in writers if places.key(each.output, parts) == _fold(folder)):
                 message = (
-                    f"{job.output} would replace a folder of inputs; choose another `output`"
+                    f"{job.output} would replace a folder of inputs; choose another {option('output')}"
                     if folder in input_folders
                     else f"{job.output}, the output of {job.input}, is also a folder of other outputs"
                 )
-                raise CollisionError(message, job.input, job.output)
+                raise CollisionError(message)
 
 
 def refuse_other_data(keyword: str, path: str, noun: str, mark: bytes) -> None:
@@ -82,14 +82,14 @@ def refuse_other_data(keyword: str, path: str, noun: str, mark: bytes) -> None:
     is_json = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
     if (is_json or b"\0" in start) and mark not in start:
         raise CollisionError(
-            f"`{keyword}` would replace {path}, which is not {noun}; choose another name", path
+            f"{option(keyword)} would replace {path}, which is not {noun}; choose another name"
         )
 
 
 def refuse_extra_output(keyword: str, path: str, jobs: Sequence[Job], parts: str | None = None) -> None:
     """Refuse a further output, such as a manifest, that is in the way of any file of the jobs."""
     if os.path.isdir(path) or not split_name(path)[1]:
-        raise ArgumentError(f"`{keyword}` must name a file, and {path} is a folder")
+        raise ArgumentError(f"{option(keyword)} must name a file, and {path} is a folder")
     require_folder(os.path.dirname(path), keyword)
     places = _Places()
     place = places.key(path)
@@ -106,7 +106,7 @@ def refuse_extra_output(keyword: str, path: str, jobs: Sequence[Job], parts: str
             clash = f"the output {job.output}"
         else:
             continue
-        raise CollisionError(f"`{keyword}` {path} would replace {clash}; choose another name", job.input)
+        raise CollisionError(f"{option(keyword)} {path} would replace {clash}; choose another name")
 
 
 def pass_over_clashes(batch: Batch, parts: str | None = None) -> None:
@@ -134,8 +134,8 @@ def _refuse_replacing_inputs(jobs: Sequence[Job], outputs: Iterable[tuple[str, s
     for output, place in outputs:
         if os.access(place, os.F_OK) and (identity := _identity(place)) and hash(identity) in inputs():
             for job in (each for each in jobs if _identity(each.input) == identity):
-                message = f"{output} would replace the input {job.input}; choose another `output`"
-                raise CollisionError(message, output, job.input)
+                message = f"{output} would replace the input {job.input}; choose another {option('output')}"
+                raise CollisionError(message)
 
 
 def _existing_parts(writers: Sequence[Job], parts: str, places: _Places) -> Iterable[tuple[str, str]]:

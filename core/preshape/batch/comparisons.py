@@ -15,7 +15,7 @@ from preshape.comparison import Comparison, Side, Tolerance, compare_sides
 from preshape.comparison.pairs import tolerance_of
 from preshape.comparison.sides import UnreadableError
 from preshape.comparison.values import Tally
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.io.picture import DEFAULT_MAX_PIXELS, array_to_picture, write_picture
 from preshape.machine import usable_cores
 from preshape.paths import extension_of
@@ -89,11 +89,11 @@ class Comparer:
 
 def _check_diff(diff: str, a: Side, b: Side) -> None:
     if extension_of(diff) != "png" or os.path.isdir(diff):
-        raise ArgumentError(f"`diff` must name a .png file, not {diff or 'nothing'}")
+        raise ArgumentError(f"{option('diff')} must name a .png file, not {diff or 'nothing'}")
     with contextlib.suppress(UnreadableError):  # the comparison reports it
         if not {a.kind(), b.kind()} & {"picture", "array"}:
-            raise ArgumentError("`diff` has no effect except on pictures and arrays")
+            raise ArgumentError(f"{option('diff')} has no effect except on pictures and arrays")
     try:
         refuse_collisions([Job(a.path, diff), Job(b.path, None)])
     except ArgumentError:
-        raise ArgumentError(f"`diff` {diff} would replace an input; choose another name") from None
+        raise ArgumentError(f"{option('diff')} {diff} would replace an input; choose another name") from None

@@ -14,7 +14,7 @@ from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from preshape.batch.remote import pack
-from preshape.errors import ArgumentError, UnavailableError, describe_error
+from preshape.errors import ArgumentError, UnavailableError, describe_error, option
 from preshape.version import __version__
 
 if TYPE_CHECKING:
@@ -96,7 +96,9 @@ def connect(address: str) -> Iterator[Connection]:
     try:
         import distributed  # noqa: F401 (here, so that the wait for the scheduler does not count it)
     except ImportError as error:
-        raise UnavailableError("`scheduler` needs Dask; install preshape with its dask extra") from error
+        raise UnavailableError(
+            f"{option('scheduler')} needs Dask; install preshape with its dask extra"
+        ) from error
     opened: Future[Connection] = Future()
     closing: Future[None] = Future()
     # The blocking Client waits for ever on a port that accepts and then says nothing, so we run the loop.
@@ -123,7 +125,9 @@ async def _hold(address: str, patience: float, opened: Future[Connection], closi
         opened.set_result(Connection(client, address, patience))
         await asyncio.wrap_future(closing)
     except ValueError:
-        opened.set_exception(ArgumentError(f"`scheduler={address}` is not an address like tcp://host:8786"))
+        opened.set_exception(
+            ArgumentError(f"{option('scheduler', address)} is not an address like tcp://host:8786")
+        )
     except Exception as error:
         cause = f"no answer in {patience:g} s" if isinstance(error, OSError) else describe_error(error)
         opened.set_exception(UnavailableError(f"cannot reach a Dask scheduler at {address}: {cause}"))

@@ -13,7 +13,7 @@ from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import STANDARD_INPUTS
 from preshape.batch.request import Request, is_folder
 from preshape.batch.walk import read_tree
-from preshape.errors import ArgumentError, describe_error
+from preshape.errors import ArgumentError, describe_error, option
 from preshape.paths import STANDARD_INPUT, extension_of
 
 _REPEATED_LINK = "is a link that was followed already by another path, so its files are not taken again"
@@ -59,7 +59,7 @@ def discover(
                 else:
                     batch.passed_over[own] += 1
         elif source == STANDARD_INPUT and not (one_output or extension):
-            cure = "`format`" if formats.parts else "`output` a file, or `format`"
+            cure = option("format") if formats.parts else f"{option('output')} a file, or {option('format')}"
             raise ArgumentError(f"standard input has no name or extension: give {cure}")
         elif _is_file(source, batch):
             add(
@@ -95,7 +95,7 @@ def require_folder(path: str, keyword: str = "output") -> None:
     if missing := missing_folders(path):
         path = os.path.dirname(missing[-1])
     if path and not os.path.isdir(path):
-        raise ArgumentError(f"`{keyword}` needs a folder at {path}, which is a file")
+        raise ArgumentError(f"{option(keyword)} needs a folder at {path}, which is a file")
 
 
 def _listed_files(path: str, repeats: bool) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job
 from preshape.batch.pipes import temporary_folder
 from preshape.batch.request import Request, check_request, names_a_file, output_format
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 
 class Inventory:
@@ -72,7 +72,9 @@ class Inventory:
         if not batch.jobs:
             raise self.nothing_found()
         if batch.pipes and request.scheduler is not None:
-            raise ArgumentError("`scheduler` needs files: workers cannot read standard input or a pipe")
+            raise ArgumentError(
+                f"{option('scheduler')} needs files: workers cannot read standard input or a pipe"
+            )
         the_list = [] if request.files_from is None else [Job(request.files_from, None)]
         if self.stack:
             inputs = [Job(job.input, None) for job in batch.jobs]

@@ -15,6 +15,7 @@ from dataclasses import fields
 from typing import Any
 
 from preshape.batch.jobs import Job, Outcome, Task, attempt, remove_partial_outputs
+from preshape.errors import option
 from preshape.workers.threads import map_on_threads
 
 _FILES_THAT_REPAY_SPAWNING = 256
@@ -71,7 +72,7 @@ def _attempt_briefly(task: Task, job: Job) -> tuple[Any, ...]:
 
 def _failure(job: Job, cause: str) -> Outcome:
     advice = {
-        "SIGKILL": "memory may have run out, so try fewer `jobs`",
+        "SIGKILL": f"memory may have run out, so try fewer {option('jobs')}",
         "SIGTERM": "it was stopped from outside",
         "SIGBUS": "the file may have been cut short while it was read",
     }.get(cause, "the file may be damaged")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from preshape.batch.formats import Formats
 from preshape.batch.pipes import STANDARD_OUTPUTS
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.paths import STANDARD_INPUT, extension_of
 
 
@@ -58,17 +58,18 @@ def output_format(request: Request, formats: Formats, stack: bool = False) -> st
     """The extension that all outputs will have, or None where each keeps its input's."""
     chosen = None if request.format is None else request.format.lower().removeprefix(".")
     if request.output is None:
-        refuse_unused("`format`", chosen is not None, "without `output`")
+        refuse_unused(option("format"), chosen is not None, f"without {option('output')}")
     elif request.to_standard_output:
         if chosen in formats.folders:
             raise ArgumentError(f"{chosen} output is a folder of files, which standard output cannot take")
     elif names_a_file(request, formats, stack):
         named = extension_of(request.output)
         if chosen not in (None, named):
-            raise ArgumentError(f"`format={chosen}` contradicts `output` {request.output}")
+            raise ArgumentError(f"{option('format', chosen)} contradicts {option('output')} {request.output}")
         if named in formats.folders:
             raise ArgumentError(
-                f"{named} output is a folder of files: give `output` a folder, and `format={named}`"
+                f"{named} output is a folder of files: give {option('output')} a folder, "
+                f"and {option('format', named)}"
             )
         chosen = named
     if chosen is not None and chosen not in formats.writes:
@@ -79,36 +80,51 @@ def output_format(request: Request, formats: Formats, stack: bool = False) -> st
 def check_request(request: Request, formats: Formats, stack: bool) -> None:
     for keyword in ("output", "scheduler", "manifest", "files_from"):
         if getattr(request, keyword) == "":
-            raise ArgumentError(f"`{keyword}` is empty")
+            raise ArgumentError(f"{option(keyword)} is empty")
     if request.to_standard_output:
         _check_standard_output(request, formats, stack)
     if request.manifest in STANDARD_OUTPUTS:
-        raise ArgumentError("`manifest` must name a file, as its paths are relative to its folder")
+        raise ArgumentError(f"{option('manifest')} must name a file, as its paths are relative to its folder")
     if STANDARD_INPUT in request.inputs:
-        refuse_unused("`skip_existing`", request.skip_existing, "on standard input")
+        refuse_unused(option("skip_existing"), request.skip_existing, "on standard input")
         if not request.single_file:
             raise ArgumentError("standard input must be the only input")
     if request.scheduler is not None:
-        refuse_unused("`jobs`", request.jobs is not None, "with `scheduler`: the workers' threads decide")
+        refuse_unused(
+            option("jobs"),
+            request.jobs is not None,
+            f"with {option('scheduler')}: the workers' threads decide",
+        )
     if stack:
         if request.scheduler is not None:
-            raise ArgumentError("`stack` is one file that one machine writes, so it cannot use `scheduler`")
-        refuse_unused("`skip_existing`", request.skip_existing, "with `stack`, which is written whole")
+            raise ArgumentError(
+                f"{option('stack')} is one file that one machine writes, "
+                f"so it cannot use {option('scheduler')}"
+            )
+        refuse_unused(
+            option("skip_existing"), request.skip_existing, f"with {option('stack')}, which is written whole"
+        )
         names_it = request.to_standard_output or names_a_file(request, formats, stack)
         if not names_it or output_format(request, formats, stack) != "npy":
-            raise ArgumentError("`stack` writes a single array: give `output` a .npy file")
+            raise ArgumentError(
+                f"{option('stack')} writes a single array: give {option('output')} a .npy file"
+            )
 
 
 def _check_standard_output(request: Request, formats: Formats, stack: bool) -> None:
     if request.output is None and not formats.prints:
-        raise ArgumentError("give `output` a file or folder")
+        raise ArgumentError(f"give {option('output')} a file or folder")
     if formats.parts:
         raise ArgumentError("this command writes a folder of files, which standard output cannot take")
     if request.format is None and not formats.prints:
-        raise ArgumentError("standard output has no extension: give `format` too")
+        raise ArgumentError(f"standard output has no extension: give {option('format')} too")
     if not (request.single_file or stack):
-        raise ArgumentError("several inputs need an output folder: give `output`")
+        raise ArgumentError(f"several inputs need an output folder: give {option('output')}")
     if request.format is not None and request.scheduler is not None:
-        raise ArgumentError("`scheduler` needs files, because workers cannot write standard output")
+        raise ArgumentError(
+            f"{option('scheduler')} needs files, because workers cannot write standard output"
+        )
     for keyword in ("skip_existing", "manifest"):
-        refuse_unused(f"`{keyword}`", getattr(request, keyword), "without `output` naming a file or folder")
+        refuse_unused(
+            option(keyword), getattr(request, keyword), f"without {option('output')} naming a file or folder"
+        )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file, remove_leftovers
 from preshape.batch.jobs import Job, Outcome
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.io.manifest import encode_line
 from preshape.io.scratch import scratch_file
 from preshape.machine import require_disk
@@ -42,7 +42,8 @@ class Stack:
             file = self._file or self._begin(row, outcome.job.input)
             if (row.shape, row.dtype) != (self._row_shape, self.dtype):
                 raise ArgumentError(
-                    f"`stack` needs results of one shape, but {self._first_input} gives {self._row_shape} "
+                    f"{option('stack')} needs results of one shape, "
+                    f"but {self._first_input} gives {self._row_shape} "
                     f"{self.dtype} and {outcome.job.input} gives {row.shape} {row.dtype}"
                 )
             file.write(np.ascontiguousarray(row).reshape(-1).view(np.uint8).data)

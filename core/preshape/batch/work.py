@@ -10,6 +10,7 @@ from preshape import atomic
 from preshape.batch import originals
 from preshape.batch.jobs import Job, Outcome, Task
 from preshape.batch.rows import Rows
+from preshape.errors import option
 from preshape.paths import extension_of, split_name
 
 
@@ -47,7 +48,9 @@ class Work:
         else:
             self.task(job, outcome)
         if self.substitutes and (own := extension_of(job.input)) in self.substitutes:
-            outcome.note(f"became .{self.substitutes[own]}, as .{own} cannot be written; see `format`")
+            outcome.note(
+                f"became .{self.substitutes[own]}, as .{own} cannot be written; see {option('format')}"
+            )
 
     def _run_with_hooks(self, job: Job, outcome: Outcome) -> None:
         token = atomic.part_of.set(split_name(job.output or "")[1] if self.parts else None)
@@ -71,7 +74,8 @@ class Work:
                 outcome.status, outcome.entries = "skipped", found.entries
                 if not self.parts:
                     outcome.note(
-                        "was skipped, so its line in `manifest` assumes that the earlier run had these "
+                        "was skipped, "
+                        f"so its line in {option('manifest')} assumes that the earlier run had these "
                         "options"
                     )
         return outcome.status == "skipped"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.comparison.values import is_numeric
-from preshape.errors import FileError
+from preshape.errors import FileError, option
 from preshape.io.picture import MOST_COLOR_CHANNELS, as_nhwc
 
 # Even the smallest error must stand out from the backdrop.
@@ -18,7 +18,7 @@ def draw_heat(errors: NDArray[np.float64], values: NDArray[Any]) -> NDArray[np.u
     """RGB of the same height and width. A pixel shows the largest error of its channels and frames."""
     if values.ndim not in (2, 3, 4) or not values.size or not is_numeric(values):
         raise FileError(
-            f"`diff` draws numbers with 2, 3 or 4 axes, not {values.dtype} of shape {values.shape}"
+            f"{option('diff')} draws numbers with 2, 3 or 4 axes, not {values.dtype} of shape {values.shape}"
         )
     heat = _as_batch(errors).max(axis=(0, 3))
     picture = np.repeat(_backdrop(_as_batch(values)[0])[..., None], 3, axis=2)

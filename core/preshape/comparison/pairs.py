@@ -17,7 +17,7 @@ from preshape.comparison.result import Comparison, MismatchError, require_same
 from preshape.comparison.sides import Side, UnreadableError
 from preshape.comparison.sound import compare_sound
 from preshape.comparison.values import Tally, Tolerance
-from preshape.errors import ArgumentError, FileError, UnsuitableFileError, describe_error
+from preshape.errors import ArgumentError, FileError, UnsuitableFileError, describe_error, option
 from preshape.io.kinds import KIND_OF_EXTENSION, Kind
 from preshape.ops.arguments import real_number
 from preshape.paths import extension_of
@@ -40,7 +40,7 @@ def compare(a: Any, b: Any, *, atol: float = 0, rtol: float = 0) -> Comparison:
 def tolerance_of(atol: float, rtol: float) -> Tolerance:
     for name, value in (("atol", atol), ("rtol", rtol)):
         if value != value or not 0 <= real_number(value, name) < math.inf:
-            raise ArgumentError(f"`{name}` must be a finite number, 0 or more, not {value}")
+            raise ArgumentError(f"{option(name)} must be a finite number, 0 or more, not {value}")
     return Tolerance(float(atol), float(rtol))
 
 
@@ -68,14 +68,16 @@ def _side_of(value: Any, name: str) -> Side:
     if isinstance(value, str | os.PathLike):
         path = os.fsdecode(value)
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise ArgumentError(f"`{name}` must be an array or a regular file, which {path} is not")
+            raise ArgumentError(f"{option(name)} must be an array or a regular file, which {path} is not")
         return Side(path, path)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise ArgumentError(f"`{name}` is not a path or a rectangular array: {error}") from error
+        raise ArgumentError(f"{option(name)} is not a path or a rectangular array: {error}") from error
     if array.dtype.hasobject:
-        raise ArgumentError(f"`{name}` must be a path or an array of values, not {type(value).__name__}")
+        raise ArgumentError(
+            f"{option(name)} must be a path or an array of values, not {type(value).__name__}"
+        )
     return Side(array=array)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.frameworks import onnx, opencv, pillow, tensorflow, timm, torch, transformers, ultralytics
 from preshape.frameworks.rows import COORDS, Reader, Rule
 
@@ -30,21 +30,23 @@ def matching_rules(like: str, method: str, coords: str | None, antialias: bool |
     """The rules that these arguments name, the default first. Raises if there is none for any dtype."""
     family = [rule for rule in RULES if rule.like == like]
     if not family:
-        raise ArgumentError(f"`like` must be one of {_listed(rule.like for rule in RULES)}, not {like!r}")
+        raise ArgumentError(
+            f"{option('like')} must be one of {_listed(rule.like for rule in RULES)}, not {like!r}"
+        )
     if coords not in (None, *COORDS):
-        raise ArgumentError(f"`coords` must be one of {_listed(COORDS)}, not {coords!r}")
+        raise ArgumentError(f"{option('coords')} must be one of {_listed(COORDS)}, not {coords!r}")
     named = [rule for rule in family if method is not None and method in (rule.method, rule.alias)]
     if antialias is None and named and (reason := named[0].needs_antialias):
         raise ArgumentError(
-            f"{like} {method} needs `antialias=True` or `antialias=False`: {reason}; "
+            f"{like} {method} needs {option('antialias', True)} or {option('antialias', False)}: {reason}; "
             f"{like} has {_describe(family)}"
         )
     found = [rule for rule in named if coords in (None, rule.coords) and antialias in (None, rule.antialias)]
     if not found:
         given = {"method": method, "coords": coords, "antialias": antialias}
-        wanted = " ".join(_keyword(name, value) for name, value in given.items() if value is not None)
+        wanted = " ".join(option(name, value) for name, value in given.items() if value is not None)
         others = _listed(rule.like for rule in RULES if rule.method == method and rule.like != like)
-        elsewhere = f"; {method} exists in {others}: see `like`" if others else ""
+        elsewhere = f"; {method} exists in {others}: see {option('like')}" if others else ""
         raise ArgumentError(f"{like} has no rule for {wanted}; it has {_describe(family)}{elsewhere}")
     return found
 
@@ -66,7 +68,7 @@ def find_rule(
 ) -> Rule:
     if (rule := rule_for(like, method, coords, antialias, dtype)) is None:
         takes_floats = rule_for(like, method, coords, antialias, np.dtype(np.float32))
-        remedy = '; `dtype="float32"` converts first' if takes_floats else ""
+        remedy = f"; {option('dtype', 'float32')} converts first" if takes_floats else ""
         usable = _describe([each for each in RULES if each.like == like and each.takes(dtype)])
         raise ArgumentError(
             f"{like} {method} does not take {dtype.name}{remedy}; for {dtype.name}, {like} has {usable}"
@@ -76,10 +78,6 @@ def find_rule(
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(names))
-
-
-def _keyword(name: str, value: object) -> str:
-    return f'`{name}="{value}"`' if isinstance(value, str) else f"`{name}={value}`"
 
 
 def _describe(rules: list[Rule]) -> str:

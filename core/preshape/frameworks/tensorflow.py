@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.frameworks.rows import ALIGN_CORNERS, ASYMMETRIC, FLOATS, HALF_PIXEL, Reader, Rule
 from preshape.plans.filterbank import FilterRule
 from preshape.plans.filters import cubic_taps, sinf, triangle
@@ -39,7 +39,7 @@ def area(request: Request) -> Resampling:
     scale_y, scale_x = (axis_scale(axis, request.coords, real) for axis in (request.y, request.x))
     if scale_y == 0 or scale_x == 0:
         raise ArgumentError(
-            'area cannot enlarge a side of 1 with `coords="align-corners"`: its cells are empty'
+            f"area cannot enlarge a side of 1 with {option('coords', 'align-corners')}: its cells are empty"
         )
     x, y = _area_axis(request.x, scale_x, real), _area_axis(request.y, scale_y, real)
     return float_resampling("sum", x, y, request.dtype, real(1) / (scale_y * scale_x))

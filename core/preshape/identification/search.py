@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from preshape.backends import load_backend
 from preshape.comparison.values import is_numeric
-from preshape.errors import ArgumentError, FileError, PreshapeWarning, Warn
+from preshape.errors import ArgumentError, FileError, Warn, describe_error, warn_caller
 from preshape.identification.alignment import Alignment, find_fill
 from preshape.identification.candidates import Candidate, Lead
 from preshape.identification.framings import likeliest, possible_framings
@@ -58,7 +57,7 @@ def identify(original: Any, result: Any) -> list[Identification]:
         try:
             contents.append(read_content(side, None, functools.partial(_warn, name)))
         except FileError as error:
-            raise ArgumentError(f"{name}: {error}") from error
+            raise ArgumentError(f"{name}: {describe_error(error)}") from error
     return find_matches(contents[0], contents[1], given[1], None)
 
 
@@ -177,4 +176,4 @@ def _is_unusual(lead: Lead) -> bool:
 
 
 def _warn(name: str, message: str) -> None:
-    warnings.warn(f"{name}: {message}", PreshapeWarning, stacklevel=2)
+    warn_caller(f"{name}: {message}")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.detections.formats import from_corners, rounded, to_corners
 from preshape.io.detections.shapes import Keypoints, Outline, Polygons
 from preshape.io.detections.verbatim import quoted
@@ -137,7 +137,8 @@ def _read_pose(number: int, row: list[float], shape: KeypointShape) -> Keypoints
     count, width = shape
     if len(row) - 5 - count * width not in (0, 1):
         raise FileError(
-            f"line {number} has {len(row)} numbers, and a box with {count}x{width} `keypoints` takes "
+            f"line {number} has {len(row)} numbers, "
+            f"and a box with {count}x{width} {option('keypoints')} takes "
             f"{5 + count * width}"
         )
     columns = np.reshape(row[5 : 5 + count * width], shape)
@@ -156,7 +157,10 @@ def _evident_keypoints(rows: list[list[float]], warn: Warn) -> KeypointShape | N
         if 2 in flags or count >= _FEWEST_FLAGS_BY_DESIGN:
             return count, 3
     if length in _COCO_POSE_LENGTHS and (len(rows) > 1 or length % 2 == 0):
-        warn("the lines were read as polygons; if they are poses of 17 points, give `keypoints=17x3`")
+        warn(
+            "the lines were read as polygons; if they are poses of 17 points, "
+            f"give {option('keypoints', '17x3')}"
+        )
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from preshape.errors import FileError, PreshapeError, Warn, describe_error
+from preshape.errors import FileError, PreshapeError, Warn, describe_error, option
 from preshape.io.detections import Detections
 from preshape.io.detections.formats import could_be_fractions
 from preshape.io.kinds import kind_of
@@ -70,7 +70,7 @@ def _choose_image(found: Detections, backdrop: str | None, warn: Warn, note: War
     if backdrop is None:
         note(shown)
     else:
-        warn(f"{shown}, as no id or file name matches the name of the `image`")
+        warn(f"{shown}, as no id or file name matches the name of the {option('image')}")
     return 0
 
 
@@ -81,13 +81,13 @@ def _on_picture(path: str, corners: NDArray[Any], warn: Warn, note: Warn) -> tup
         picture = Image.fromarray(convert_color(_in_8_bits(frame), "rgb").pixels)
     except (PreshapeError, OSError) as error:
         # The picture's own advice names flags that this command lacks.
-        raise FileError(f"`image` {path}: {describe_error(error, path).split('; ')[0]}") from error
+        raise FileError(f"{option('image')} {path}: {describe_error(error, path).split('; ')[0]}") from error
     size = np.array(picture.size)
     if could_be_fractions(corners):
         note("the preview takes the coordinates as fractions of the picture")
         corners = corners * size
     if ((corners[:, 0] > size) | (corners[:, 1] < 0)).any():
-        warn("some boxes lie outside the `image`: is it the picture they came from, at that size?")
+        warn(f"some boxes lie outside the {option('image')}: is it the picture they came from, at that size?")
     scale = size.max().clip(_SHORTEST, _LONGEST) / size.max()
     width, height = np.maximum(np.rint(size * scale), 1).astype(int).tolist()
     return picture.resize((width, height), Image.Resampling.BICUBIC), corners * scale

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.detections import Detections
 from preshape.io.detections.model import sparse_column
 from preshape.io.detections.tables import Changes
@@ -134,7 +134,7 @@ def _checked_boxes(found: Detections, settings: NmsSettings, warn: Warn) -> NDAr
     """The boxes in the precision that decides their overlaps."""
     precision = settings.precision
     has_choice = precision == "float32" and settings.sigma is None and not settings.merge
-    cure = "; `precision=float64` helps" if has_choice else ""
+    cure = f"; {option('precision', 'float64')} helps" if has_choice else ""
     x1, y1, x2, y2 = found.boxes.T
     with np.errstate(over="ignore", invalid="ignore"):
         boxes = found.boxes.astype(precision)
@@ -149,7 +149,7 @@ def _checked_boxes(found: Detections, settings: NmsSettings, warn: Warn) -> NDAr
         warn(
             f"read as {found.box_format}, some boxes have a negative width or height, so "
             f"{'their corners were sorted' if is_sorted else 'they overlap nothing'}; "
-            "if that is not the file's format, give `box_format`"
+            f"if that is not the file's format, give {option('box_format')}"
         )
     side = np.maximum(abs(width), abs(height))
     step = np.maximum(abs(x1), abs(y1)) * np.finfo(precision).eps

@@ -10,7 +10,7 @@ import numpy as np
 
 from preshape.backends import Array, Backend
 from preshape.backends.foreign import is_on_gpu as is_on_gpu
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 
 def numeric_array(value: Any, name: str, backend: Backend, kinds: str = "biufc") -> Array:
@@ -34,7 +34,7 @@ def whole_number(value: Any, name: str, least: int | None = None) -> int:
         number = None
     if number is None or (least is not None and number < least):
         bound = "" if least is None else f" of at least {least}"
-        raise ArgumentError(f"`{name}` must be a whole number{bound}, not {reprlib.repr(value)}")
+        raise ArgumentError(f"{option(name)} must be a whole number{bound}, not {reprlib.repr(value)}")
     return number
 
 
@@ -42,7 +42,7 @@ def whole_pair(value: Any, name: str, least: int, meaning: str) -> tuple[int, in
     try:
         first, second = value
     except (TypeError, ValueError):
-        raise ArgumentError(f"`{name}` needs a pair {meaning}, not {reprlib.repr(value)}") from None
+        raise ArgumentError(f"{option(name)} needs a pair {meaning}, not {reprlib.repr(value)}") from None
     if type(first) is type(second) is int and first >= least <= second:  # small calls feel every microsecond
         return first, second
     return whole_number(first, name, least), whole_number(second, name, least)
@@ -56,19 +56,19 @@ def real_number(value: Any, name: str) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if math.isnan(number):
-        raise ArgumentError(f"`{name}` must be a number, not {reprlib.repr(value)}")
+        raise ArgumentError(f"{option(name)} must be a number, not {reprlib.repr(value)}")
     return number
 
 
 def choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"`{name}` must be one of {', '.join(choices)}, not {reprlib.repr(value)}")
+        raise ArgumentError(f"{option(name)} must be one of {', '.join(choices)}, not {reprlib.repr(value)}")
     return value
 
 
 def switch(value: Any, name: str) -> bool:
     if not isinstance(value, (int, np.bool_, np.integer)) or value not in (0, 1):
-        raise ArgumentError(f"`{name}` must be True or False, not {reprlib.repr(value)}")
+        raise ArgumentError(f"{option(name)} must be True or False, not {reprlib.repr(value)}")
     return bool(value)
 
 
@@ -84,7 +84,9 @@ def element(value: Any, name: str, dtype: np.dtype[Any]) -> np.generic:
                 return cast
         except (ArithmeticError, ValueError):
             pass
-    raise ArgumentError(f"`{name}` must be one value that {dtype.name} can hold, not {reprlib.repr(value)}")
+    raise ArgumentError(
+        f"{option(name)} must be one value that {dtype.name} can hold, not {reprlib.repr(value)}"
+    )
 
 
 def _require_kind(dtype: np.dtype[Any], name: str, kinds: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, LimitError
+from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks.audio import FRAMING_RULES
 from preshape.machine import require_array, require_memory
 from preshape.ops.arguments import choice, element, is_on_gpu, numeric_array, switch, whole_number
@@ -56,7 +56,7 @@ def frame(
     axis = _axis_of(axis, len(shape))
     fill = element(pad_value, "pad_value", dtype)
     if window is not None and choice(window, "window", WINDOWS) and dtype.kind != "f":
-        raise ArgumentError(f"`window` needs a float signal, not {dtype.name}")
+        raise ArgumentError(f"{option('window')} needs a float signal, not {dtype.name}")
 
     count, before, after, edge = plan_frames(shape[axis], length, step, pad_end, center, rule)
     result_shape = (*shape[:axis], count, length, *shape[axis + 1 :])
@@ -104,7 +104,7 @@ def frame_shape(
     try:
         sizes = [None if size is None else whole_number(size, "shape", 0) for size in shape]
     except TypeError:
-        raise ArgumentError(f"`shape` must be a list of sizes, not {reprlib.repr(shape)}") from None
+        raise ArgumentError(f"{option('shape')} must be a list of sizes, not {reprlib.repr(shape)}") from None
     axis = _axis_of(axis, len(sizes))
     count, samples = None, sizes[axis]
     if samples is not None and length is not None and step is not None:
@@ -148,7 +148,9 @@ def overlap_add(frames: Any, frame_step: int, *, length: int | None = None) -> N
 def _framing_rule(pad_end: bool, center: bool, like: str) -> FramingRule:
     rule = FRAMING_RULES[choice(like, "like", FRAMING_RULES)]
     if switch(pad_end, "pad_end") & switch(center, "center"):
-        raise ArgumentError("`center` pads both ends already, so it cannot be combined with `pad_end`")
+        raise ArgumentError(
+            f"{option('center')} pads both ends already, so it cannot be combined with {option('pad_end')}"
+        )
     return rule
 
 
@@ -157,6 +159,6 @@ def _axis_of(axis: int, rank: int) -> int:
         raise ArgumentError("the signal must have at least one axis, and this is a single number")
     if not -rank <= (axis := whole_number(axis, "axis")) < rank:
         raise ArgumentError(
-            f"`axis` must be from {-rank} to {rank - 1} for a signal of rank {rank}, not {axis}"
+            f"{option('axis')} must be from {-rank} to {rank - 1} for a signal of rank {rank}, not {axis}"
         )
     return axis % rank

@@ -1,14 +1,13 @@
 """`mel`, and the parts of it that the command and recipes share."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from preshape.backends import Array, Backend, load_backend
-from preshape.errors import ArgumentError, LimitError, PreshapeWarning, Warn
+from preshape.errors import ArgumentError, LimitError, Warn, option, warn_caller
 from preshape.frameworks.audio import MEL_RULES
 from preshape.machine import require_memory
 from preshape.ops.arguments import choice, numeric_array, real_number, switch, whole_number
@@ -57,9 +56,9 @@ def mel(
     *leading, samples = source.shape
     if leading and samples <= _MOST_CHANNELS < leading[-1]:
         message = f"a signal of shape {source.shape} seems to have its channels last; time must be last"
-        warnings.warn(message, PreshapeWarning, stacklevel=2)
+        warn_caller(message)
     result = apply_mel(backend, source.reshape((math.prod(leading), samples)), plan)
-    warn_of_gaps(plan, samples, lambda message: warnings.warn(f"the signal {message}", PreshapeWarning, 4))
+    warn_of_gaps(plan, samples, lambda message: warn_caller(f"the signal {message}"))
     return backend.deliver(result.reshape((*leading, *result.shape[1:])), signal)
 
 
@@ -82,11 +81,14 @@ class MelSettings:
         _count(self.frame_step, "frame_step", _MAX_COUNT)
         _count(self.n_fft, "n_fft", MAX_FFT)
         if not rule.step and None in (self.frame_length, self.frame_step):
-            raise ArgumentError("this framework has no default for `frame_length` or `frame_step`; give both")
+            raise ArgumentError(
+                f"this framework has no default for {option('frame_length')} or {option('frame_step')}; "
+                "give both"
+            )
         if self.frame_length and self.n_fft:
             _require_fit(self.frame_length, self.n_fft)
         if self.log is not None and rule.log:
-            raise ArgumentError("this framework always takes a log of its own, so leave out `log`")
+            raise ArgumentError(f"this framework always takes a log of its own, so leave out {option('log')}")
         rule = rule._replace(
             mels=_count(self.mels, "mels", MAX_MELS) or rule.mels,
             fmin=rule.fmin if self.fmin is None else real_number(self.fmin, "fmin"),
@@ -95,7 +97,7 @@ class MelSettings:
             log=rule.log if self.log is None else LOGS[choice(self.log, "log", LOGS)],
         )
         if rule.fmin < 0:
-            raise ArgumentError(f"`fmin` must be at least 0 Hz, not {rule.fmin:g}")
+            raise ArgumentError(f"{option('fmin')} must be at least 0 Hz, not {rule.fmin:g}")
         if rule.fmax is not None and not (rule.fmax_counts_back and rule.fmax <= 0):
             _require_range(rule.fmin, rule.fmax)
         return rule
@@ -105,7 +107,10 @@ class MelSettings:
         length = self.frame_length or (rule.length(rate) if rule.length else self.n_fft or rule.n_fft) or 0
         step = self.frame_step or (rule.step(rate, length) if rule.step else 0)
         if not length or not step:
-            raise ArgumentError("the default `frame_length` or `frame_step` is less than one sample; give it")
+            raise ArgumentError(
+                f"the default {option('frame_length')} or {option('frame_step')} is less than one sample; "
+                "give it"
+            )
         length = _count(length, "frame_length", MAX_FFT)
         n_fft = self.n_fft or (max(rule.n_fft, length) if rule.n_fft else 1 << (length - 1).bit_length())
         _require_fit(length, n_fft)
@@ -117,7 +122,7 @@ class MelSettings:
         for name, hertz in (("fmin", rule.fmin), ("fmax", fmax)):
             if hertz > nyquist:
                 raise ArgumentError(
-                    f"`{name}` is {hertz:g} Hz, and {rate} Hz audio ends at {nyquist:g} Hz, "
+                    f"{option(name)} is {hertz:g} Hz, and {rate} Hz audio ends at {nyquist:g} Hz, "
                     "its Nyquist frequency"
                 )
         _require_range(rule.fmin, fmax)
@@ -161,14 +166,14 @@ def warn_of_gaps(plan: MelPlan, samples: int, warn: Warn) -> None:
     elif empty := plan.empty_bands:
         warn(
             f"gets nothing in {empty} of {plan.filters.bands} mel bands, as they cover no FFT bin; "
-            "lower `mels` or raise `n_fft`"
+            f"lower {option('mels')} or raise {option('n_fft')}"
         )
 
 
 def _count(value: Any, name: str, most: int) -> int:
     """0 stands for None."""
     if (number := 0 if value is None else whole_number(value, name, 1)) > most:
-        raise LimitError(f"`{name}` is {number:,}, and the limit is {most:,}")
+        raise LimitError(f"{option(name)} is {number:,}, and the limit is {most:,}")
     return number
 
 
@@ -181,9 +186,11 @@ def _whole_rate(value: Any) -> int:
 
 def _require_fit(length: int, n_fft: int) -> None:
     if length > n_fft:
-        raise ArgumentError(f"`n_fft` must be at least the window's {length} samples, not {n_fft}")
+        raise ArgumentError(f"{option('n_fft')} must be at least the window's {length} samples, not {n_fft}")
 
 
 def _require_range(fmin: float, fmax: float) -> None:
     if fmin >= fmax:
-        raise ArgumentError(f"`fmin` must be below `fmax`, and they are {fmin:g} and {fmax:g} Hz")
+        raise ArgumentError(
+            f"{option('fmin')} must be below {option('fmax')}, and they are {fmin:g} and {fmax:g} Hz"
+        )

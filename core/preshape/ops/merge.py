@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from preshape.backends import Array, Backend, load_backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.ops.arguments import choice, numeric_array, real_number
 from preshape.ops.nms import checked_scene
 from preshape.plans.merging import plan_merging
@@ -61,7 +61,7 @@ def _merge(
 ) -> tuple[Array, Array, Array]:
     threshold = real_number(iou_threshold, "iou_threshold")
     if not 0 <= threshold <= 1:
-        raise ArgumentError(f"`iou_threshold` must be in [0, 1], not {iou_threshold}")
+        raise ArgumentError(f"{option('iou_threshold')} must be in [0, 1], not {iou_threshold}")
     plan = plan_merging(threshold, choice(metric, "metric", ("iou", "ios")))
     dtype = numeric_array(boxes, "boxes", backend, "iuf").dtype
     if scene := checked_scene(boxes, scores, classes, np.dtype(np.float64), backend):

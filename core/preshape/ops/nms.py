@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend, load_backend
-from preshape.errors import ArgumentError, LimitError
+from preshape.errors import ArgumentError, LimitError, option
 from preshape.ops.arguments import choice, is_on_gpu, numeric_array, real_number, whole_number
 from preshape.plans.suppression import Suppression, plan_suppression
 
@@ -74,10 +74,12 @@ def soft_nms(
     ([0, 1], 0.62304)
     """
     if device == "cuda":
-        raise ArgumentError('soft NMS takes one box at a time, so it has no cuda kernel; use `device="cpu"`')
+        raise ArgumentError(
+            f"soft NMS takes one box at a time, so it has no cuda kernel; use {option('device', 'cpu')}"
+        )
     backend = load_backend(device)
     if not 1e-30 <= (spread := real_number(sigma, "sigma")) <= 1e30:
-        raise ArgumentError(f"`sigma` must be a positive number from 1e-30 to 1e30, not {sigma}")
+        raise ArgumentError(f"{option('sigma')} must be a positive number from 1e-30 to 1e30, not {sigma}")
     plan = _plan(0, score_threshold, max_output_size, "iou", "tf", "float32")
     if scene := checked_scene(boxes, scores, classes, _PRECISIONS["float32"], backend):
         return backend.soft_suppress(*scene, plan, np.float32(-0.5) / np.float32(spread))

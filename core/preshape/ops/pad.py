@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.machine import require_memory
 from preshape.ops.arguments import choice, element, numeric_array, switch, whole_pair
 from preshape.plans.blocks import consecutive_blocks
@@ -46,11 +46,13 @@ def pad(
             [whole_pair(pair, "paddings", 0, "(before, after) for each axis") for pair in paddings]
         )
     except TypeError:
-        raise ArgumentError(f"`paddings` must be a list of pairs, not {reprlib.repr(paddings)}") from None
+        raise ArgumentError(
+            f"{option('paddings')} must be a list of pairs, not {reprlib.repr(paddings)}"
+        ) from None
     mode, repeat = choice(mode, "mode", _PAD_MODES), switch(repeat, "repeat")
     fill = element(pad_value, "pad_value", source.dtype) if mode == "constant" else None
     if fill is None and not (isinstance(pad_value, int | float) and pad_value == 0):
-        raise ArgumentError('`pad_value` needs `mode="constant"`')
+        raise ArgumentError(f"{option('pad_value')} needs {option('mode', 'constant')}")
     selections = _prepare(source.shape, source.dtype.itemsize, widths, mode, repeat)
     return backend.deliver(backend.gather(source, selections, fill), array)
 
@@ -119,7 +121,9 @@ def _select(n: int, start: int, stop: int, mode: str) -> tuple[slice, Selection 
 
 def _check_widths(shape: Sequence[int], widths: Sequence[tuple[int, int]], mode: str, repeat: bool) -> None:
     if len(widths) != len(shape):
-        raise ArgumentError(f"`paddings` has {len(widths)} pairs, but shape {shape} has {len(shape)} axes")
+        raise ArgumentError(
+            f"{option('paddings')} has {len(widths)} pairs, but shape {shape} has {len(shape)} axes"
+        )
     if mode == "constant":
         return
     for axis, (n, pair) in enumerate(zip(shape, widths, strict=True)):
@@ -128,7 +132,7 @@ def _check_widths(shape: Sequence[int], widths: Sequence[tuple[int, int]], mode:
         if max(pair) > (limit := widest_mirror(n, mode)) and not repeat:
             raise ArgumentError(
                 f"a width of {max(pair)} on axis {axis} is past the limit of {limit} for {mode} padding of "
-                f"length {n}; `repeat=True` keeps mirroring"
+                f"length {n}; {option('repeat', True)} keeps mirroring"
             )
 
 

@@ -2,13 +2,12 @@
 
 import functools
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, PreshapeWarning
+from preshape.errors import ArgumentError, option, warn_caller
 from preshape.frameworks.rules import find_rule
 from preshape.ops.arguments import choice, numeric_array, switch
 from preshape.ops.resizing import (
@@ -95,7 +94,7 @@ def resize(
     if job.other_layout:
         _warn(
             f"images of shape {source.shape} are read as {layout}, but look like "
-            f'`layout="{job.other_layout}"`'
+            f"{option('layout', job.other_layout)}"
         )
 
     if 0 in job.batch_shape:
@@ -147,7 +146,7 @@ def _prepare(
     if 0 in source:
         raise ArgumentError(f"images of shape {shape} have no pixels to resize")
     if dtype is not None and (np.dtype(dtype) != _FLOAT32 or source_dtype.kind == "c"):
-        raise ArgumentError(f'`dtype` must be None or, for real numbers, "float32", not {dtype!r}')
+        raise ArgumentError(f"{option('dtype')} must be None or, for real numbers, 'float32', not {dtype!r}")
     result = source_dtype if dtype is None else _FLOAT32
     rule = find_rule(like, method, coords, antialias, result)
 
@@ -175,4 +174,4 @@ def _prepare(
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, PreshapeWarning, stacklevel=3)
+    warn_caller(message)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend
-from preshape.errors import ArgumentError, LimitError
+from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks.rows import Rule
 from preshape.machine import require_memory
 from preshape.ops.arguments import element, whole_number, whole_pair
@@ -76,9 +76,9 @@ def fill_values(fill: Any, channels: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     given = list(fill) if isinstance(fill, list | tuple) or getattr(fill, "ndim", 0) == 1 else [fill]
     values = np.array([element(value, "fill", dtype) for value in given], dtype)
     if len(values) != channels and len(set(values.tolist())) != 1:
-        advice = "add `color=rgb`" if channels < len(values) == 3 else "one for each channel"
+        advice = f"add {option('color', 'rgb')}" if channels < len(values) == 3 else "one for each channel"
         raise ArgumentError(
-            f"`fill` has {len(values)} values and a pixel has {channels}; give one, or {advice}"
+            f"{option('fill')} has {len(values)} values and a pixel has {channels}; give one, or {advice}"
         )
     return (
         values if len(values) == channels else values[:1].repeat(channels).astype(dtype)

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 # Slaney's scale is linear up to 1 kHz, which is 15 mels, and then takes 27 mels to reach 6.4 kHz.
 _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000, 15, np.log(6.4) / 27
@@ -46,7 +46,9 @@ def plan_filterbank(
         mels = np.linspace(_to_mel(fmin, rule.scale), _to_mel(fmax, rule.scale), bands + 2)
         corners, places = _to_hertz(mels, rule.scale), frequencies
     if not (np.diff(corners) > 0).all():
-        raise ArgumentError(f"`fmin` and `fmax` are too close together for {bands} mel bands")
+        raise ArgumentError(
+            f"{option('fmin')} and {option('fmax')} are too close together for {bands} mel bands"
+        )
     first = np.minimum(np.searchsorted(places, corners[:-2], "right"), len(places) - 1)
     counts = np.maximum(np.searchsorted(places, corners[2:], "left") - first, 1)
     starts = np.concatenate([[0], np.cumsum(counts)])

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 
 class FramingRule(NamedTuple):
@@ -44,7 +44,7 @@ def plan_frames(
         if rule.mirrors_once and before >= samples:
             raise ArgumentError(
                 f"{rule.like} centres frames of {length} only on a signal longer than {before}, and this "
-                f'has {samples} samples; `like="librosa"` pads with zeros instead'
+                f"has {samples} samples; {option('like', 'librosa')} pads with zeros instead"
             )
     after = max((count - 1) * step - before + length - samples, 0) if count > 0 else 0
     return Framing(max(count, 0), before, after, rule.edge if center else "constant")

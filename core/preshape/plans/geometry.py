@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 Size = tuple[int, int]
 Span = tuple[int, int]
@@ -59,7 +59,8 @@ class Geometry(NamedTuple):
         """With `pad`, a side that is too short gets a border. Rounding "floor" puts its odd pixel first."""
         if not pad and (size[0] > self.output[0] or size[1] > self.output[1]):
             raise ArgumentError(
-                f"`crop` is {_describe(size)}, but the resized picture is only {_describe(self.output)}"
+                f"{option('crop')} is {_describe(size)}, "
+                f"but the resized picture is only {_describe(self.output)}"
             )
 
         def shift(growth: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
 """TensorFlow flushes anything smaller to zero. Soft NMS decays scores that far in a pile, and ties them."""
@@ -48,7 +48,9 @@ def plan_suppression(
 
 
 def unusable_box(index: int) -> ArgumentError:
-    return ArgumentError(f"the box at index {index} has a coordinate that is not finite in this `precision`")
+    return ArgumentError(
+        f"the box at index {index} has a coordinate that is not finite in this {option('precision')}"
+    )
 
 
 def unusable_score(index: int) -> ArgumentError:

@@ -20,7 +20,7 @@ from preshape.recipes.planning import Composing, Form, plan
 from preshape.recipes.reading import Content, Listener, as_picture_if_colored
 from preshape.recipes.running import apply, finish, make_ready
 from preshape.recipes.steps import Normalize, Pad
-from preshape.recipes.transform import Transform
+from preshape.transform import Transform
 
 MAIN_KEY = "pixel_values"
 

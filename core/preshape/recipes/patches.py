@@ -3,7 +3,7 @@
 import numpy as np
 
 from preshape.backends import Array, Backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.machine import require_memory
 from preshape.recipes.steps import Patches
 
@@ -17,7 +17,7 @@ def cut_patches(batch: Array, step: Patches, channels_first: bool, backend: Back
     patches, values = height * width // side**2, channels * step.repeat * side**2
     if step.count and patches > step.count:
         raise ArgumentError(
-            f"a picture of {width}x{height} has {patches:,} patches, and `count` is {step.count:,}"
+            f"a picture of {width}x{height} has {patches:,} patches, and {option('count')} is {step.count:,}"
         )
     require_memory(count * (step.count or patches) * values * batch.dtype.itemsize, "the patches")
 

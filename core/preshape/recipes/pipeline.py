@@ -10,7 +10,7 @@ from preshape.frameworks.rules import READERS
 from preshape.plans.geometry import Geometry, Size
 from preshape.recipes.step import Step
 from preshape.recipes.steps import PATCH_KEYS, Collate, Crop, Layout, Normalize, Pad, Patches, Read, Resize
-from preshape.recipes.transform import Transform
+from preshape.transform import Transform
 
 Middle = Resize | Crop | Pad | Normalize
 # These come in any order and number, and each of the others once, in this order.

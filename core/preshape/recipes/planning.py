@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.frameworks.rules import find_rule
 from preshape.ops.resizing import apply_resize, fill_values, plan_resize, require_room
 from preshape.plans.composition import Canvas, Placement, Scaling
@@ -144,7 +144,7 @@ class _Planner:
     def normalize(self, step: Normalize) -> None:
         if self._form.dtype != _BYTE and step.factor != 1:
             raise ArgumentError(
-                "`mean` and `std` are for 8-bit pictures, and the full scale of "
+                f"{option('mean')} and {option('std')} are for 8-bit pictures, and the full scale of "
                 f"{self._form.dtype.name} is unknown"
             )
         if not self._can_compose:
@@ -154,7 +154,7 @@ class _Planner:
             self._scalings += (step,)
             self._fill = None if self._fill is None else scaled(self._fill, scaling)
         elif step.arithmetic.endswith("64") or self._dtype.kind == "c":
-            raise ArgumentError(f'`arithmetic="{step.arithmetic}"` cannot scale {self._dtype.name}')
+            raise ArgumentError(f"{option('arithmetic', step.arithmetic)} cannot scale {self._dtype.name}")
         else:
             self.operations.append(scaling)
             self._dtype = _FLOAT32
@@ -252,9 +252,9 @@ class _Planner:
 def _scaling(step: Normalize, channels: int) -> Scaling:
     def for_each_channel(name: str) -> tuple[float, ...]:
         if len(values := per_channel(getattr(step, name), name)) not in (1, channels):
-            advice = "add `color=rgb`" if len(values) == 3 else "one for each channel"
+            advice = f"add {option('color', 'rgb')}" if len(values) == 3 else "one for each channel"
             raise ArgumentError(
-                f"`{name}` has {len(values)} values and a pixel has {channels}; give one, or {advice}"
+                f"{option(name)} has {len(values)} values and a pixel has {channels}; give one, or {advice}"
             )
         return values * math.ceil(channels / len(values))
 

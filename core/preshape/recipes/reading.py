@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from preshape.backends import Array, Backend
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, option
 from preshape.frameworks.rules import rule_for
 from preshape.io.kinds import kind_of
 from preshape.io.picture import (
@@ -66,7 +66,7 @@ def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Lis
     if is_pil_image(source):
         return _read_image(pipeline, source)
     if isinstance(source, list | tuple) and any(isinstance(each, _FILES) for each in source):
-        raise ArgumentError("is a list of files, which `batch` takes")
+        raise ArgumentError(f"is a list of files, which {option('batch')} takes")
     if source is None or hasattr(source, "read"):
         raise ArgumentError(f"is a {type(source).__name__}, not a path, bytes, a PIL image or an array")
     return numeric_array(source, "an array", backend)
@@ -84,13 +84,15 @@ def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Pi
     if read.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
         listener.note(
             "was not turned upright by its EXIF tag, as this model's framework does not turn it; to turn it, "
-            'use `save_recipe` and add "orient": true to the Read step'
+            f'use {option("save_recipe")} and add "orient": true to the Read step'
             if pipeline.reader.feeds_a_model
-            else f"was not turned upright by its EXIF tag, as `like={read.like}` does not turn it; "
-            "`orient=True` turns it, and `orient=False` accepts this"
+            else f"was not turned upright by its EXIF tag, as {option('like', read.like)} does not turn it; "
+            f"{option('orient', True)} turns it, and {option('orient', False)} accepts this"
         )
     if picture.full_size and read.like:
-        listener.warn("`fast_decode` changes the values, so they are not those of `like`")
+        listener.warn(
+            f"{option('fast_decode')} changes the values, so they are not those of {option('like')}"
+        )
     if not pipeline.reader.feeds_a_model:
         return picture
     first = picture.frames[0]
@@ -166,10 +168,15 @@ def convert_frame(pipeline: Pipeline, frame: Frame, picture: Picture, listener: 
         return convert_color(frame, color, listener.warn)
     if frame.mode == "palette" and not any(step.method and step.averages for step in resizes):
         if any(step.method is None for step in resizes):
-            listener.note("a palette picture keeps its indices, by nearest; `color=rgb` averages its colours")
+            listener.note(
+                "a palette picture keeps its indices, by nearest; "
+                f"{option('color', 'rgb')} averages its colours"
+            )
         return frame
     if frame.mode == "palette":
-        listener.note("palette indices became colours, to be averaged; `method=nearest` keeps a mask's")
+        listener.note(
+            f"palette indices became colours, to be averaged; {option('method', 'nearest')} keeps a mask's"
+        )
     return (
         expand(frame) if pipeline.averages and (frame.mode == "palette" or not reader.averages_key) else frame
     )
@@ -200,7 +207,8 @@ def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener
         if not (rule := rule_for(*step.rule_name, np.dtype(np.uint8))):
             return frame
         listener.warn(
-            f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; `like=tf` "
+            f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; "
+            f"{option('like', 'tf')} "
             "keeps them"
         )
     if caution := reader.cautions.get(f"{frame.mode}16"):

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, FileError, PreshapeWarning
+from preshape.errors import ArgumentError, FileError, option, warn_caller
 from preshape.frameworks.rules import RULES
 from preshape.io.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.machine import usable_cores
@@ -24,7 +23,7 @@ from preshape.recipes.running import run_to_array
 from preshape.recipes.saving import from_record, save_steps
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Read, Resize
-from preshape.recipes.transform import Transform
+from preshape.transform import Transform
 from preshape.workers.threads import map_on_threads
 
 
@@ -98,12 +97,16 @@ class Recipe:
         """The arrays for `model(**batch)`, made on `jobs` threads. On "cuda" they stay on the GPU."""
         backend = load_backend(device)
         if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
-            raise ArgumentError("`sources` must be a list of sources; call the recipe itself for one")
+            raise ArgumentError(
+                f"{option('sources')} must be a list of sources; call the recipe itself for one"
+            )
         shape: Any = getattr(sources, "shape", ())
         if len(shape) == 3 and shape[2] <= MOST_COLOR_CHANNELS and not self.is_audio:
-            raise ArgumentError(f"`sources` is one picture of shape {tuple(shape)}; put it in a list")
+            raise ArgumentError(
+                f"{option('sources')} is one picture of shape {tuple(shape)}; put it in a list"
+            )
         if not (sources := list(sources)):
-            raise ArgumentError("`sources` is empty")
+            raise ArgumentError(f"{option('sources')} is empty")
         threads = usable_cores() if jobs is None else whole_number(jobs, "jobs", 1)
 
         def work(number: int) -> Any:
@@ -170,7 +173,7 @@ class _Warner:
 
     def warn(self, message: str) -> None:
         name = _name_of(self._source)
-        warnings.warn(f"{name}: {message}" if name else message, PreshapeWarning, stacklevel=2)
+        warn_caller(f"{name}: {message}" if name else message)
 
     def note(self, message: str) -> None:
         """Notes explain flags."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from preshape.backends import Array, Backend
+from preshape.errors import option
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
@@ -139,7 +140,8 @@ def _frame_pixels(
     size = picture.full_size or frame.size
     if by_nearest := forces_nearest(pipeline, frame, picture):
         listener.note(
-            f"was resized by nearest, as `like={pipeline.read.like}` forces; `color=rgb` averages it"
+            f"was resized by nearest, as {option('like', pipeline.read.like)} forces; "
+            f"{option('color', 'rgb')} averages it"
         )
         pipeline = pipeline.by_nearest
     elif frame.mode == "gray":
@@ -156,7 +158,7 @@ def _frame_pixels(
         if is_weighted and chosen is None and is_deep_tiff and may_be_data(frame):
             listener.warn(
                 "its last channel is marked as alpha, so it weights the others and hides them where it is 0; "
-                "if it is data, give `premultiply=False`"
+                f"if it is data, give {option('premultiply', False)}"
             )
     batch = frame.pixels[None] if frame.pixels.ndim == 3 else frame.pixels[None, ..., None]
     form = Form(
@@ -182,7 +184,7 @@ def _skips_no_data(pipeline: Pipeline, frame: Frame, listener: Listener) -> bool
         return False
     if like:
         listener.warn(
-            f"its no-data values were averaged as data, as {like} does; without `like` they are not"
+            f"its no-data values were averaged as data, as {like} does; without {option('like')} they are not"
         )
     return not like
 
@@ -222,5 +224,5 @@ def _warn_of_mask(pipeline: Pipeline, pixels: Any, size: Size, listener: Listene
     if by_default and pipeline.least_size(size) != pixels.shape and looks_like_mask(pixels):
         listener.warn(
             "has few distinct values, like a mask, and averaging invents others; "
-            "`method=nearest` keeps them, and `method=area` accepts this"
+            f"{option('method', 'nearest')} keeps them, and {option('method', 'area')} accepts this"
         )

@@ -58,7 +58,7 @@ def _step(record: Any, number: int) -> Step:
         return kinds[name](**{key: value for key, value in record.items() if key != "step"})
     except ArgumentError as error:
         # Keys of the file are no flags of a command.
-        raise ArgumentError(f"step {number}, {name}: {str(error).replace('`', '')}") from None
+        raise ArgumentError(f"step {number}, {name}: {error.message.spelled(lambda name, _: name)}") from None
 
 
 def _refuse_unknown(record: dict[str, Any], known: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.ops.arguments import real_number
 
 
@@ -37,13 +37,13 @@ def per_channel(value: Any, name: str) -> tuple[Any, ...]:
     plain = value.tolist() if hasattr(value, "tolist") else value
     values = plain if isinstance(plain, list | tuple) else [plain]
     if not values:
-        raise ArgumentError(f"`{name}` needs a number, or one for each channel")
+        raise ArgumentError(f"{option(name)} needs a number, or one for each channel")
     return tuple(each.item() if isinstance(each, np.generic) else each for each in values)
 
 
 def finite_number(value: Any, name: str) -> float:
     if not math.fabs(number := real_number(value, name)) <= float(np.finfo(np.float32).max):
-        raise ArgumentError(f"`{name}` must be a finite number, not {reprlib.repr(value)}")
+        raise ArgumentError(f"{option(name)} must be a finite number, not {reprlib.repr(value)}")
     return number
 
 

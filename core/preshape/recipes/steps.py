@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.frameworks import rules
 from preshape.frameworks.rows import Limits
 from preshape.ops.arguments import choice, switch, whole_number, whole_pair
@@ -118,14 +118,16 @@ class Resize(Step):
         needs = rules.FITS[self.fit].needs if self.fit in rules.FITS else ("size",)
         for name in ("size", "max_size", "pixels"):
             if (getattr(self, name) is None) == (name in needs):
-                raise ArgumentError(f'`fit="{self.fit}"` {"needs" if name in needs else "takes no"} `{name}`')
+                raise ArgumentError(
+                    f"{option('fit', self.fit)} {'needs' if name in needs else 'takes no'} {option(name)}"
+                )
         rules.matching_rules(*self.rule_name)
         if self.dtype is not None:
             rules.find_rule(*self.rule_name, np.dtype(choice(self.dtype, "dtype", ("float32",))))
         if self.cast_back is not None:
             choice(self.cast_back, "cast_back", ("round", "truncate"))
             if self.dtype is None:
-                raise ArgumentError('`cast_back` needs `dtype="float32"`')
+                raise ArgumentError(f"{option('cast_back')} needs {option('dtype', 'float32')}")
 
     @property
     def rule_name(self) -> tuple[str, str, str | None, bool | None]:
@@ -160,14 +162,14 @@ class Resize(Step):
         if isinstance(size, str):
             if not (_PERCENT.fullmatch(size) and _fraction(size)):
                 raise ArgumentError(
-                    f"`size` must be numbers, or a percentage above 0, not {reprlib.repr(size)}"
+                    f"{option('size')} must be numbers, or a percentage above 0, not {reprlib.repr(size)}"
                 )
         elif isinstance(size, list | tuple) and len(size) == 2 and size.count(None) == 1:
             size = tuple(_optional_count(side, "size") for side in size)
         else:
             return _short(whole_size(size, "size"))
         if self.fit != "stretch":
-            raise ArgumentError(f"`size` {size} keeps the aspect, so it takes no `fit`")
+            raise ArgumentError(f"{option('size')} {size} keeps the aspect, so it takes no {option('fit')}")
         return size
 
 
@@ -247,7 +249,7 @@ class Normalize(Step):
         self._store(factor=finite_number(self.factor, "factor"))
         for name in ("std", "factor"):
             if np.abs(getattr(self, name)).min() < np.finfo(np.float32).tiny:
-                raise ArgumentError(f"`{name}` cannot be 0")
+                raise ArgumentError(f"{option(name)} cannot be 0")
 
 
 @dataclass(frozen=True, repr=False)
@@ -329,5 +331,7 @@ def _fill(fill: Any) -> Any:
         return choice(fill, "fill", MODES)
     values = per_channel(fill, "fill")
     if not all(isinstance(each, int | float) for each in values):
-        raise ArgumentError(f"`fill` must be a number, or one for each channel, not {reprlib.repr(fill)}")
+        raise ArgumentError(
+            f"{option('fill')} must be a number, or one for each channel, not {reprlib.repr(fill)}"
+        )
     return one_or_many(values)

@@ -1,13 +1,12 @@
 """`tile`."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import PreshapeWarning
+from preshape.errors import option, warn_caller
 from preshape.machine import require_array
 from preshape.ops.arguments import element, numeric_array
 from preshape.ops.resizing import other_layout
@@ -42,8 +41,10 @@ def tile(
     array = np.asarray(numeric_array(image, "image", load_backend("numpy")))
     grid, source = Grid.of(size, overlap, edge), size_of(array.shape, layout)
     if other := other_layout(array.shape, layout):
-        message = f'an image of shape {array.shape} is read as {layout}, but looks like `layout="{other}"`'
-        warnings.warn(message, PreshapeWarning, stacklevel=2)
+        message = (
+            f"an image of shape {array.shape} is read as {layout}, but looks like {option('layout', other)}"
+        )
+        warn_caller(message)
     origins = grid.origins(source)
     shape = (len(origins), *with_size(array.shape, layout, grid.tile_size(source)))
     require_array(shape, array.itemsize, "a batch")

@@ -6,7 +6,7 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any, Self
 
-from preshape.errors import ArgumentError, LimitError
+from preshape.errors import ArgumentError, LimitError, option
 from preshape.ops.arguments import choice, whole_number, whole_pair
 from preshape.plans.geometry import Size
 from preshape.plans.mirror import MODES
@@ -29,7 +29,7 @@ class Grid:
         height, width = whole_pair(_pair(size), "size", 1, "(height, width)")
         overlaps = _pair(overlap)
         if len(overlaps) != 2:
-            raise ArgumentError(f"`overlap` must be one number or two, not {reprlib.repr(overlap)}")
+            raise ArgumentError(f"{option('overlap')} must be one number or two, not {reprlib.repr(overlap)}")
         step = _step(height, overlaps[0]), _step(width, overlaps[1])
         return cls((height, width), step, choice(edge, "edge", EDGES))
 
@@ -44,7 +44,8 @@ class Grid:
         tops, lefts = (range(0, max(length - side, 0) + step, step) for length, side, step in axes)
         if (count := len(tops) * len(lefts)) > MOST_TILES:
             raise LimitError(
-                f"{count:,} tiles are past the limit of {MOST_TILES:,}; raise `size` or lower `overlap`"
+                f"{count:,} tiles are past the limit of {MOST_TILES:,}; "
+                f"raise {option('size')} or lower {option('overlap')}"
             )
         starts = [list(tops), list(lefts)]
         if self.edge == "shift":
@@ -64,9 +65,10 @@ def _step(side: int, overlap: Any) -> int:
     if isinstance(overlap, numbers.Real) and not isinstance(overlap, numbers.Integral):
         if not 0 <= float(overlap) < 1:
             raise ArgumentError(
-                f"`overlap` must be whole pixels, or a share of the side from 0 to below 1, not {overlap}"
+                f"{option('overlap')} must be whole pixels, or a share of the side from 0 to below 1, "
+                f"not {overlap}"
             )
         return side - int(float(overlap) * side)
     if (pixels := whole_number(overlap, "overlap", 0)) >= side:
-        raise ArgumentError(f"`overlap` must be less than the tile's side of {side}, not {pixels}")
+        raise ArgumentError(f"{option('overlap')} must be less than the tile's side of {side}, not {pixels}")
     return side - pixels

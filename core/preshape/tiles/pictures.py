@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.picture import Frame, Picture
 from preshape.io.picture.model import GEOREFERENCING
 from preshape.io.picture.stacking import in_one_mode
@@ -46,7 +46,8 @@ class PictureStitcher:
         assert self._model is not None
         if self._blend != "center" and any(map(_has_labels, self._model.frames)):
             self._warn(
-                'palette indices and transparent values cannot be averaged, so `blend="center"` was used'
+                "palette indices and transparent values cannot be averaged, "
+                f"so {option('blend', 'center')} was used"
             )
         pairs = zip(self._model.frames, self.stitchers, strict=True)
         frames = (frame.placed(each.finish(), offset=each.first_origin[::-1]) for frame, each in pairs)

@@ -3,7 +3,6 @@
 import itertools
 import math
 import reprlib
-import warnings
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, PreshapeWarning
+from preshape.errors import ArgumentError, option, warn_caller
 from preshape.machine import require_array
 from preshape.ops.arguments import choice, numeric_array, whole_pair
 from preshape.plans.geometry import Size
@@ -52,8 +51,10 @@ def stitch(
     for each in tiles:
         stitcher.add(each)
     if tile_size is None and stitcher.has_spare_tiles:
-        message = "the tiles are larger than their origins need; if they were upscaled, give `tile_size`"
-        warnings.warn(message, PreshapeWarning, stacklevel=2)
+        message = (
+            f"the tiles are larger than their origins need; if they were upscaled, give {option('tile_size')}"
+        )
+        warn_caller(message)
     return stitcher.finish()
 
 
@@ -161,7 +162,7 @@ def _factor(shape: tuple[int, ...], layout: str, tile_size: Size) -> Fraction:
 
     if factor := factor_in(layout):
         return factor
-    hint = "".join(f'; it fits `layout="{other}"`' for other in LAYOUTS if factor_in(other))
+    hint = "".join(f"; it fits {option('layout', other)}" for other in LAYOUTS if factor_in(other))
     raise ArgumentError(
         f"a result of shape {shape} is not its tile, {tile_size[0]} high and {tile_size[1]} wide, "
         f"made larger or smaller by a whole factor{hint}"

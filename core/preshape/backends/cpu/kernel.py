@@ -15,11 +15,13 @@ from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.cache import KernelCache
-from preshape.errors import UnavailableError
+from preshape.errors import UnavailableError, option
 from preshape.loading import loading
 
 if numba.config.DISABLE_JIT:
-    raise UnavailableError('NUMBA_DISABLE_JIT is set, so no kernel can be compiled; use `device="numpy"`')
+    raise UnavailableError(
+        f"NUMBA_DISABLE_JIT is set, so no kernel can be compiled; use {option('device', 'numpy')}"
+    )
 
 Input = Annotated[NDArray[Any], "read-only"]
 """A kernel's argument that may be read-only. Like every array a kernel takes, it is flat and contiguous."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from preshape.batch.jobs import Job, Outcome
-from preshape.errors import FileError
+from preshape.errors import FileError, option
 from preshape.io.array import open_arrays
 from preshape.io.array.npz import suited_arrays
 from preshape.io.audio import open_audio
@@ -85,5 +85,5 @@ def _size_of(shape: Shape) -> Shape:
 def disagreement(output: str, what: str, found: object, expected: object) -> FileError:
     return FileError(
         f"its output {output} has {what} {found}, and these options give {expected}; "
-        "remove it, or run without `skip_existing`"
+        f"remove it, or run without {option('skip_existing')}"
     )

@@ -20,7 +20,7 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import is_pipe
 from preshape.batch.tasks.existing import record_output, require_arrays, require_shape
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, option
 from preshape.frameworks.audio import FRAMING_RULES
 from preshape.io.array import Blocks, Readable, map_arrays, write_array
 from preshape.io.array.stored import in_c_order
@@ -105,24 +105,32 @@ class FrameTask:
 
     def _check(self) -> None:
         if not self.step.amount * self.step.share:
-            raise ArgumentError("`frame_step` must be at least one sample")
+            raise ArgumentError(f"{option('frame_step')} must be at least one sample")
         if not self.step.is_duration:
             self.step.nonzero_samples(None)
         if self.clips and not self.length.amount:
-            raise ArgumentError("`frame_length` must be at least one sample for clips")
+            raise ArgumentError(f"{option('frame_length')} must be at least one sample for clips")
         if self.center and self.pad_end:
-            raise ArgumentError("`center` pads both ends already, so it cannot be combined with `pad_end`")
+            raise ArgumentError(
+                f"{option('center')} pads both ends already, "
+                f"so it cannot be combined with {option('pad_end')}"
+            )
         if self.pad_value is not None:
             if not (self.pad_end or self.center):
-                raise ArgumentError("`pad_value` has no effect without `pad_end` or `center`")
+                raise ArgumentError(
+                    f"{option('pad_value')} has no effect without {option('pad_end')} or {option('center')}"
+                )
             if self.center and FRAMING_RULES[self.like].edge != "constant":
                 raise ArgumentError(
-                    f"`pad_value` has no effect with `center` `like={self.like}`, which mirrors"
+                    f"{option('pad_value')} has no effect with {option('center')} "
+                    f"{option('like', self.like)}, which mirrors"
                 )
         if self.dtype is not None:
             element(self.pad_value or 0, "pad_value", np.dtype(self.dtype))
             if self.window and np.dtype(self.dtype).kind != "f":
-                raise ArgumentError(f"`window` needs a float result, not `dtype={self.dtype}`")
+                raise ArgumentError(
+                    f"{option('window')} needs a float result, not {option('dtype', self.dtype)}"
+                )
 
     def names_an_array(self, path: str) -> bool | None:
         """None for a pipe, whose name does not tell."""
@@ -133,8 +141,12 @@ class FrameTask:
     def audio_option(self) -> str | None:
         """One of the given options that only audio can obey, if there is any."""
         given = {str(each): each.is_duration for each in (self.length, self.step)}
-        given |= {"`mono`": self.mono, "`channel`": self.channel is not None, "`rate`": bool(self.rate)}
-        given[f"`format={self.clips}`"] = bool(self.clips)
+        given |= {
+            option("mono"): self.mono,
+            option("channel"): self.channel is not None,
+            option("rate"): bool(self.rate),
+        }
+        given[option("format", self.clips)] = bool(self.clips)
         return next((option for option, is_given in given.items() if is_given), None)
 
     def __call__(self, job: Job, outcome: Outcome) -> None:
@@ -142,10 +154,10 @@ class FrameTask:
         # Framing is a copy, which NumPy makes as fast as a compiled kernel would.
         outcome.device = self.device.pick(0)
         if self.like != "tf" and not (self.center or self.window):
-            outcome.note("all frameworks frame alike without `center` or `window`")
+            outcome.note(f"all frameworks frame alike without {option('center')} or {option('window')}")
         if (kind := self._kind_of(job.input)) == "audio":
             if self.axis != -1:
-                outcome.note("is audio, which is framed along time whatever `axis` says")
+                outcome.note(f"is audio, which is framed along time whatever {option('axis')} says")
             with open_audio(job.input, outcome.warn) as stream:
                 self._frame_audio(stream, job.output, outcome)
             return
@@ -190,9 +202,9 @@ class FrameTask:
     def _kind_of(self, path: str) -> Kind:
         kind: Kind = "picture" if is_tiff(path) else kind_of(path, ("audio", "array", "archive"))
         if kind == "picture" and not self.as_array:
-            raise FileError("is a TIFF picture; `as_array=True` frames it as an array")
-        if kind != "audio" and (option := self.audio_option()):
-            raise ArgumentError(f"is an array, with no sample rate or channels, and {option} needs audio")
+            raise FileError(f"is a TIFF picture; {option('as_array', True)} frames it as an array")
+        if kind != "audio" and (given := self.audio_option()):
+            raise ArgumentError(f"is an array, with no sample rate or channels, and {given} needs audio")
         return kind
 
     def _frame_array(
@@ -202,7 +214,9 @@ class FrameTask:
             raise ArgumentError(f"must hold {'real ' if self.dtype else ''}numbers, not {array.dtype}")
         dtype = np.dtype(self.dtype or array.dtype)
         if self.window and dtype.kind != "f":
-            raise ArgumentError(f"`window` needs a float signal, not {dtype.name}; add `dtype=float32`")
+            raise ArgumentError(
+                f"{option('window')} needs a float signal, not {dtype.name}; add {option('dtype', 'float32')}"
+            )
         framer = self._framer(None, outcome.device)
         shape = self._report(framer, array.shape, self.axis, dtype, None, outcome)
         axis = self.axis % array.ndim
@@ -283,7 +297,9 @@ class FrameTask:
         """Record the result's description, and return its shape."""
         shape = self._shape(framer, signal_shape, axis)
         if not framer.plan(signal_shape[axis]).count:
-            advice = "; `pad_end=True` fills one out" if signal_shape[axis] and not self.center else ""
+            advice = (
+                f"; {option('pad_end', True)} fills one out" if signal_shape[axis] and not self.center else ""
+            )
             outcome.warn(f"is too short for one frame, so the result has none{advice}")
         outcome.details = {
             "shape": list(shape),

@@ -16,7 +16,7 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.existing import record_output, require_arrays, require_shape, require_size
 from preshape.batch.tasks.widths import Pairs, Widths
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, option
 from preshape.io import audio, picture
 from preshape.io.array import Blocks, Readable, StoredArray, map_arrays, open_arrays, write_array
 from preshape.io.array.stored import in_c_order
@@ -58,7 +58,10 @@ def kind_of_name(path: str | None) -> Kind | None:
 def refusal(source: Kind, output: str | None) -> str | None:
     """Why such an input cannot become this output, if it cannot."""
     if output is None:
-        reason = f"{NOUNS[source]} needs `output` to name a file, or `format` for standard output"
+        reason = (
+            f"{NOUNS[source]} needs {option('output')} to name a file, "
+            f"or {option('format')} for standard output"
+        )
         return None if source == "JSON" else reason
     if source not in _SOURCES_OF.get(kind_of_name(output) or source, _SOURCES):
         return f"{NOUNS[source]} cannot be written as .{extension_of(output)}; .npy holds any result"

@@ -16,7 +16,7 @@ from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome, Task
 from preshape.batch.tasks.existing import require_shape
 from preshape.batch.tasks.mel import numpy_seconds
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.io.array import write_array_blocks, write_arrays
 from preshape.io.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
 from preshape.io.audio.spool import with_exact_length
@@ -40,7 +40,7 @@ def audio_job(
     """The recipe with the command's `dtype` in it, so that a saved one gives the same bits, and its task."""
     pipeline = AudioPipeline(recipe.steps)
     if chunk and not pipeline.most_samples:
-        raise ArgumentError("`chunk` has no effect on this model, which takes audio of any length")
+        raise ArgumentError(f"{option('chunk')} has no effect on this model, which takes audio of any length")
     if dtype:
         collation = replace(pipeline.collate, dtype=dtype)
         pipeline = AudioPipeline([recipe[0], *pipeline.middle, collation, *filter(None, [pipeline.last])])
@@ -64,7 +64,7 @@ class PrepareAudioTask:
             backend = load_backend(outcome.device)
             first = make_clip(pipeline, next(parts), backend)
             if first.was_cut:
-                outcome.warn(f"{describe_cut(pipeline)}; `chunk` keeps all of it")
+                outcome.warn(f"{describe_cut(pipeline)}; {option('chunk')} keeps all of it")
             clips = itertools.chain([first], (make_clip(pipeline, part, backend) for part in parts))
             arrays = (np.asarray(finish(pipeline, clip.values, backend)) for clip in clips)
             shape, dtype = pipeline.shape(samples), np.dtype(pipeline.collate.dtype)

@@ -9,7 +9,7 @@ from preshape.backends import Backend, load_backend
 from preshape.batch.collisions import refuse_extra_output, refuse_other_data
 from preshape.batch.device import DeviceChoice
 from preshape.batch.jobs import Job, Outcome
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, option
 from preshape.io.array import open_arrays
 from preshape.io.kinds import kind_of
 from preshape.io.picture import Orient, Picture, picture_size
@@ -19,7 +19,7 @@ from preshape.recipes.reading import Content, turns
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import size_of
 from preshape.recipes.saving import MARK
-from preshape.recipes.transform import Transform
+from preshape.transform import Transform
 
 ARRAY_EXTENSIONS = ("npy", "npz")
 _NUMPY_SECONDS_PER_VALUE = 4e-9
@@ -101,9 +101,11 @@ def save_recipe(
     if path is None:
         return
     if not path or os.path.isdir(path):
-        raise ArgumentError("`save_recipe` must name a file")
+        raise ArgumentError(f"{option('save_recipe')} must name a file")
     if os.path.realpath(path) in [os.path.realpath(each) for each in others if each]:
-        raise ArgumentError(f"`save_recipe` would replace {path}, which this run uses; choose another name")
+        raise ArgumentError(
+            f"{option('save_recipe')} would replace {path}, which this run uses; choose another name"
+        )
     refuse_extra_output("save_recipe", path, jobs)
     refuse_other_data("save_recipe", path, "a recipe", MARK.encode())
     if not dry_run:

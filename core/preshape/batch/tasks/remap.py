@@ -13,7 +13,7 @@ from preshape.batch.collisions import refuse_collisions
 from preshape.batch.discovery import Batch
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.work import is_up_to_date
-from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error
+from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error, option
 from preshape.io.detections import JSON_EXTENSIONS, BoxFormat, read_detections
 from preshape.io.detections.verbatim import quoted
 from preshape.io.manifest import read_manifest
@@ -36,7 +36,7 @@ def read_pictures(manifest: str, back: bool) -> Pictures:
     try:
         return Pictures(read_manifest(manifest), os.path.dirname(manifest), back=back)
     except (FileError, OSError) as error:
-        raise ArgumentError(f"`manifest` {manifest}: {describe_error(error, manifest)}") from error
+        raise ArgumentError(f"{option('manifest')} {manifest}: {describe_error(error, manifest)}") from error
 
 
 @dataclass
@@ -117,7 +117,7 @@ class RemapTask:
         if self._tile_outputs(members[0]):
             return iter(texts), True
         if len(texts) > len(members):
-            raise FileError("becomes a file for each tile; give `output` a folder")
+            raise FileError(f"becomes a file for each tile; give {option('output')} a folder")
         return iter([b"".join(texts)]), False
 
     def _remap_json(

@@ -11,7 +11,7 @@ from preshape.batch.device import DeviceChoice
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS, begin, resume
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, option
 from preshape.io.array import map_arrays, read_array, write_array, write_arrays
 from preshape.io.kinds import kind_of
 from preshape.io.picture import (
@@ -103,14 +103,17 @@ class ResizeTask:
         if array.ndim not in (3, 4):
             return array
         if other := other_layout(array.shape, self.layout):
-            outcome.warn(f"was read as {self.layout} but its shape looks like {other}; see `layout={other}`")
+            outcome.warn(
+                f"was read as {self.layout} but its shape looks like {other}; see {option('layout', other)}"
+            )
         return np.moveaxis(array, -3, -1) if self.layout == "chw" else array
 
     def _write_picture(self, path: str, picture: Picture, outcome: Outcome) -> None:
         frames = write_picture(path, picture, quality=self.quality, warn=outcome.warn).frames
         if self.recipe.pipeline.read.like and is_lossy(path, picture, self.quality):
             outcome.warn(
-                "the output format is lossy, so its values are not those of `like`; write .png or .npy"
+                f"the output format is lossy, so its values are not those of {option('like')}; "
+                "write .png or .npy"
             )
         pixels = frames[0].pixels
         shape = pixels.shape if len(frames) == 1 else (len(frames), *np.atleast_3d(pixels).shape)
@@ -120,10 +123,13 @@ class ResizeTask:
 def refuse_picture_output(pipeline: Pipeline, extension: str) -> None:
     """Where a picture file would take the result for something that it is not."""
     if pipeline.read.color == "bgr":
-        raise ArgumentError("`color=bgr` needs an array as output, as a picture file is RGB; write .npy")
+        raise ArgumentError(
+            f"{option('color', 'bgr')} needs an array as output, as a picture file is RGB; write .npy"
+        )
     if pipeline.normalizes and extension not in ("tif", "tiff"):
         raise ArgumentError(
-            f"`mean` and `std` give floats, which .{extension} cannot hold; write .npy or .tiff"
+            f"{option('mean')} and {option('std')} give floats, which .{extension} cannot hold; "
+            "write .npy or .tiff"
         )
 
 

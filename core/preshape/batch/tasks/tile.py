@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from preshape.atomic import write_file
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
-from preshape.errors import FileError
+from preshape.errors import FileError, option
 from preshape.io import picture
 from preshape.io.array import Blocks, open_array, read_array
 from preshape.io.array.npy import encode
@@ -61,7 +61,9 @@ class TileTask:
             return
         array = read_array(job.input, outcome.warn)
         if other := other_layout(array.shape, self.layout):
-            outcome.warn(f'the array has its channels at the other end, it seems; give `layout="{other}"`')
+            outcome.warn(
+                f"the array has its channels at the other end, it seems; give {option('layout', other)}"
+            )
         self._tile_array(job, array, self.layout, self.pad_value, outcome)
 
     def resume(self, job: Job, outcome: Outcome) -> None:
@@ -74,7 +76,7 @@ class TileTask:
                 if (found := self._size_of_file(entry.output, layout)) != size:
                     raise FileError(
                         f"the existing tile {entry.output} is {found[1]}x{found[0]}, "
-                        f"not {size[1]}x{size[0]}; run without `skip_existing`"
+                        f"not {size[1]}x{size[0]}; run without {option('skip_existing')}"
                     )
         if outcome.entries is not None:
             outcome.entries += entries
@@ -191,5 +193,6 @@ class EarlierTiles:
             outcome.entries and earlier - {os.path.basename(each.output) for each in outcome.entries}
         ):
             outcome.warn(
-                "tiles of an earlier run are still in `output`, though the manifest no longer lists them"
+                f"tiles of an earlier run are still in {option('output')}, "
+                "though the manifest no longer lists them"
             )

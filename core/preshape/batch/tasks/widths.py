@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from preshape.audio.durations import Length
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 
 Pairs = list[tuple[int, int]]
 
@@ -20,20 +20,24 @@ class Widths:
     @classmethod
     def parse(cls, pad: str | None, multiple_of: str | None, axes: str | None) -> "Widths":
         if (pad is None) == (multiple_of is None):
-            raise ArgumentError("give either `paddings`, such as `paddings=1:2,3:4`, or `multiple_of`")
+            raise ArgumentError(
+                f"give either {option('paddings')}, such as {option('paddings', '1:2,3:4')}, "
+                f"or {option('multiple_of')}"
+            )
         widths = cls(
             () if pad is None else tuple(map(_parse_entry, pad.split(","))),
             None if multiple_of is None else Length.parse("multiple_of", multiple_of),
             None if axes is None else tuple(map(_parse_axis, axes.split(","))),
         )
         if widths.multiple and not widths.multiple.amount:
-            raise ArgumentError("`multiple_of` must be at least 1")
+            raise ArgumentError(f"{option('multiple_of')} must be at least 1")
         if widths.axes and len(widths.entries) not in (0, 1, len(widths.axes)):
             raise ArgumentError(
-                f"`paddings` has {len(widths.entries)} entries, but `axes` has {len(widths.axes)}"
+                f"{option('paddings')} has {len(widths.entries)} entries, "
+                f"but {option('axes')} has {len(widths.axes)}"
             )
         if widths.axes and len(set(widths.axes)) < len(widths.axes):
-            raise ArgumentError("`axes` names an axis twice")
+            raise ArgumentError(f"{option('axes')} names an axis twice")
         return widths
 
     @property
@@ -49,16 +53,18 @@ class Widths:
     def for_array(self, shape: Sequence[int]) -> Pairs:
         if len(shape) > 2 and self.axes is None and len(self.entries) < 2:
             raise ArgumentError(
-                f"has shape {tuple(shape)}; say which axes to pad with `axes`, such as `axes=0,1`"
+                f"has shape {tuple(shape)}; say which axes to pad with {option('axes')}, "
+                f"such as {option('axes', '0,1')}"
             )
         return self._pairs(shape, None, f"an array of shape {tuple(shape)} has rank {len(shape)}")
 
     def for_picture(self, size: tuple[int, int]) -> Pairs:
         meaning = (
-            "a picture has two: 0 (top:bottom) and 1 (left:right); `as_array=True` reaches a stack's others"
+            "a picture has two: 0 (top:bottom) and 1 (left:right); "
+            f"{option('as_array', True)} reaches a stack's others"
         )
         if self.axes and min(self.axes) < 0:  # could as well count from the channels
-            raise ArgumentError(f"`axes` names axis {min(self.axes)}, but {meaning}")
+            raise ArgumentError(f"{option('axes')} names axis {min(self.axes)}, but {meaning}")
         return self._pairs(size, None, meaning)
 
     def for_audio(self, samples: int, rate: int) -> Pairs:
@@ -71,9 +77,9 @@ class Widths:
         pairs: dict[int, tuple[int, int]] = {}
         for position, axis in enumerate(self.axes or range(count if count > 1 else rank)):
             if not -rank <= axis < rank:
-                raise ArgumentError(f"`axes` names axis {axis}, but {meaning}")
+                raise ArgumentError(f"{option('axes')} names axis {axis}, but {meaning}")
             if axis % rank in pairs:
-                raise ArgumentError(f"`axes` names axis {axis % rank} twice")
+                raise ArgumentError(f"{option('axes')} names axis {axis % rank} twice")
             if self.multiple:
                 pairs[axis % rank] = (0, -shape[axis] % self.multiple.nonzero_samples(rate))
             else:
@@ -86,12 +92,12 @@ def _parse_entry(text: str) -> tuple[Length, Length]:
     sides = text.split(":")
     if len(sides) > 2:
         raise ArgumentError(
-            f"`paddings` takes before:after for each axis, as in 1:2,3:4, not {reprlib.repr(text)}"
+            f"{option('paddings')} takes before:after for each axis, as in 1:2,3:4, not {reprlib.repr(text)}"
         )
     return Length.parse("paddings", sides[0]), Length.parse("paddings", sides[-1])
 
 
 def _parse_axis(text: str) -> int:
     if not re.fullmatch(r"-?[0-9]{1,9}", text.strip()):
-        raise ArgumentError(f"`axes` takes axis numbers, as in 0,1, not {reprlib.repr(text)}")
+        raise ArgumentError(f"{option('axes')} takes axis numbers, as in 0,1, not {reprlib.repr(text)}")
     return int(text)

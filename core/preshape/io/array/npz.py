@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file
-from preshape.errors import FileError, PreshapeError, Warn
+from preshape.errors import FileError, PreshapeError, Warn, describe_error
 from preshape.io.array.npy import Blocks, encode, open_array, read_header, write_npy
 from preshape.io.array.stored import BLOCK_BYTES, Readable
 from preshape.io.kinds import kind_of
@@ -141,7 +141,9 @@ def naming_array(name: str | None) -> Iterator[None]:
     except PreshapeError as error:
         if name is None:
             raise
-        raise type(error)(f"array {name if name.isprintable() else ascii(name)}: {error}") from error
+        raise type(error)(
+            f"array {name if name.isprintable() else ascii(name)}: {describe_error(error)}"
+        ) from error
 
 
 def _check_directory(file: BinaryIO, names: list[str]) -> None:

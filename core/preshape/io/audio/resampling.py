@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import ArgumentError, LimitError, Warn
+from preshape.errors import ArgumentError, LimitError, Warn, option
 from preshape.io.audio.encodings import ENCODINGS
 from preshape.io.audio.samples import convert_samples, same_signal, to_float
 from preshape.io.audio.stream import BLOCK_VALUES, AudioStream
@@ -36,7 +36,7 @@ def _noticing_loss(
     for block in blocks:
         yield block
         if not same_signal(block, convert_samples(block, dtype, warn)):
-            warn(f"its samples were rounded to {dtype.name}; `dtype=float64` keeps them exactly")
+            warn(f"its samples were rounded to {dtype.name}; {option('dtype', 'float64')} keeps them exactly")
             break
     yield from blocks
 
@@ -45,7 +45,7 @@ def one_channel(stream: AudioStream, number: int) -> AudioStream:
     """Channels are numbered from 0."""
     if not 0 <= number < stream.channels:
         has = "only channel 0" if stream.channels == 1 else f"channels 0 to {stream.channels - 1}"
-        raise ArgumentError(f"has {has}, so `channel={number}` names none")
+        raise ArgumentError(f"has {has}, so {option('channel', number)} names none")
     return dataclasses.replace(stream, channels=1, blocks=(block[:, [number]] for block in stream.blocks))
 
 
@@ -64,7 +64,9 @@ def resampled(stream: AudioStream, rate: int, dtype: DTypeLike) -> AudioStream:
         return stream
     ratio = rate / stream.format.rate
     if max(ratio, 1 / ratio) > MAX_RATE_RATIO:
-        raise LimitError(f"`rate` must be within {MAX_RATE_RATIO} times the file's {stream.format.rate} Hz")
+        raise LimitError(
+            f"{option('rate')} must be within {MAX_RATE_RATIO} times the file's {stream.format.rate} Hz"
+        )
 
     def blocks() -> Iterator[NDArray[Any]]:
         import soxr

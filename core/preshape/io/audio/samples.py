@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import ArgumentError, FileError, Warn
+from preshape.errors import ArgumentError, FileError, Warn, option
 
 
 def convert_samples(
@@ -38,7 +38,9 @@ def cast_values(values: NDArray[Any], dtype: np.dtype[Any], warn: Warn) -> NDArr
     nearest = values
     if dtype.kind == "i":
         if np.isnan(values).any():
-            raise ArgumentError(f"holds NaN, which {dtype.name} cannot store; choose a float `dtype`")
+            raise ArgumentError(
+                f"holds NaN, which {dtype.name} cannot store; choose a float {option('dtype')}"
+            )
         nearest = np.rint(values.astype(np.float64)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(over="ignore", invalid="ignore"):
         result = nearest.astype(dtype)

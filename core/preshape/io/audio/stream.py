@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError
+from preshape.errors import FileError, option
 from preshape.machine import require_memory
 
 BLOCK_VALUES = 1 << 17
@@ -27,7 +27,9 @@ class AudioFormat:
 
     def cannot_hold(self, channels: int) -> FileError:
         name = self.container if self.encoding.startswith("PCM") else self.encoding.partition("_")[0]
-        return FileError(f"{name} cannot hold {channels}-channel audio at {self.rate} Hz; use `format=wav`")
+        return FileError(
+            f"{name} cannot hold {channels}-channel audio at {self.rate} Hz; use {option('format', 'wav')}"
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file, atomic_folder
-from preshape.errors import FileError, LimitError, UnsuitableFileError, Warn
+from preshape.errors import FileError, LimitError, UnsuitableFileError, Warn, option
 from preshape.io.audio.containers import CONTAINER_OF_EXTENSION, READ_ONLY_EXTENSIONS
 from preshape.io.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS, dtype_of
 from preshape.io.audio.samples import convert_samples, same_signal
@@ -75,25 +75,28 @@ def clip_names(count: int, extension: str) -> Iterator[str]:
 
 def require_writable(extension: str) -> None:
     if extension in READ_ONLY_EXTENSIONS:
-        raise UnsuitableFileError(f".{extension} can be read but not written; give `format=wav`")
+        raise UnsuitableFileError(f".{extension} can be read but not written; give {option('format', 'wav')}")
 
 
 def _choose_format(extension: str, source: AudioFormat, values: int, warn: Warn) -> AudioFormat:
     require_writable(extension)
     if (container := CONTAINER_OF_EXTENSION.get(extension)) is None:
-        raise FileError("the output's extension names no audio format; give `format`")
+        raise FileError(f"the output's extension names no audio format; give {option('format')}")
     if not values and container in ("FLAC", "OGG", "MP3", "MP4", "WV"):
-        raise FileError(f"has no samples, and .{extension} needs some; use `format=wav`")
+        raise FileError(f"has no samples, and .{extension} needs some; use {option('format', 'wav')}")
     encoding = _choose_encoding(extension, source.encoding)
     if encoding not in ENCODINGS:
-        warn(f".{extension} is lossy, so every sample changes a little; `format=wav` keeps them exactly")
+        warn(
+            f".{extension} is lossy, so every sample changes a little; "
+            f"{option('format', 'wav')} keeps them exactly"
+        )
     elif source.container == container and source.encoding not in ENCODINGS:
         warn(f"was written as {ENCODINGS[encoding].description}, as {source.encoding} would lose more")
     too_large = _stored_size(values, encoding) > _LARGEST_CHUNK
     if container == "WAV" and (too_large or source.container in ("WAVEX", "RF64")):
         container = "RF64" if too_large else source.container
     elif too_large and container in ("AIFF", "AU"):
-        raise LimitError(f".{extension} holds at most 4 GB; use `format=wav`")
+        raise LimitError(f".{extension} holds at most 4 GB; use {option('format', 'wav')}")
     return AudioFormat(
         container, encoding, source.rate, {} if container in ("AU", "NIST", "W64") else source.tags
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.detections.columns import ROTATED, Columns
 from preshape.io.detections.document import Document
 from preshape.io.detections.formats import BoxFormat, to_corners
@@ -30,11 +30,11 @@ def read_corners(
     if (box_format := next(iter(stated)) if all_state_one else given or layout.box_format) is None:
         raise FileError(
             f"the keys of record 0 do not say how to read {quoted_keys(layout.box)}; "
-            f"give `box_format`, one of {choices}"
+            f"give {option('box_format')}, one of {choices}"
         )
     if box_format not in layout.formats:
         raise FileError(
-            f"`box_format={box_format}` contradicts the keys {quoted_keys(layout.box)} ({choices})"
+            f"{option('box_format', box_format)} contradicts the keys {quoted_keys(layout.box)} ({choices})"
         )
     others = {other: uses_it for other, uses_it in stated.items() if other != box_format}
     corners = to_corners(columns.boxes, box_format)
@@ -64,12 +64,15 @@ def _stated_formats(
         subject = f"{columns.locate(first)} has {quoted(key)}: {quoted(value)}"
         if (name := str(value).lower().removeprefix("boxmode.").removesuffix(".0")) not in MODES:
             if given is None:
-                warn(f"{subject}, which is no known format; if the boxes are misread, give `box_format`")
+                warn(
+                    f"{subject}, which is no known format; if the boxes are misread, "
+                    f"give {option('box_format')}"
+                )
             break
         if (box_format := MODES[name]) is None:
             raise FileError(f"{subject}, {ROTATED}")
         if given not in (None, box_format):
-            raise FileError(f"{subject}, which is {box_format} and contradicts `box_format={given}`")
+            raise FileError(f"{subject}, which is {box_format} and contradicts {option('box_format', given)}")
         if box_format in layout.formats:
             formats[box_format] = formats.get(box_format, False) | (codes == codes[first])
     return formats
@@ -93,11 +96,11 @@ def warn_of_overruns(
     )
     overruns = (excess > (1 if fits_as_corners else 1 + _USUAL_OVERHANG * sizes)).any(axis=1)
     if overruns.any():
-        advice = "if that is not the file's format, give `box_format`"
+        advice = f"if that is not the file's format, give {option('box_format')}"
         warn(
             f"read as {box_format}, some boxes overrun the stated size of their image, first "
             f"{columns.locate(int(overruns.argmax()))}; "
-            + ("as corners all would fit: try `box_format=xyxy`" if fits_as_corners else advice)
+            + (f"as corners all would fit: try {option('box_format', 'xyxy')}" if fits_as_corners else advice)
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.detections.columns import Columns, combined_codes
 from preshape.io.detections.corners import read_corners, warn_of_overruns
 from preshape.io.detections.document import Document
@@ -55,7 +55,11 @@ def read_detections(
     boxes, box_format, other_formats = read_corners(document, columns, layout, box_format, warn)
     scores = columns.scores(score_key) if scored else np.empty(0)
     class_key = columns.first_present(class_keys)
-    classes = None if class_key is None else columns.codes(class_key, "`class_agnostic=True` ignores classes")
+    classes = (
+        None
+        if class_key is None
+        else columns.codes(class_key, f"{option('class_agnostic', True)} ignores classes")
+    )
     image_keys = [IMAGE_KEY] if columns.first_present([IMAGE_KEY]) and group_by != IMAGE_KEY else []
     images = combined_codes([columns.tables(), *map(columns.codes, image_keys)])
     warn_of_overruns(document, columns, boxes, images, box_format, warn)
@@ -64,7 +68,9 @@ def read_detections(
         image_keys.append(frame)
     # A key that stands beside each list of boxes has nothing left to split.
     if group_by is not None and (group_by not in document.wrapper_keys or columns.first_present([group_by])):
-        images = combined_codes([images, columns.codes(group_by, "`group_by` needs it in every record")])
+        images = combined_codes(
+            [images, columns.codes(group_by, f"{option('group_by')} needs it in every record")]
+        )
         image_keys.append(group_by)
     _warn_of_mixed_images(columns, images, suspects, warn)
     for key in filter(None, (class_key, *image_keys)):
@@ -106,7 +112,8 @@ def _warn_of_mixed_images(
         with contextlib.suppress(FileError):  # the key is no id after all
             if combined_codes([images, columns.codes(key)]).max() > images.max():
                 warn(
-                    f"boxes that differ in {quoted(key)} count as one image; `group_by={key}` separates them"
+                    f"boxes that differ in {quoted(key)} count as one image; "
+                    f"{option('group_by', key)} separates them"
                 )
                 return
 
@@ -115,7 +122,7 @@ def _warn_of_unread_classes(keys: Sequence[str], layout: Layout, warn: Warn) -> 
     if unread := [key for key in keys if any(word in key.lower() for word in CLASS_WORDS)]:
         warn(
             f"{quoted(unread[0])} is not read as the class, so all boxes suppress each other; "
-            f"rename it {quoted(layout.classes[0])}, or accept this with `class_agnostic=True`"
+            f"rename it {quoted(layout.classes[0])}, or accept this with {option('class_agnostic', True)}"
         )
 
 

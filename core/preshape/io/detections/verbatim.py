@@ -95,7 +95,6 @@ def quoted(value: object) -> str:
     text = _NON_FINITE_STRING.sub(
         rb"\1", json.dumps(value, ensure_ascii=False).encode(errors="replace")
     ).decode()
-    text = text.replace("`", r"\u0060")  # a message's backticks mark flags
     return escaped(text[:_QUOTED_LENGTH]) + ("..." if len(text) > _QUOTED_LENGTH else "")
 
 

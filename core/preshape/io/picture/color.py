@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import FileError, Warn
-from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Mode, ignore
+from preshape.errors import FileError, Warn, ignore, option
+from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Mode
 
 _LUMA = (0.299, 0.587, 0.114)
 _PROFILE_SPACES = {"gray": b"GRAY", "rgb": b"RGB "}
@@ -44,7 +44,7 @@ def convert_color(frame: Frame, color: Literal["rgb", "gray"], warn: Warn = igno
     if frame.mode == "bands":
         raise FileError(f"its {frame.pixels.shape[2]} channels are not a colour that can become {color}")
     if not is_opaque(frame):
-        warn(f"`color={color}` dropped the transparency")
+        warn(f"{option('color', color)} dropped the transparency")
     frame = _without_alpha(frame, frame.pixels)
     if frame.mode == color:
         return frame
@@ -62,7 +62,10 @@ def convert_color(frame: Frame, color: Literal["rgb", "gray"], warn: Warn = igno
     if (no_data := frame.no_data) is not None and frame.mode == "rgb":
         missing = frame.pixels == no_data
         if (missing.any(axis=2) != missing.all(axis=2)).any():
-            warn("`color=gray` took the no-data value for data where only some of a pixel's channels hold it")
+            warn(
+                f"{option('color', 'gray')} took the no-data value for data where only some of a pixel's "
+                "channels hold it"
+            )
         pixels = np.where(missing.all(axis=2), no_data, pixels)
     return replace(frame, pixels=pixels, mode=color, metadata=_in_space(frame.metadata, color, warn))
 

@@ -8,8 +8,8 @@ import re
 import struct
 from typing import Any
 
-from preshape.errors import Warn
-from preshape.io.picture.model import Metadata, OrientationTag, Size, ignore
+from preshape.errors import Warn, ignore
+from preshape.io.picture.model import Metadata, OrientationTag, Size
 from preshape.io.picture.tags import EXIF_DIRECTORY, LONG, RATIONAL, SHORT
 
 EXIF_PREFIX = b"Exif\0\0"

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image
 
-from preshape.errors import Warn
+from preshape.errors import Warn, ignore
 from preshape.io.picture.color import add_color, expand
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Picture, Size, ignore
+from preshape.io.picture.model import Frame, Metadata, Picture, Size
 from preshape.io.picture.pillow import frame_of, image_of, open_image, size_in_header
 from preshape.io.picture.stacking import in_one_mode
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from preshape.errors import LimitError, Warn
+from preshape.errors import LimitError, Warn, option
 from preshape.io.picture.model import Metadata, Size
 from preshape.machine import require_memory
 
@@ -14,7 +14,7 @@ def require_pixels(pixels: int, max_pixels: int, what: str = "the result") -> No
     """`pixels` counts all frames together."""
     if pixels > max_pixels:
         raise LimitError(
-            f"{what} has {pixels:,} pixels, over the limit of {max_pixels:,}; raise `max_pixels`"
+            f"{what} has {pixels:,} pixels, over the limit of {max_pixels:,}; raise {option('max_pixels')}"
         )
 
 

@@ -8,7 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.io.picture.placement import Pair, Placement
+from preshape.plans.geometry import Size as Size
+from preshape.transform import Pair, Transform
 
 Mode = Literal["gray", "gray+alpha", "rgb", "rgba", "cmyk", "palette", "bands"]
 """What the channels mean. `bands` are any number of measurements that are not a colour."""
@@ -17,16 +18,10 @@ OrientationTag = Literal["EXIF", "irregular EXIF", "APP1 text", "XMP"]
 
 EXIF is irregular in a PNG's text, in an animated WebP, and after JPEG's prefix in either format.
 """
-Size = tuple[int, int]
-"""Height and width."""
 
 GEOREFERENCING, NO_DATA = "georeferencing", "no-data value"
 """Nouns among `Metadata.extras`."""
 MODE_BY_CHANNELS: dict[int, Mode] = {1: "gray", 2: "gray+alpha", 3: "rgb", 4: "rgba"}
-
-
-def ignore(message: str) -> None:
-    """The `Warn` of a caller that has no use for warnings."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ class Metadata:
     """The value that stands where nothing was measured. It may be NaN, or one that the dtype cannot hold."""
     measured: bool = False
     """Whether the resolution is that of what was pictured, which follows a resize, or one to print at."""
-    placement: Placement | None = None
+    placement: Transform | None = None
     """Kept only for formats whose metadata says where pixels are or how large."""
 
 
@@ -114,10 +109,10 @@ class Frame:
         return dtype.type(value) if fits else None
 
     @property
-    def known_placement(self) -> Placement | None:
+    def known_placement(self) -> Transform | None:
         """None also if the size was changed without `placed`."""
         placement = self.metadata.placement
-        return placement if placement and placement.size == self.size else None
+        return placement if placement and placement.output_size == self.size else None
 
     def placed(self, pixels: NDArray[Any], scale: Pair = (1, 1), offset: Pair = (0, 0)) -> Self:
         """The frame with new pixels, in which its point (x, y) lies at `(x, y) * scale + offset`.
@@ -126,7 +121,7 @@ class Frame:
         """
         metadata = self.metadata
         if metadata.placement and (placement := self.known_placement):
-            step = Placement((pixels.shape[0], pixels.shape[1]), scale, offset)
+            step = Transform(self.size, (pixels.shape[0], pixels.shape[1]), scale, offset)
             dpi = step.density(metadata.dpi) if metadata.dpi and metadata.measured else metadata.dpi
             metadata = replace(metadata, placement=placement.then(step), dpi=dpi)
         return type(self)(pixels, self.mode, self.palette, self.key, self.duration, metadata, self.unrounded)

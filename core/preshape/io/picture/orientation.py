@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.io.picture.model import Frame, Metadata, OrientationTag, Picture, Size
-from preshape.io.picture.placement import Placement
+from preshape.transform import Transform
 
 Orient = bool | Callable[[str | None, OrientationTag], bool]
 """Whether to turn a picture upright, or a function that says so from its format and the tag's place."""
@@ -58,7 +58,7 @@ def _turn_frame(frame: Frame) -> Frame:
         height, width = pixels.shape[:2]
         flips = (down, across) if orientation >= 5 else (across, down)
         corner = (width if flips[0] < 0 else 0, height if flips[1] < 0 else 0)
-        placement = placement.then(Placement((height, width), flips, corner, orientation >= 5))
+        placement = placement.then(Transform(frame.size, (height, width), flips, corner, orientation >= 5))
     metadata = replace(
         frame.metadata, orientation=1, dpi=dpi, placement=placement or frame.metadata.placement
     )

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, ignore
 from preshape.io.picture.exif import describe
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Mode, Size, ignore
+from preshape.io.picture.model import Frame, Metadata, Mode, Size
 
 _PLUGINS = {
     "AVIF": ("AvifImagePlugin", "AvifImageFile"),

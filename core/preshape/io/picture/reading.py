@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from preshape.errors import FileError, PreshapeError, Warn
+from preshape.errors import FileError, PreshapeError, Warn, ignore
 from preshape.io.picture.formats import (
     FORMATS,
     SIGNATURE_LENGTH,
@@ -15,7 +15,7 @@ from preshape.io.picture.formats import (
     load_codec,
 )
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
-from preshape.io.picture.model import Metadata, Picture, Size, ignore
+from preshape.io.picture.model import Metadata, Picture, Size
 from preshape.io.picture.orientation import Orient, turn_upright, turn_wanted, turned_size
 from preshape.machine import require_memory
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, ignore, option
 from preshape.io.picture.color import add_color, expand, is_opaque
-from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, ignore
+from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture
 
 MOST_COLOR_CHANNELS = max(MODE_BY_CHANNELS)
 
@@ -54,7 +54,7 @@ def in_one_mode(frames: Sequence[Frame], warn: Warn) -> tuple[Frame, ...]:
     frames = [expand(frame) for frame in frames]
     modes = {frame.mode for frame in frames}
     if len(modes) > 1 and modes & {"cmyk", "bands"}:
-        raise FileError(f"its pages mix {' and '.join(sorted(modes))}; give `color` or write .tiff")
+        raise FileError(f"its pages mix {' and '.join(sorted(modes))}; give {option('color')} or write .tiff")
     if modes & {"rgb", "rgba"}:
         frames = [add_color(frame, warn) if frame.mode.startswith("gray") else frame for frame in frames]
     if any(frame.has_alpha for frame in frames):

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO
 
 from PIL import Image
 
-from preshape.errors import Warn
+from preshape.errors import Warn, ignore
 from preshape.io.picture.exif import EXIF_PREFIX
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Picture, Size, ignore
+from preshape.io.picture.model import Frame, Metadata, Picture, Size
 from preshape.io.picture.pillow import frames_of, image_of, metadata_of, open_header, open_image, save
 
 _FILE_HEADER, _FRAME_HEADER = 12, 16

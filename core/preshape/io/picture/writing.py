@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from preshape.atomic import write_file
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, ignore, option
 from preshape.io.picture.color import (
     add_color,
     convert_color,
@@ -19,7 +19,7 @@ from preshape.io.picture.color import (
 from preshape.io.picture.exif import describe, is_placeholder_dpi, refresh_exif, refresh_xmp
 from preshape.io.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
 from preshape.io.picture.masks import looks_like_mask
-from preshape.io.picture.model import Frame, Metadata, Picture, ignore
+from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.stacking import in_one_mode
 from preshape.machine import require_disk
 
@@ -64,7 +64,9 @@ def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:
 
 def _target(path: str, picture: Picture) -> Format:
     if (target := format_of_output(path, picture)) is None:
-        raise FileError("the output's extension names no picture format that can be written; give `format`")
+        raise FileError(
+            f"the output's extension names no picture format that can be written; give {option('format')}"
+        )
     return target
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.detections import Detections
 from preshape.io.detections.formats import LARGEST_COORDINATE, could_be_fractions, rounded
 from preshape.io.detections.layouts import FILE_NAME_KEYS
@@ -102,7 +102,7 @@ def _checked_boxes(found: Detections, warn: Warn) -> NDArray[np.float64]:
     if (boxes[:, 2] < boxes[:, 0]).any() or (boxes[:, 3] < boxes[:, 1]).any():
         warn(
             f"read as {found.box_format}, some boxes have a negative width or height, so their corners were "
-            "sorted; if that is not the file's format, give `box_format`"
+            f"sorted; if that is not the file's format, give {option('box_format')}"
         )
         return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     return boxes

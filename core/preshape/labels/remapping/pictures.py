@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from preshape.errors import FileError
+from preshape.errors import FileError, option
 from preshape.io.detections.model import as_text
 from preshape.io.detections.verbatim import quoted
 from preshape.io.json_text import escaped
@@ -81,7 +81,9 @@ class Pictures:
 
     def missing(self, name: object, source: str = "") -> FileError:
         """`source` says where the name was found."""
-        side, advice = ("outputs", "leave out `back`") if self.back else ("sources", "give `back`")
+        side, advice = (
+            ("outputs", f"leave out {option('back')}") if self.back else ("sources", f"give {option('back')}")
+        )
         message = f"the picture {quoted(name)}{source} is not among the manifest's {side}"
         if as_text(name) in self._targets:
             return FileError(f"{message}, but on its other side; {advice}")

@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Sequence
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.recipes.audio.steps import (
     AUDIO_STEPS,
     CollateAudio,
@@ -36,7 +36,7 @@ class AudioPipeline:
         if StackFrames in kinds and not (self.plan and self.plan.frames_first):
             raise ArgumentError("StackFrames needs a Mel step that puts the frames first, as kaldi and tf do")
         if self.collate.mask == self.key:
-            raise ArgumentError(f"`key` and `mask` are both {self.key}")
+            raise ArgumentError(f"{option('key')} and {option('mask')} are both {self.key}")
 
         self.most_samples: int | None = None
         """How many samples fill the model's input, if it has a fixed length."""

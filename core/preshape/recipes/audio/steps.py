@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from preshape.audio.durations import MAX_RATE
-from preshape.errors import ArgumentError, LimitError
+from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks.audio import MODEL_MEL_RULES
 from preshape.ops.arguments import choice, switch, whole_number
 from preshape.ops.mel import MelSettings
@@ -26,7 +26,7 @@ class ReadAudio(AudioStep):
     def __post_init__(self) -> None:
         self._store(rate=whole_number(self.rate, "rate", 1))
         if self.rate > MAX_RATE:
-            raise LimitError(f"`rate` is {self.rate:,}, and the limit is {MAX_RATE:,}")
+            raise LimitError(f"{option('rate')} is {self.rate:,}, and the limit is {MAX_RATE:,}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,7 @@ class FitLength(AudioStep):
             fill=finite_number(self.fill, "fill"),
         )
         if self.length and self.multiple_of > 1:
-            raise ArgumentError("give `length` or `multiple_of`, not both")
+            raise ArgumentError(f"give {option('length')} or {option('multiple_of')}, not both")
 
     def fitted(self, length: int) -> int:
         return self.length or length + -length % self.multiple_of
@@ -113,9 +113,9 @@ class Standardize(AudioStep):
             unbiased=switch(self.unbiased, "unbiased"),
         )
         if self.std is not None and np.float32(self.std) <= 0:
-            raise ArgumentError(f"`std` must be above 0, not {self.std:g}")
+            raise ArgumentError(f"{option('std')} must be above 0, not {self.std:g}")
         if self.epsilon < 0:
-            raise ArgumentError(f"`epsilon` must be at least 0, not {self.epsilon:g}")
+            raise ArgumentError(f"{option('epsilon')} must be at least 0, not {self.epsilon:g}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,7 +149,7 @@ class CollateAudio(AudioStep):
             if not (
                 (value := getattr(self, name)) is None or (isinstance(value, str) and value.isidentifier())
             ):
-                raise ArgumentError(f"`{name}` must be the name of a model's argument, not {value!r}")
+                raise ArgumentError(f"{option(name)} must be the name of a model's argument, not {value!r}")
         choice(self.dtype, "dtype", ("float32", "float16"))
         self._store(
             fill=finite_number(self.fill, "fill"), channel_axis=switch(self.channel_axis, "channel_axis")

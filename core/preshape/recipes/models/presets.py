@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.recipes.models import extractors, processors, timm
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Layout, Normalize, Pad, Read, Resize
@@ -15,7 +15,7 @@ Preset = Callable[[str | None], list[Step]]
 def refuse_backend(backend: str | None, what: str, but: str | None = None) -> None:
     if backend not in (None, but):
         raise ArgumentError(
-            f"`backend={backend}` is a choice of transformers' image processors, not of {what}"
+            f"{option('backend', backend)} is a choice of transformers' image processors, not of {what}"
         )
 
 

@@ -1,11 +1,10 @@
 """A transformers image processor's config as steps. What would not give its exact tensor is refused."""
 
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-from preshape.errors import ArgumentError, PreshapeWarning
+from preshape.errors import ArgumentError, warn_caller
 from preshape.recipes.models.families import FAMILIES, Family
 from preshape.recipes.models.settings import refuse_own_code
 from preshape.recipes.models.stages import Processor
@@ -40,7 +39,7 @@ def steps_of(
         message = (
             f"{family.stem}ImageProcessor has no pil back end, so as in transformers, torchvision's is used"
         )
-        warnings.warn(message, PreshapeWarning, stacklevel=4)
+        warn_caller(message)
     # A null switch is off, but a null size is the class's own.
     given = {key: value for key, value in config.items() if value is not None or key != "size"}
     renamed = {new: config[old] for old, new in family.old_names.items() if old in config}

@@ -11,7 +11,7 @@ from preshape.batch.discovery import Batch, require_folder, walk
 from preshape.batch.formats import Formats
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.pipes import regular_files
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, option
 from preshape.io.kinds import KIND_OF_EXTENSION
 from preshape.io.manifest import Line, read_manifest
 from preshape.io.picture import SUBSTITUTE_EXTENSIONS, WRITE_EXTENSIONS
@@ -55,7 +55,9 @@ def find_jobs(
             f"{results} holds no picture or .npy named as a tile is, such as {_stem(lines[0].output_name)}"
         )
     if is_file and len(by_source) > 1:
-        raise ArgumentError(f"the manifest has {len(by_source):,} sources, so `output` must be a folder")
+        raise ArgumentError(
+            f"the manifest has {len(by_source):,} sources, so {option('output')} must be a folder"
+        )
     for path, tiles in by_source.items():
         try:
             sources[path] = source = _tiled_source(tiles, manifest, results, found)
@@ -87,7 +89,9 @@ def _by_source(lines: list[Line], manifest: str) -> dict[str, list[Line]]:
                 f"{manifest} is not a manifest of tiles: {line.output_name} was not simply cut out"
             )
         if PurePath(line.input_name).anchor or os.pardir in PurePath(line.input_name).parts:
-            raise ArgumentError(f"{manifest} has the name {line.input_name}, which leads out of `output`")
+            raise ArgumentError(
+                f"{manifest} has the name {line.input_name}, which leads out of {option('output')}"
+            )
         if (other := owners.setdefault(_stem(line.output_name), line)) is not line:
             raise ArgumentError(
                 f"{manifest} has two tiles named {_stem(line.output_name)}, "

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from preshape.batch.jobs import Job, Outcome
 from preshape.batch.tasks.stitch.sources import TiledSource
-from preshape.errors import FileError, PreshapeError, describe_error
+from preshape.errors import FileError, PreshapeError, describe_error, option
 from preshape.io import picture
 from preshape.io.array import read_array, write_array
 from preshape.io.kinds import kind_of
@@ -48,7 +48,9 @@ class StitchTask:
                 "and were moved on to the next whole pixel"
             )
         if stitcher.has_averaged and picture.looks_like_mask(np.array(stitcher.samples)):
-            outcome.warn('the results look like masks, and averaging invents labels; use `blend="center"`')
+            outcome.warn(
+                f"the results look like masks, and averaging invents labels; use {option('blend', 'center')}"
+            )
 
         if extension_of(job.output) == "npy":
             if isinstance(whole, picture.Picture):

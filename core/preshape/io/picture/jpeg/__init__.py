@@ -6,13 +6,13 @@ import imagecodecs
 import simplejpeg
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, ignore
 from preshape.io.picture.color import widen
 from preshape.io.picture.jpeg.damage import has_all_scans, has_hole, is_damaged, lacks_end_marker
 from preshape.io.picture.jpeg.header import Header, metadata_segments, read_header
 from preshape.io.picture.jpeg.segments import ADOBE, COMMENT, END_MARKER, JFIF, SCAN, segment, segments
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Picture, Size, ignore
+from preshape.io.picture.model import Frame, Metadata, Picture, Size
 
 _DAMAGED = "the JPEG data is damaged, so part of the picture may be wrong"
 _USUAL_HEADER = 1 << 17

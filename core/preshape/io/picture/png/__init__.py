@@ -9,10 +9,10 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn
+from preshape.errors import FileError, Warn, ignore
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.logs import capture_log
-from preshape.io.picture.model import Frame, Metadata, Mode, Picture, Size, ignore
+from preshape.io.picture.model import Frame, Metadata, Mode, Picture, Size
 from preshape.io.picture.png.animation import animation_chunks, compose_frames
 from preshape.io.picture.png.metadata import Chunk, metadata_chunks, read_metadata
 

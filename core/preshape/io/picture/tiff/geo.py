@@ -8,8 +8,8 @@ import tifffile
 from numpy.typing import NDArray
 
 from preshape.errors import Warn
-from preshape.io.picture.placement import Placement
 from preshape.io.picture.tags import ASCII, DOUBLE, SHORT
+from preshape.transform import Transform
 
 _PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _KEY_NUMBERS, _KEY_TEXTS = 33550, 33922, 34264, 34735, 34736, 34737
 GEO_TAGS = (_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS)
@@ -52,7 +52,7 @@ def read_georeferencing(page: tifffile.TiffPage, data: bytes) -> Georeferencing:
     return Georeferencing(numbers, tuple(system), 0.5 * is_point)
 
 
-def geo_tags(geo: Georeferencing, placement: Placement) -> list[ExtraTag]:
+def geo_tags(geo: Georeferencing, placement: Transform) -> list[ExtraTag]:
     with np.errstate(all="ignore"):  # numbers that were not finite stay so
         numbers = _move(geo, placement)
     return [
@@ -61,7 +61,7 @@ def geo_tags(geo: Georeferencing, placement: Placement) -> list[ExtraTag]:
     ]
 
 
-def gdal_tags(text: bytes, placement: Placement | None, warn: Warn) -> list[ExtraTag]:
+def gdal_tags(text: bytes, placement: Transform | None, warn: Warn) -> list[ExtraTag]:
     """GDAL's items are free text, so they are kept only with the values that they were written for."""
     if placement is None or placement.resamples:
         warn("the GDAL metadata (scale, offset, band names) was dropped, because the pixels were resampled")
@@ -69,7 +69,7 @@ def gdal_tags(text: bytes, placement: Placement | None, warn: Warn) -> list[Extr
     return [(GDAL_METADATA, ASCII, 0, _STATISTICS.sub(b"", text))]
 
 
-def _move(geo: Georeferencing, placement: Placement) -> dict[int, NDArray[np.float64]]:
+def _move(geo: Georeferencing, placement: Transform) -> dict[int, NDArray[np.float64]]:
     forward = np.eye(4)  # from old raster coordinates to new
     forward[:2, 0], forward[:2, 1] = (placement.point(step, as_length=True) for step in ((1, 0), (0, 1)))
     forward[:2, 3] = np.subtract(placement.point((geo.origin, geo.origin)), geo.origin)

@@ -13,7 +13,6 @@ from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT
 from preshape.errors import Warn
 from preshape.io.picture.exif import ORIENTATION, describe, is_placeholder_dpi, to_dpi
 from preshape.io.picture.model import GEOREFERENCING, NO_DATA, Frame, Metadata
-from preshape.io.picture.placement import Pair, Placement
 from preshape.io.picture.tags import (
     ASCII,
     EXIF_DIRECTORY,
@@ -34,6 +33,7 @@ from preshape.io.picture.tiff.geo import (
     geo_tags,
     read_georeferencing,
 )
+from preshape.transform import Pair, Transform
 
 _DESCRIPTION, _MAX_SAMPLE, _SOFTWARE, _XMP, _NO_DATA, _RPC = 270, 281, 305, 700, 42113, 50844
 _IPTC = 33723
@@ -97,7 +97,7 @@ def read_metadata(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Metadata:
         used_bits=_used_bits(page),
         no_data=_no_data(page, warn),
         measured=measured,
-        placement=Placement((page.imagelength, page.imagewidth)),
+        placement=Transform((page.imagelength, page.imagewidth), (page.imagelength, page.imagewidth)),
     )
     found = orientation_of(page)
     return replace(metadata, orientation=found.orientation, orientation_tag=found.orientation_tag)

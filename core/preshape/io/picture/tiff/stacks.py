@@ -15,8 +15,8 @@ import tifffile
 
 from preshape.errors import Warn
 from preshape.io.picture.model import Frame
-from preshape.io.picture.placement import Placement
 from preshape.io.picture.tiff.geo import ExtraTag
+from preshape.transform import Transform
 
 _IMAGEJ_METADATA = 50839
 _IMAGEJ_KEPT = ("Info", "Labels", "Ranges", "LUTs", "Properties")
@@ -97,12 +97,12 @@ def samples_of(frame: Frame) -> int:
     return math.prod(frame.pixels.shape[2:])
 
 
-def placement_of(frame: Frame) -> Placement:
+def placement_of(frame: Frame) -> Transform:
     assert frame.metadata.placement is not None
     return frame.metadata.placement
 
 
-def move_physical_size(fields: dict[str, Any], placement: Placement) -> dict[str, Any]:
+def move_physical_size(fields: dict[str, Any], placement: Transform) -> dict[str, Any]:
     """`fields` with OME's `PhysicalSizeX` and `PhysicalSizeY`, and their units, for the new pixels."""
     moved = {key: value for key, value in fields.items() if not key.startswith(_PHYSICAL_SIZES)}
     sources = _PHYSICAL_SIZES[::-1] if placement.transposed else _PHYSICAL_SIZES

@@ -1,6 +1,6 @@
 """How a result lies on its source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from preshape.errors import ArgumentError
 from preshape.plans.geometry import Size
+
+Pair = tuple[float, float]
+"""Along x, then y."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,36 @@ class Transform:
 
     source_size: Size
     output_size: Size
-    scale: tuple[float, float]
-    offset: tuple[float, float]
+    scale: Pair = (1.0, 1.0)
+    offset: Pair = (0, 0)
+    transposed: bool = field(default=False, repr=False)
+    """Whether x and y first change places. That, and a negative scale, come only from an EXIF turn."""
+
+    @property
+    def input_size(self) -> Size:
+        """The size that it starts from: the source's, or for an inverse the result's."""
+        return self.source_size
+
+    @property
+    def resamples(self) -> bool:
+        return (abs(self.scale[0]), abs(self.scale[1])) != (1, 1)
+
+    def then(self, step: "Transform") -> "Transform":
+        """This one, followed by `step`."""
+        scale, offset = step.point(self.scale, as_length=True), step.point(self.offset)
+        return Transform(
+            self.source_size, step.output_size, scale, offset, self.transposed != step.transposed
+        )
+
+    def point(self, xy: Pair, *, as_length: bool = False) -> Pair:
+        x, y = xy[::-1] if self.transposed else xy
+        left, top = (0, 0) if as_length else self.offset
+        return x * self.scale[0] + left, y * self.scale[1] + top
+
+    def density(self, pixels_per_unit: Pair) -> Pair:
+        """A resolution, such as dpi, after the move."""
+        across, down = self.point(pixels_per_unit, as_length=True)
+        return abs(across), abs(down)
 
     def points(self, xy: ArrayLike) -> NDArray[np.float64]:
         """`xy` is (..., 2)."""
@@ -37,9 +68,10 @@ class Transform:
     def inverse(self) -> "Transform":
         """From the result back to the source."""
         (across, down), (left, top) = self.scale, self.offset
-        return Transform(
-            self.output_size, self.source_size, (1 / across, 1 / down), (-left / across, -top / down)
-        )
+        scale, offset = (1 / across, 1 / down), (-left / across, -top / down)
+        if self.transposed:
+            scale, offset = scale[::-1], offset[::-1]
+        return Transform(self.output_size, self.source_size, scale, offset, self.transposed)
 
     def _moved(self, values: Any, name: str, corners: int) -> NDArray[np.float64]:
         try:
@@ -50,4 +82,6 @@ class Transform:
             array = array.reshape(0, 2 * corners)
         if array.shape[-1:] != (2 * corners,):
             raise ArgumentError(f"{name} must have shape (..., {2 * corners}), not {array.shape}")
+        if self.transposed:
+            array = array[..., [1, 0, 3, 2][: 2 * corners]]
         return array * (self.scale * corners) + self.offset * corners
