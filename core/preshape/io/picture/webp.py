@@ -16,6 +16,9 @@ from preshape.io.picture.pillow import frames_of, image_of, metadata_of, open_he
 _FILE_HEADER, _FRAME_HEADER = 12, 16
 _HAS_ANIMATION, _HAS_XMP, _HAS_EXIF, _HAS_ALPHA, _HAS_ICC = 2, 4, 8, 16, 32
 _REPLACES = b"\2"
+# `exact` keeps the colour under transparent pixels. `method` and `quality` are effort: the defaults take three
+# times as long, for 3% fewer bytes of a photograph.
+_LOSSLESS = {"lossless": True, "exact": True, "method": 1, "quality": 30}
 
 
 def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
@@ -65,10 +68,7 @@ def _metadata_of(image: Image.Image, warn: Warn, **others: Any) -> Metadata:
 
 
 def _encode_still(frame: Frame, quality: int | None, **tags: bytes | None) -> bytes:
-    # `exact` keeps the colour under transparent pixels.
-    return save(
-        image_of(frame), "WebP", quality=quality, lossless=quality is None, exact=quality is None, **tags
-    )
+    return save(image_of(frame), "WebP", **(_LOSSLESS if quality is None else {"quality": quality}), **tags)
 
 
 def _split(data: bytes, place: int) -> Iterator[tuple[bytes, bytes]]:

@@ -1,7 +1,6 @@
-"""PNG and APNG. Pillow and imagecodecs code the pixels; the chunks around them are handled here."""
+"""PNG and APNG. libdeflate and libpng code the pixels; the chunks around them are handled here."""
 
 import struct
-import zlib
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -14,15 +13,19 @@ from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.logs import capture_log
 from preshape.io.picture.model import Frame, Metadata, Mode, Picture, Size
 from preshape.io.picture.png.animation import animation_chunks, compose_frames
+from preshape.io.picture.png.compression import as_stored, compress
 from preshape.io.picture.png.metadata import Chunk, metadata_chunks, read_metadata
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBB3x")
 _CHUNK_START = struct.Struct(">I4s")
 _END = b"IEND", b""
-_LONGEST_CHUNK = 1 << 16
+_LONGEST_CHUNK = 1 << 20
+# Inflating ahead of libpng holds the rows three times over, which a huge picture cannot afford.
+_MOST_INFLATED_BYTES = 1 << 26
 _LIBPNG_LONGEST_SIDE = 1_000_000
 _COLOR_TYPES: dict[Mode, int] = {"gray": 0, "rgb": 2, "palette": 3, "gray+alpha": 4, "rgba": 6}
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _MODES = {number: mode for mode, number in _COLOR_TYPES.items()}
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT")
 
@@ -57,7 +60,11 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
     def decode_part(size: Size, pieces: list[bytes]) -> Frame:
         # The codec sees only the pixels, with indices as grey, so its limits on metadata refuse nothing.
         header = struct.pack(">IIBB", size[1], size[0], bits, 0 if mode == "palette" else color_type)
-        bare = _join([(b"IHDR", header + bodies[b"IHDR"][10:]), *((b"IDAT", each) for each in pieces), _END])
+        # With interlacing, a row's filter byte and padding come up to four times.
+        most_bytes = size[0] * (size[1] * _SAMPLES[color_type] * bits // 8 + 8)
+        if most_bytes <= _MOST_INFLATED_BYTES:
+            pieces = [as_stored(b"".join(pieces), most_bytes)]
+        bare = _join([(b"IHDR", header + bodies[b"IHDR"][10:]), *_data_chunks(pieces), _END])
         pixels = _decode_pixels(bare, size, bits, options)
         if mode == "palette" and bits < 8:
             pixels = pixels // (255 // (2**bits - 1))
@@ -157,16 +164,16 @@ def _join(chunks: list[Chunk]) -> bytes:
 
 
 def _checksum(kind: bytes, body: bytes) -> bytes:
-    return zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)
+    return int(imagecodecs.deflate_crc32(body, imagecodecs.deflate_crc32(kind))).to_bytes(4)
 
 
 def _pixel_chunks(frame: Frame) -> list[Chunk]:
-    if frame.pixels.dtype == np.uint16:
-        chunks, _ = _split(bytes(imagecodecs.png_encode(np.ascontiguousarray(frame.pixels))), ignore)
-        return [chunk for chunk in chunks if chunk[0] == b"IDAT"]
-    from preshape.io.picture.pillow import image_of
+    return _data_chunks([compress(frame.pixels)])
 
-    image = image_of(frame)
-    coded = image.tobytes("zip", image.mode)  # the filtered and deflated rows, as `save` would write them
-    length = max(_LONGEST_CHUNK, 4 * image.width)
-    return [(b"IDAT", coded[start : start + length]) for start in range(0, len(coded), length)]
+
+def _data_chunks(pieces: list[bytes]) -> list[Chunk]:
+    return [
+        (b"IDAT", piece[start : start + _LONGEST_CHUNK])
+        for piece in pieces
+        for start in range(0, len(piece), _LONGEST_CHUNK)
+    ]
