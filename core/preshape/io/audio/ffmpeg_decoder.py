@@ -137,17 +137,18 @@ def _encoding_of(codec: str, dtype: np.dtype[Any]) -> str:
 
 
 def _blocks(frames: Frames, model: Any) -> Iterator[NDArray[Any]]:
-    rate, channels, sample_format = model.sample_rate, model.layout.nb_channels, model.format.name
-    queue, count, last_filler = av.AudioFifo(), 0, 0
+    rate, layout, sample_format = model.sample_rate, model.layout, model.format.name
+    channels, tick = layout.nb_channels, Fraction(1, rate)
+    queue, count, last_filler, block = av.AudioFifo(), 0, 0, -(-BLOCK_VALUES // channels)
     try:
         for frame, filler in frames:
-            if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
-                raise FileError("changes its sample rate or channel count midway; split it there")
-            if frame.format.name != sample_format or frame.layout != model.layout:
+            if frame.sample_rate != rate or frame.layout != layout or frame.format.name != sample_format:
+                if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
+                    raise FileError("changes its sample rate or channel count midway; split it there")
                 raise FileError("changes its encoding or speaker positions midway; split it there")
-            if queue.samples * channels >= BLOCK_VALUES:
+            if queue.samples >= block:
                 yield _to_array(queue.read(), channels)
-            frame.pts, frame.time_base, last_filler = None, Fraction(1, rate), filler
+            frame.pts, frame.time_base, last_filler = None, tick, filler
             queue.write(frame)
             count += frame.samples
     except av.FFmpegError as error:
@@ -177,4 +178,6 @@ def _to_array(frame: Any, channels: int) -> NDArray[Any]:
     samples: NDArray[Any] = frame.to_ndarray()
     if samples.dtype == np.uint8:
         samples = (samples.astype(np.int16) - 128) << 8
-    return samples.T if frame.format.is_planar else samples.reshape(-1, channels)
+    if frame.format.is_planar and channels > 1:
+        return np.stack(list(samples), axis=1)  # a channel at a time: copying a transpose is far slower
+    return samples.reshape(-1, channels)

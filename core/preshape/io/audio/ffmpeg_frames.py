@@ -57,11 +57,14 @@ def mpeg_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -
     checker: Any = av.CodecContext.create(codec.name, "r")
     checker.options = dict(_STRICT)
     for packet in packets:
-        data = mp3.without_tags(bytes(packet))
-        if packet.size and not data:
-            continue
+        data = bytes(packet)
+        is_plain = data.startswith(mp3.PLAIN_FRAMES)  # nearly all are, and a frame decodes in microseconds
+        if not is_plain and data != (untagged := mp3.without_tags(data)):
+            if not untagged:
+                continue
+            data, packet = untagged, av.Packet(untagged)
         try:
-            frames = codec.decode(packet if len(data) == packet.size else av.Packet(data))
+            frames = codec.decode(packet)
         except av.InvalidDataError as error:
             skipped |= not (refusal or data.startswith(mp3.CLOSING_TAGS))
             refusal = error
@@ -70,15 +73,16 @@ def mpeg_frames(packets: Iterator[Any], codec: Any, declared: int, warn: Warn) -
             continue
         if refusal and count:  # among the frames, skipping would shift all that follows in time
             raise refusal
-        if count and data.startswith(b"\0"):
+        if not is_plain and count and data.startswith(b"\0"):
             warn("has zeros among its frames, which were skipped, so some sound may be missing")
-        if mp3.has_checksum(data):
+        if not is_plain and mp3.has_checksum(data):
             try:
                 checker.decode(av.Packet(data))
             except av.InvalidDataError:
                 warn("has frames that fail their checksum, so some samples may be wrong")
         count, last, refusal = count + 1, data, None
-        yield from ((frame, 0) for frame in frames)
+        for frame in frames:
+            yield frame, 0
     if count < declared - 1:  # encoders differ on whether the summary counts as a frame
         raise FileError(f"is cut short or damaged: it has {count:,} of {declared:,} MP3 frames")
     if refusal and not count:

@@ -18,6 +18,8 @@ _FRAME_SIZES = {
     0xF4: (1152, _KILOBITS_MPEG2),
 }
 """A frame's samples and bit rates, by its header's second byte, which holds the version and the layer."""
+PLAIN_FRAMES = tuple(bytes([0xFF, kind | 1]) for kind in _FRAME_SIZES)
+"""How a frame without a checksum starts."""
 CLOSING_TAGS = (b"APETAGEX", b"LYRICSBEGIN")
 
 

@@ -16,8 +16,8 @@ from preshape.io.picture.pillow import frames_of, image_of, metadata_of, open_he
 _FILE_HEADER, _FRAME_HEADER = 12, 16
 _HAS_ANIMATION, _HAS_XMP, _HAS_EXIF, _HAS_ALPHA, _HAS_ICC = 2, 4, 8, 16, 32
 _REPLACES = b"\2"
-# `exact` keeps the colour under transparent pixels. `method` and `quality` are effort: the defaults take three
-# times as long, for 3% fewer bytes of a photograph.
+# `exact` keeps the colour under transparent pixels. `method` and `quality` are effort: the defaults take
+# three times as long, for 3% fewer bytes of a photograph.
 _LOSSLESS = {"lossless": True, "exact": True, "method": 1, "quality": 30}
 
 
