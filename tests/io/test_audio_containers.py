@@ -40,6 +40,14 @@ def read(data):
     return read_audio(data, warnings.append)[0], warnings
 
 
+def refused_unless_accepted(data, cause):
+    with pytest.raises(FileError, match=f"{cause}.*accept_damaged"):
+        read(data)
+    warnings = []
+    assert len(read_audio(data, warnings.append, accept_damaged=True)[0]) > len(SAMPLES) // 2
+    assert cause in warnings[0]
+
+
 def by_ffmpeg(data):
     """As float32 at full scale 1.0, `(time, channels)`."""
     with av.open(io.BytesIO(data)) as source:
@@ -95,10 +103,11 @@ def test_a_cut_is_noticed(extension):
 
 
 @pytest.mark.parametrize("extension", ["mp4", "webm", "mkv", "aac", "wv", "ac3", "mp3"])
-def test_a_hole_is_noticed(extension):
+def test_a_hole_is_refused(extension):
     data = recording(extension)
     middle = len(data) // 2
-    assert noticed(data[:middle] + bytes(1000) + data[middle + 1000 :])
+    with pytest.raises(FileError):
+        read(data[:middle] + bytes(1000) + data[middle + 1000 :])
 
 
 def test_checksums_that_decoders_ignore_are_checked():
@@ -108,11 +117,11 @@ def test_checksums_that_decoders_ignore_are_checked():
         read(bytes(matroska))
     flac = bytearray(libsndfile_bytes(SAMPLES, "FLAC"))
     flac[30] ^= 1
-    assert "MD5" in read(bytes(flac))[1][0]
+    refused_unless_accepted(bytes(flac), "MD5")
 
 
 def test_reading_leaves_the_log_of_ffmpeg_as_it_was():
-    assert "incomplete frame" in read(recording("ac3")[:-77])[1][0]
+    refused_unless_accepted(recording("ac3")[:-77], "incomplete frame")
     assert (av.logging.get_level(), av.logging.get_skip_repeated()) == (None, True)
 
 
@@ -129,7 +138,7 @@ def remuxed(change):
 
 
 def test_lost_packets_are_noticed_by_their_timestamps():
-    assert "lacks some sound" in read(remuxed(lambda number, _: not 5 <= number < 12))[1][0]
+    refused_unless_accepted(remuxed(lambda number, _: not 5 <= number < 12), "lacks some sound")
 
 
 def test_a_wait_after_the_first_frame_is_no_loss():
@@ -155,7 +164,43 @@ def test_a_walk_passes_over_what_has_no_sound_or_cannot_be_written_back(cli):
         padded = by_ffmpeg(Path("padded", name).read_bytes())[: len(SAMPLES) + 1]
         assert np.array_equal(padded * 32768, np.pad(SAMPLES, [(0, 1), (0, 0)], "reflect"))
     assert "--format wav" in cli("pad", "in/talk.mp4", "-o", "padded", "--pad", 1).err
-    assert "holds no audio" in cli("frame", "in/silent.mp4", "-o", "frames", "--length", 1).err
+    assert "is a video with no sound" in cli("frame", "in/silent.mp4", "-o", "frames", "--length", 1).err
+    assert "is a video with no sound" in cli("resize", "in/silent.mp4", "-o", "a.png", "--size", 1).err
+    assert "is a video, not" in cli("resize", "in/talk.mp4", "-o", "a.png", "--size", 1).err
+
+
+@pytest.mark.parametrize("default", [0, 1, 2])
+def test_the_default_sound_track_is_read(default):
+    file, sounds = io.BytesIO(), [noise(500, 2, seed) for seed in range(3)]
+    with av.open(file, "w", format="matroska") as output:
+        tracks = [output.add_stream("pcm_s16le", RATE, layout="stereo") for _ in sounds]
+        tracks[default].disposition = av.stream.Disposition.default
+        for track, samples in zip(tracks, sounds, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "s16", "stereo")
+            frame.sample_rate, frame.pts = RATE, 0
+            output.mux(track.encode(frame) + track.encode(None))
+    assert np.array_equal(read(file.getvalue())[0], sounds[default])
+
+
+@pytest.mark.parametrize("extension", ["ogg", "opus"])
+@pytest.mark.parametrize("channels", [3, 4, 5, 6, 7, 8])
+def test_surround_channels_keep_their_speakers_through_ogg(cli, extension, channels):
+    """FFmpeg translates Vorbis's order. Each channel has its own pitch, and the subwoofer's is the lowest."""
+    pitches = np.array([900, 1300, 1700, 60, 2100, 2500, 2900, 3300][:channels])
+    waves = 0.3 * np.sin(2 * np.pi * np.arange(RATE // 10)[:, None] * pitches / RATE)
+    soundfile.write("a.wav", waves, RATE)
+    assert cli("pad", "a.wav", "-o", f"b.{extension}", "--pad", 0).code == 0
+    assert cli("pad", f"b.{extension}", "-o", "c.wav", "--pad", 0).code == 0
+    with av.open(f"b.{extension}") as source:
+        played = np.hstack([frame.to_ndarray().copy() for frame in map(packed, source.decode(audio=0))])
+    for samples in played.reshape(-1, channels), soundfile.read("c.wav")[0]:
+        spectra = np.abs(np.fft.rfft(samples, len(waves), axis=0))
+        assert (spectra.argmax(axis=0) * 10).tolist() == pitches.tolist()
+        assert spectra.max(axis=0).min() > 0.1 * len(waves)
+
+
+def packed(frame):
+    return av.AudioResampler("flt").resample(frame)[0]
 
 
 def test_videos_are_not_equal_by_their_sound_alone(cli):

@@ -205,6 +205,11 @@ def test_an_end_that_may_be_cut_gets_a_warning(read):
         assert "may be cut short" in warnings[0]
 
 
+def test_the_rest_of_a_last_mp3_frame_is_not_invented(read):
+    data = variable_mp3(SAMPLES, xing=False)
+    assert np.array_equal(read(data[:-10])[0], read(data)[0][:-576])
+
+
 @pytest.mark.parametrize(
     ("data", "name", "message"),
     [

@@ -37,8 +37,10 @@ def test_each_type_has_its_own_full_scale(values, source, target, expected):
 
 def test_clipping_is_told_and_nan_refused():
     warnings = []
-    assert convert_samples(np.array([1.5, -np.inf]), "int16", warnings.append).tolist() == [32767, -32768]
+    assert convert_samples(np.array([1.5, -1.1]), "int16", warnings.append).tolist() == [32767, -32768]
     assert "clipped" in warnings[0]
+    with pytest.raises(FileError, match="300 times full scale"):
+        convert_samples(np.array([300.0]), "int16", pytest.fail)
     with pytest.raises(FileError, match="NaN"):
         convert_samples(np.array([np.nan]), "int16", pytest.fail)
 
@@ -87,7 +89,7 @@ def test_a_wav_too_large_for_its_header_becomes_rf64(write, monkeypatch):
     ],
 )
 def test_what_a_format_cannot_hold_is_refused_and_leaves_nothing(write, tmp_path, name, shape, rate):
-    with pytest.raises(FileError, match="format=wav"):
+    with pytest.raises(FileError, match='format="wav"'):
         write(name, noise(*shape), "PCM_16", rate)
     assert not list(tmp_path.iterdir())
 

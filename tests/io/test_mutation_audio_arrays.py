@@ -13,7 +13,6 @@ from preshape.io.array import open_arrays
 from preshape.io.array.tiff import read_tiff
 from preshape.io.audio import convert_samples, read_audio
 from preshape.io.audio.ffmpeg_decoder import LENIENT_TAGS
-from preshape.io.audio.ffmpeg_log import FALSE_ALARMS
 from preshape.io.json_array import read_json_array
 from preshape.io.kinds import kind_of
 from tests.io.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, video_bytes
@@ -55,7 +54,7 @@ def by_ffmpeg(path, values):
     finally:
         av.logging.set_level(None)
         av.logging.set_skip_repeated(True)
-    if errors := [each for each in errors if not each[2].startswith(FALSE_ALARMS)]:
+    if errors:
         raise ValueError(errors[0])
     return b"".join(frame.tobytes() for frame in frames).startswith(values[1][2])
 

@@ -1,6 +1,5 @@
 """Damage that a decoder or a checksum notices reaches the user, and bad metadata never costs the pixels."""
 
-import contextlib
 import io
 import struct
 import zlib
@@ -24,6 +23,12 @@ def read(data, **options):
     return picture.frames[0], " ".join(warnings)
 
 
+def refusal(data):
+    with pytest.raises(FileError) as raised:
+        read(data)
+    return str(raised.value)
+
+
 def tiff(values, **options):
     buffer = io.BytesIO()
     tifffile.imwrite(buffer, values, **options)
@@ -43,18 +48,19 @@ def tiff(values, **options):
     ],
     ids=["plain", "optimised", "CMYK", "stray bytes", "odd scan header", "in a TIFF", "12 bits"],
 )
-def test_a_zeroed_sector_within_a_jpegs_pixels_is_told(data):
+def test_a_zeroed_sector_within_a_jpegs_pixels_fails_unless_accepted(data):
     assert read(data)[1] == ""
     first, last = data.index(b"\xff\xda") + 20, data.index(b"\xff\xd9") - 512
     for start in np.linspace(first, last, 12, dtype=int):
-        assert "damaged" in read(data[:start] + bytes(512) + data[start + 512 :])[1]
+        damaged = data[:start] + bytes(512) + data[start + 512 :]
+        assert "accept_damaged" in refusal(damaged)
+        assert "damaged" in read(damaged, accept_damaged=True)[1]
 
 
-def test_a_zeroed_sector_in_a_progressive_jpeg_is_told_or_refused():
+def test_a_zeroed_sector_in_a_progressive_jpeg_is_refused():
     data = encoded(Image.fromarray(noise(128, 160, 3)), "JPEG", quality=90, progressive=True)
     for start in range(512, len(data) - 514, 512):
-        with contextlib.suppress(FileError):  # it may wipe out a table
-            assert "damaged" in read(data[:start] + bytes(512) + data[start + 512 :])[1]
+        assert "JPEG" in refusal(data[:start] + bytes(512) + data[start + 512 :])
 
 
 @pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])
@@ -90,6 +96,19 @@ def test_a_tiff_with_another_damaged_tag_is_read(name):
     frame, warnings = read(data)
     assert np.array_equal(frame.pixels, noise(4, 4))
     assert name in warnings
+
+
+@pytest.mark.parametrize("name", ["ImageWidth", "ImageLength"])
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"imagej": True, "truncate": True}])
+def test_a_tiff_with_a_side_of_zero_fails_as_damaged(name, options):
+    data = bytearray(tiff(noise(5, 6, 7), **options))
+    struct.pack_into("<I", data, tifffile.TiffFile(io.BytesIO(data)).pages[0].tags[name].valueoffset, 0)
+    assert "damaged" in refusal(data)
+
+
+@pytest.mark.parametrize("header", [b"P5 5 5 255\n", b"P5 6 4 255\n", b"P5 6 5 255\r\n"])
+def test_a_netpbm_with_more_pixels_than_its_header_states_fails(header):
+    assert "accept_damaged" in refusal(header + bytes(range(100, 130)))
 
 
 def test_a_jpeg_strip_larger_than_its_page_is_refused_before_it_is_decoded():

@@ -6,6 +6,7 @@ from typing import Literal
 
 from preshape.errors import FileError
 from preshape.io.audio.containers import AUDIO_EXTENSIONS, container_of_content, id3_size
+from preshape.io.audio.extras import describe_video
 from preshape.io.picture.formats import READ_EXTENSIONS, format_of_content
 from preshape.io.sources import Source
 from preshape.paths import extension_of
@@ -71,7 +72,7 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     head = source[:_HEAD_SIZE] if isinstance(source, bytes) else _read_head(source)
     if kind := _kind_of_content(head):
         if accepted and kind not in accepted:
-            raise FileError(f"is {NOUNS[kind]}, not {_either(accepted)}")
+            raise FileError(f"is {noun_of(source, kind)}, not {_either(accepted)}")
         return kind
     named = None if isinstance(source, bytes) else KIND_OF_EXTENSION.get(extension_of(source))
     for signature, name, advice in _UNSUPPORTED:
@@ -82,6 +83,11 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
     if accepted:
         return accepted[0]
     raise UnknownFormatError(f"is not {_either(list(NOUNS))}" if head else "is empty")
+
+
+def noun_of(source: Source, kind: Kind) -> str:
+    """What to call a file in a message. A video counts as audio, but nobody calls it that."""
+    return (describe_video(source) if kind == "audio" else None) or NOUNS[kind]
 
 
 def is_tiff(path: str) -> bool:

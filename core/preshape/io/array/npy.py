@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from preshape.atomic import atomic_file
 from preshape.errors import FileError, UnsuitableFileError, Warn
 from preshape.io.array.stored import BLOCK_BYTES, Readable, StoredArray
-from preshape.io.sources import Source, open_source, size_of
+from preshape.io.sources import Source, open_source, read_at, size_of
 from preshape.machine import require_disk
 
 _LONGEST_HEADER = 10_000  # NumPy's own limit
@@ -78,6 +78,8 @@ def read_header(file: BinaryIO, size: int, warn: Warn | None) -> StoredArray:
     array = StoredArray(file, file.tell(), shape + dtype.shape, dtype.base, fortran_order)
     if array.nbytes > (present := size - array.offset):
         raise FileError(f"is cut short: it has {present:,} of {array.nbytes:,} bytes of data")
+    if array.nbytes < present and read_at(file, array.offset + array.nbytes, 6) == start[:6]:
+        raise FileError("holds several arrays, saved one after another; save them with numpy.savez")
     if warn and array.nbytes < present:
         warn(f"holds {present - array.nbytes:,} bytes after its array of shape {shape}, which were not read")
     return array

@@ -2,15 +2,19 @@
 
 import contextlib
 import math
+import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
 from preshape.atomic import atomic_file
 from preshape.errors import FileError, PreshapeError, Warn
+from preshape.io.damage import refusing_damage
 from preshape.io.picture import require_pixels
 from preshape.io.picture.logs import capture_log
 from preshape.io.picture.tiff.checks import check_jpeg_strips, check_tags, require_whole
@@ -45,7 +49,8 @@ def tiff_shape(path: str) -> tuple[int, ...]:
         return tuple(file.series[0].shape)
 
 
-def read_tiff(path: str, max_pixels: int, warn: Warn) -> TiffArray:
+def read_tiff(path: str, max_pixels: int, warn: Warn, accept_damaged: bool = False) -> TiffArray:
+    warn = refusing_damage(warn, accept_damaged)
     with _open(path, warn) as file:
         _check_pages(file, path, warn)
         series = file.series[0]
@@ -76,6 +81,11 @@ def write_tiff(path: str, array: NDArray[Any], source: TiffArray, warn: Warn) ->
         lost += ["channel or plane names"] * bool(named & options["metadata"].keys())
         options = options | {"metadata": {k: v for k, v in options["metadata"].items() if k not in named}}
     options = {"photometric": "minisblack", **options}
+    if options.get("ome"):  # or tifffile would make one up, and equal values must give equal bytes
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, zlib.crc32(repr(options).encode()))
+        options["metadata"] = options["metadata"] | {
+            "UUID": str(uuid.uuid5(uuid.NAMESPACE_OID, str(checksum)))
+        }
     with atomic_file(path) as file:
         tifffile.imwrite(file, array, **options)
     if lost:

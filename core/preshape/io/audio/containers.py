@@ -32,6 +32,7 @@ READ_ONLY_EXTENSIONS = frozenset(
 AUDIO_EXTENSIONS = READ_ONLY_EXTENSIONS.union(CONTAINER_OF_EXTENSION)
 SECONDARY_EXTENSIONS = READ_ONLY_EXTENSIONS | {"caf", "w64", "wv"}
 """In a folder, these give way to the others."""
+VIDEO_CONTAINERS = ("MP4", "Matroska", "ASF")
 
 _SIGNATURES = {
     "WAV": rb"(RIFF|RIFX|RF64)....WAVE",

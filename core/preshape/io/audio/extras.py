@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from preshape.errors import Warn
-from preshape.io.audio.containers import Container, find_container
+from preshape.io.audio.containers import VIDEO_CONTAINERS, Container, find_container
 from preshape.io.audio.extents import chunks_of
-from preshape.io.sources import read_at, size_of
+from preshape.io.sources import Source, open_source, read_at, size_of
 
 _Extra = tuple[str, object]
 """What to call it, and the value that an output must have too."""
@@ -28,8 +28,6 @@ _TECHNICAL_TAG = re.compile(
     r"(?i)encoder|software|.*_brands?|minor_version|handler_name|vendor_id|language|creation_time|itunsmpb"
     r"|duration|_statistics_.*|bps|number_of_.*|wm/encodingsettings|wmfsdk.*|isvbr"
 )
-_REORDERED_IN_OGG = (3, 5, 6, 7, 8)
-"""Channel counts for which Vorbis and Opus have another order of speakers than the other formats."""
 
 
 def warn_of_dropped_extras(source: str, output: str, warn: Warn) -> None:
@@ -43,19 +41,32 @@ def video_checksum(path: str) -> int | None:
     """Of the encoded video beside the sound; None where there is none."""
     with open(path, "rb") as file:
         container = find_container(file)
-        if container is None or container.name not in ("MP4", "Matroska", "ASF"):
+        if container is None or container.name not in VIDEO_CONTAINERS:
             return None
-        import av
-
-        from preshape.io.audio.ffmpeg_decoder import open_container
+        from preshape.io.audio.ffmpeg_decoder import open_container, video_tracks
 
         with open_container(file, container) as source:
-            cover = av.stream.Disposition.attached_pic
-            if not (videos := [each for each in source.streams.video if not each.disposition & cover]):
+            if not (videos := video_tracks(source)):
                 return None
             return functools.reduce(
                 lambda crc, packet: zlib.crc32(bytes(packet), crc), source.demux(videos), 0
             )
+
+
+def describe_video(source: Source) -> str | None:
+    """What to call a file that holds a video; None for any other, or one that cannot be opened."""
+    with open_source(source) as file:
+        container = find_container(file)
+        if container is None or container.name not in VIDEO_CONTAINERS:
+            return None
+        import av
+
+        from preshape.io.audio.ffmpeg_decoder import open_container, video_tracks
+
+        with contextlib.suppress(av.FFmpegError, OSError), open_container(file, container) as opened:
+            if video_tracks(opened):
+                return "a video" if opened.streams.audio else "a video with no sound"
+    return None
 
 
 def _extras_of(path: str) -> set[_Extra]:
@@ -79,7 +90,7 @@ def _extras_of(path: str) -> set[_Extra]:
 def _seen_by_ffmpeg(file: BinaryIO, container: Container) -> Iterator[_Extra]:
     import av
 
-    from preshape.io.audio.ffmpeg_decoder import open_container, tags_of
+    from preshape.io.audio.ffmpeg_decoder import default_track, open_container, tags_of
 
     # libsndfile reads a few files that FFmpeg refuses.
     with contextlib.suppress(av.FFmpegError, OSError), open_container(file, container) as source:
@@ -88,11 +99,10 @@ def _seen_by_ffmpeg(file: BinaryIO, container: Container) -> Iterator[_Extra]:
             yield "cover art" if is_cover else "video", video.index
         if chapters := source.chapters():
             yield "cue points" if container.name in ("WAV", "AIFF", "FLAC") else "chapters", (len(chapters),)
-        for track in source.streams.audio[:1]:
+        if (track := default_track(source)) is not None:
             for key, value in tags_of(source, track).items():
                 if value and not _TECHNICAL_TAG.fullmatch(key):
                     yield f"{key} tag" if re.fullmatch(r"[\w -]{1,30}", key) else "other tags", value
             layout = track.codec_context and track.codec_context.layout
             if layout and not re.fullmatch(r"mono|stereo|\d+ channels", layout.name):
-                reordered = track.name in ("vorbis", "opus") and layout.nb_channels in _REORDERED_IN_OGG
-                yield "speaker positions", (layout.name, reordered)
+                yield "speaker positions", (layout.name.removesuffix("(side)"),)

@@ -85,7 +85,12 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
     except (av.FFmpegError, OSError) as error:
         raise FileError(f"{unreadable}: {error.strerror}") from error
     with source:
-        track = _first_track(source, warn)
+        if (track := default_track(source)) is None:
+            raise UnsuitableFileError(
+                "is a video with no sound" if video_tracks(source) else "holds no audio"
+            )
+        if len(source.streams.audio) > 1:
+            warn("holds several audio tracks; the default one was read")
         if not (codec := track.codec_context):
             raise FileError(f"{unreadable}: its codec is unknown")
         name = codec.codec.canonical_name.upper()
@@ -122,12 +127,16 @@ def decode(file: BinaryIO, container: Container, warn: Warn) -> Iterator[AudioSt
         yield AudioStream(audio_format, channels, dtype, length, False, blocks)
 
 
-def _first_track(source: av.container.InputContainer, warn: Warn) -> av.AudioStream:
-    if not source.streams.audio:
-        raise UnsuitableFileError("holds no audio")
-    if len(source.streams.audio) > 1:
-        warn("holds several audio tracks; only the first was read")
-    return source.streams.audio[0]
+def default_track(source: av.container.InputContainer) -> av.AudioStream | None:
+    """The sound that a player would choose."""
+    marked = (each for each in source.streams.audio if each.disposition & av.stream.Disposition.default)
+    return next(itertools.chain(marked, source.streams.audio), None)
+
+
+def video_tracks(source: av.container.InputContainer) -> list[av.VideoStream]:
+    """Without cover art, which FFmpeg counts as video."""
+    cover = av.stream.Disposition.attached_pic
+    return [each for each in source.streams.video if not each.disposition & cover]
 
 
 def _encoding_of(codec: str, dtype: np.dtype[Any]) -> str:
@@ -173,8 +182,6 @@ def _checking_length(
 
 
 def _to_array(frame: Any, channels: int) -> NDArray[Any]:
-    if frame.format.is_planar and channels >= 8:  # on which PyAV 17 and earlier crash
-        (frame,) = av.AudioResampler(frame.format.packed).resample(frame)
     samples: NDArray[Any] = frame.to_ndarray()
     if samples.dtype == np.uint8:
         samples = (samples.astype(np.int16) - 128) << 8

@@ -49,9 +49,7 @@ def encoded(track: Any, frame: av.AudioFrame | None) -> list[Any]:
     first part, which shifts the audio. So the first packet is given the whole of it.
     """
     packets: list[Any] = track.encode(frame)
-    # PyAV 16 cannot read side data, and its FFmpeg is older than the fault.
-    is_affected = track.codec_context.codec.canonical_name == "mp3" and not av.__version__.startswith("16.")
-    for packet in packets if is_affected else ():
+    for packet in packets if track.codec_context.codec.canonical_name == "mp3" else ():
         if packet.pts < 0 and packet.has_sidedata("skip_samples"):
             skip = packet.get_sidedata("skip_samples")
             delay = _MP3_DELAY if packet.pts == -_MP3_DELAY else 0

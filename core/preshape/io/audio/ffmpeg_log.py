@@ -13,12 +13,11 @@ from typing import TypeVar
 import av
 
 from preshape.errors import Warn
+from preshape.io.damage import Damage
 
 _Block = TypeVar("_Block")
-FALSE_ALARMS = ("Error parsing Opus packet header",) * (av.library_versions["libavcodec"][:2] == (62, 11))
-"""FFmpeg 8.0 says this at the end of every WebM. Other versions mean it."""
-_ALREADY_HANDLED = ("Header missing", "CRC mismatch")
-"""`mpeg_frames` tells these from tags and other harmless cases."""
+_ALREADY_HANDLED = ("Header missing", "CRC mismatch", "File ended prematurely")
+"""`mpeg_frames` and `check_matroska` tell these from tags and other harmless cases."""
 _ABOUT_SAMPLES = re.compile(r"(?i)sample|STSC|STTS|broken header")
 
 _lock = threading.Lock()
@@ -54,8 +53,8 @@ class ErrorLog:
             with self.capturing():
                 block = next(blocks, None)
             for loggers, message in self._errors:
-                if loggers & self._loggers and not message.startswith(_ALREADY_HANDLED + FALSE_ALARMS):
-                    warn(f"is damaged, so some samples may be wrong or missing: {message[:100]!r}")
+                if loggers & self._loggers and not message.startswith(_ALREADY_HANDLED):
+                    warn(Damage(f"is damaged, so some samples are wrong or missing: {message[:100]!r}"))
                     self._loggers.clear()
             self._errors.clear()
             if block is None:

@@ -20,6 +20,8 @@ _FRAME_SIZES = {
 """A frame's samples and bit rates, by its header's second byte, which holds the version and the layer."""
 PLAIN_FRAMES = tuple(bytes([0xFF, kind | 1]) for kind in _FRAME_SIZES)
 """How a frame without a checksum starts."""
+_RATES = (44_100, 48_000, 32_000, 48_000)  # the last is reserved
+_RATE_DIVISORS = {0: 4, 2: 2, 3: 1}  # MPEG 2.5, 2 and 1
 CLOSING_TAGS = (b"APETAGEX", b"LYRICSBEGIN")
 
 
@@ -29,11 +31,12 @@ def declared_frames(file: BinaryIO, start: int) -> int:
     return int.from_bytes(found[1] or found[2]) if found else 0
 
 
-def is_partial_frame(packet: bytes, rate: int) -> bool:
+def is_partial_frame(packet: bytes) -> bool:
     """Whether a Layer II or III frame is shorter than its header says."""
     if len(packet) < 4 or packet[0] != 0xFF or packet[1] & 0xFE not in _FRAME_SIZES:
         return packet.startswith(b"\xff") and len(packet) < 4
     samples, kilobits = _FRAME_SIZES[packet[1] & 0xFE]
+    rate = _RATES[packet[2] >> 2 & 3] // _RATE_DIVISORS[packet[1] >> 3 & 3]
     return len(packet) < samples * 125 * kilobits[packet[2] >> 4] // rate
 
 

@@ -2,12 +2,15 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import BinaryIO
 
 from preshape.errors import FileError, Warn
+from preshape.io.sources import read_at
 
 _HEADER = struct.Struct("<4sxBqIIIB")
+_SERIAL, _CHECKSUM = slice(14, 18), slice(22, 26)
 _FIRST_PAGE, _LAST_PAGE = 2, 4
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
@@ -35,6 +38,27 @@ def find_links(file: BinaryIO, start: int, warn: Warn) -> list[tuple[int, int]]:
         offset += size
     _warn_if_unfinished(next_page, warn)
     return list(pairwise([*starts, offset]))
+
+
+def set_serial_number(file: BinaryIO) -> None:
+    """Number a file's one stream by its contents: recordings that are chained need different numbers."""
+    serial = 0
+    for _, page in _pages(file):
+        serial = zlib.crc32(page[_HEADER.size :], serial)
+    for offset, page in _pages(file):
+        page[_SERIAL], page[_CHECKSUM] = serial.to_bytes(4, "little"), bytes(4)
+        page[_CHECKSUM] = _checksum(bytes(page)).to_bytes(4, "little")
+        file.seek(offset)
+        file.write(page[: _HEADER.size])
+
+
+def _pages(file: BinaryIO) -> Iterator[tuple[int, bytearray]]:
+    """Of a file that is known to be sound."""
+    offset = 0
+    while header := read_at(file, offset, _HEADER.size):
+        sizes = file.read(header[-1])
+        yield offset, (page := bytearray(header + sizes + file.read(sum(sizes))))
+        offset += len(page)
 
 
 def _read_page(file: BinaryIO, header: bytes, offset: int) -> tuple[int, int, int, int, int]:

@@ -12,24 +12,25 @@ from preshape.io.audio.containers import Container, find_container
 from preshape.io.audio.extents import check_extent, wav_needs_ffmpeg
 from preshape.io.audio.ogg import find_links
 from preshape.io.audio.stream import AudioFormat, AudioStream
+from preshape.io.damage import refusing_damage
 from preshape.io.sources import Source, open_source, read_at
 
 
 @contextlib.contextmanager
-def open_audio(source: Source, warn: Warn) -> Iterator[AudioStream]:
+def open_audio(source: Source, warn: Warn, accept_damaged: bool = False) -> Iterator[AudioStream]:
     """The file's samples as a stream of blocks, which is good until the `with` block ends."""
     with open_source(source) as file:
         if (container := find_container(file)) is None:
             if not read_at(file, 0, 1):
                 raise FileError("is empty")
             raise FileError("is not WAV, FLAC, Ogg, MP3, MP4 or any other audio that can be read")
-        with _decoder(file, container, warn) as stream:
+        with _decoder(file, container, refusing_damage(warn, accept_damaged)) as stream:
             yield stream
 
 
-def read_audio(source: Source, warn: Warn) -> tuple[NDArray[Any], AudioFormat]:
+def read_audio(source: Source, warn: Warn, accept_damaged: bool = False) -> tuple[NDArray[Any], AudioFormat]:
     """All of a file as one `(time, channels)` array, in the dtype that `AudioStream` describes."""
-    with open_audio(source, warn) as stream:
+    with open_audio(source, warn, accept_damaged) as stream:
         return stream.read_all(), stream.format
 
 

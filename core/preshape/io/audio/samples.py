@@ -7,6 +7,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from preshape.errors import ArgumentError, FileError, Warn, option
 
+_MOST_OVERSHOOT = 2
+"""Times full scale. Lossy codecs and resampling pass it a little; floats beyond this are on another scale."""
+
 
 def convert_samples(
     samples: NDArray[Any], dtype: DTypeLike, warn: Warn, bits: int | None = None
@@ -24,6 +27,11 @@ def convert_samples(
     peak = np.abs(scaled).max(initial=0)
     if np.isnan(peak):
         raise FileError("holds NaN samples, which integers cannot store")
+    if peak > _MOST_OVERSHOOT * top:
+        raise FileError(
+            f"has samples of {peak / top:.4g} times full scale, which integers cannot store; "
+            "keep them as floats, in .wav or .npy"
+        )
     if peak > top:
         warn("samples beyond full scale were clipped")
     whole: NDArray[Any] = np.rint(scaled, out=scaled).clip(-top, top - 1, out=scaled).astype(target)
@@ -35,17 +43,20 @@ def cast_values(values: NDArray[Any], dtype: np.dtype[Any], warn: Warn) -> NDArr
     """For an array, which has no full scale: its values are kept as nearly as `dtype` allows."""
     if values.dtype == dtype:
         return values
-    nearest = values
-    if dtype.kind == "i":
-        if np.isnan(values).any():
+    nearest = np.rint(values) if dtype.kind == "i" and values.dtype.kind == "f" else values
+    if dtype.kind == "i" and values.size:
+        low, high = nearest.min().item(), nearest.max().item()
+        if not np.iinfo(dtype).min <= low.real <= high.real <= np.iinfo(dtype).max:
+            held = "NaN" if low != low else f"values from {low:g} to {high:g}"
             raise ArgumentError(
-                f"holds NaN, which {dtype.name} cannot store; choose a float {option('dtype')}"
+                f"holds {held}, which {dtype.name} cannot store; choose a float {option('dtype')}"
             )
-        nearest = np.rint(values.astype(np.float64)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(over="ignore", invalid="ignore"):
         result = nearest.astype(dtype)
+        if (np.isinf(result) > np.isinf(values)).any():
+            raise ArgumentError(f"holds values too large for {dtype.name}; choose a wider {option('dtype')}")
         if not np.array_equal(result.astype(values.dtype), values, equal_nan=True):
-            warn(f"values were rounded or clipped to fit {dtype.name}; an array is never rescaled")
+            warn(f"values were rounded to fit {dtype.name}; an array is never rescaled")
     return result
 
 

@@ -15,6 +15,7 @@ from preshape.io.audio.containers import ID3V1_SIZE
 from preshape.io.audio.encodings import ENCODINGS, dtype_of
 from preshape.io.audio.extents import UNDERSTATED_LENGTH
 from preshape.io.audio.stream import BLOCK_VALUES, TAG_NAMES, AudioFormat, AudioStream
+from preshape.io.damage import Damage
 from preshape.io.sources import read_at, size_of
 
 _FLAC_DEPTH = slice(20, 22)
@@ -118,7 +119,7 @@ def _checking_md5(
         md5.update(stored.tobytes())
         yield block
     if md5.digest() != digest:
-        warn("its samples fail their MD5 checksum, so some may be wrong or missing")
+        warn(Damage("its samples fail their MD5 checksum, so some are wrong or missing"))
 
 
 @contextlib.contextmanager

@@ -13,8 +13,11 @@ from preshape.atomic import atomic_file, atomic_folder
 from preshape.errors import FileError, LimitError, UnsuitableFileError, Warn, option
 from preshape.io.audio.containers import CONTAINER_OF_EXTENSION, READ_ONLY_EXTENSIONS
 from preshape.io.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS, dtype_of
+from preshape.io.audio.extents import chunks_of
+from preshape.io.audio.ogg import set_serial_number
 from preshape.io.audio.samples import convert_samples, same_signal
 from preshape.io.audio.sink import Sink
+from preshape.io.audio.speakers import channel_order
 from preshape.io.audio.stream import BLOCK_VALUES, AudioFormat
 from preshape.machine import require_disk
 from preshape.paths import extension_of
@@ -38,6 +41,7 @@ _EXACT_ENCODINGS = {
 _LARGEST_CHUNK = (1 << 32) - (1 << 20)  # leaves room for the header and tags
 _CLIP_NAME = re.compile(rf"\d{{6,}}\.({'|'.join(CLIP_EXTENSIONS)})")
 _DISK_BLOCK = 4096
+_PEAK_TIME = 4  # the offset of the time of writing, in the chunk that gives a float file's peaks
 _LOUDEST_LOSSY = 100.0  # times full scale; the encoders fail obscurely on wilder values
 
 
@@ -46,7 +50,7 @@ def write_audio(path: str, samples: NDArray[Any], source: AudioFormat, warn: War
     target = _choose_format(extension_of(path), source, samples.size, warn)
     require_disk(_stored_size(samples.size, target.encoding), path)
     with atomic_file(path) as file:
-        _encode(file, samples, target, warn)
+        _encode(file, samples, source, target, warn)
 
 
 def write_clips(
@@ -65,7 +69,7 @@ def write_clips(
     with atomic_folder(folder, _CLIP_NAME) as partial:
         for name, clip in zip(clip_names(count, extension), clips, strict=True):
             with open(os.path.join(partial, name), "x+b") as file:
-                _encode(file, clip, target, warn)
+                _encode(file, clip, source, target, warn)
 
 
 def clip_names(count: int, extension: str) -> Iterator[str]:
@@ -125,14 +129,17 @@ def _stored_size(values: int, encoding: str) -> int:
     return values * (ENCODINGS[encoding].bits // 8 if encoding in ENCODINGS else 1)
 
 
-def _encode(file: BinaryIO, samples: NDArray[Any], target: AudioFormat, warn: Warn) -> None:
+def _encode(
+    file: BinaryIO, samples: NDArray[Any], source: AudioFormat, target: AudioFormat, warn: Warn
+) -> None:
     channels = samples.shape[1]
+    order = channel_order(source, target, channels, warn)
     exact = ENCODINGS.get(target.encoding)
 
     def blocks() -> Iterator[NDArray[Any]]:
         size = max(1, BLOCK_VALUES // channels)
         for start in range(0, len(samples), size):
-            block = samples[start : start + size]
+            block = samples[start : start + size, order or slice(None)]
             stored = convert_samples(block, dtype_of(target.encoding), warn, exact and exact.bits)
             if exact and not same_signal(block, stored):
                 warn(f"samples were rounded to {exact.description}, the most that the output format holds")
@@ -148,3 +155,15 @@ def _encode(file: BinaryIO, samples: NDArray[Any], target: AudioFormat, warn: Wa
         from preshape.io.audio.sndfile_encoder import encode
     with Sink(file) as sink:
         encode(sink, target, channels, itertools.takewhile(lambda _: not sink.error, blocks()))
+    _make_repeatable(file, target.container)
+
+
+def _make_repeatable(file: BinaryIO, container: str) -> None:
+    """Replace what the encoders take from the clock or at random, so that equal samples give equal bytes."""
+    if container == "OGG":
+        set_serial_number(file)
+    elif container in ("WAV", "WAVEX", "RF64", "AIFF"):
+        for name, start, _ in chunks_of(file, 0):
+            if name == b"PEAK":
+                file.seek(start + _PEAK_TIME)
+                file.write(bytes(4))

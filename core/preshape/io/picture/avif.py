@@ -27,6 +27,7 @@ _CONFIGURATION = re.compile(rb"av1C\x81.(.)", re.DOTALL)
 _HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20
 _COLOR_SPACE = re.compile(rb"(?<=colrnclx)\0(.)\0(.)", re.DOTALL)
 _EXIF_ITEM = re.compile(rb"(infe.{8,10}?)Exif", re.DOTALL)
+_TIMES = re.compile(rb"((?:mv|tk|md)hd\x01...).{16}", re.DOTALL)
 _SPEED = 6
 
 
@@ -105,12 +106,20 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
             exif=_PackedExif(metadata, warn),
             xmp=metadata.xmp,
         )
+    if len(picture.frames) > 1:
+        data = _without_times(data)
     if code_points := dict(metadata.color_chunks).get(b"cICP"):  # neither library can set them for all depths
         boxes, marker, coded = data.partition(b"mdat")
         data = (
             _COLOR_SPACE.sub(lambda _: bytes([0, code_points[0], 0, code_points[1]]), boxes) + marker + coded
         )
     return data
+
+
+def _without_times(data: bytes) -> bytes:
+    """libavif stamps an animation with the time of writing, and equal pixels must give equal bytes."""
+    boxes, marker, coded = data.partition(b"mdat")
+    return _TIMES.sub(lambda match: match[1] + bytes(16), boxes) + marker + coded
 
 
 def _encode_deep(frame: Frame, quality: int | None, warn: Warn) -> bytes:

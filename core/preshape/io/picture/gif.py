@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image
 
 from preshape.errors import Warn, ignore
+from preshape.io.damage import Damage
 from preshape.io.picture.color import add_color, expand
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.model import Frame, Metadata, Picture, Size
@@ -23,6 +24,7 @@ _IMAGE, _EXTENSION = b",!"
 _TICK = 10
 """Milliseconds."""
 _LEAVE, _CLEAR = 1, 2
+_DAMAGED = "the GIF is damaged, so frames are wrong or missing"
 
 
 def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
@@ -39,8 +41,10 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
     frames = [next(stream)]
     # Pillow gives all frames but the first as colours. They go back to indices, where they can.
     frames += (_as_indices(frame, frames[0].palette) or _as_indices(frame) or frame for frame in stream)
-    if fault or len(frames) != count:
-        options.warn(f"the GIF {fault or 'is damaged'}, so frames may be missing")
+    if fault == _DAMAGED or len(frames) != count:
+        options.warn(Damage(_DAMAGED))
+    elif fault:
+        options.warn(fault)
     if any(frame.mode != "palette" for frame in frames):
         frames = list(in_one_mode(frames, options.warn))
     return Picture(tuple(frames), plays=1 if repeats is None else repeats and repeats + 1)
@@ -95,14 +99,14 @@ def _survey(data: bytes) -> tuple[int, int, str | None]:
             elif block == _EXTENSION:
                 place += 2
             else:
-                fault = "is damaged" if block else fault  # some programs leave zeros between blocks
+                fault = _DAMAGED if block else fault  # some programs leave zeros between blocks
                 place += 1
                 continue
             while length := data[place]:
                 place += length + 1
             place += 1
         return count, pixels, fault
-    return count, pixels, fault or "does not end with its end marker"
+    return count, pixels, fault or "the GIF does not end with its end marker, so frames may be missing"
 
 
 def _frames(image: Image.Image, metadata: Metadata, options: DecodeOptions) -> Iterator[Frame]:

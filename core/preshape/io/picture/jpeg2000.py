@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 
 from preshape.errors import FileError
+from preshape.io.damage import Damage
 from preshape.io.picture.color import widen
 from preshape.io.picture.exif import describe
 from preshape.io.picture.limits import DecodeOptions
@@ -47,7 +48,7 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
         with capture_log("imagecodecs") as complaints:
             pixels = imagecodecs.jpeg2k_decode(data, planar=False, verbose=2)
         if complaints:
-            options.warn(f"the JPEG 2000 data is damaged or irregular: {complaints[0].strip()[:200]!r}")
+            options.warn(Damage(f"the JPEG 2000 data is damaged: {complaints[0].strip()[:200]!r}"))
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
     is_cmyk = channels == 4 and color.startswith(b"\1") and int.from_bytes(color[3:7]) == _CMYK
     shallow = bits < 8 and pixels.dtype == np.uint8 and not subsampled and b"pclr" not in dict(boxes)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
+from preshape.io.damage import Damage
 from preshape.io.picture.color import round_to
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.model import Frame, Metadata, Picture, Size
@@ -60,7 +61,12 @@ def _frames(data: bytes, options: DecodeOptions) -> Iterator[Frame]:
         bits = top.bit_length() if kind in (1, 4) or top in (3, 15, 1023, 4095) else None
         yield Frame(values, "rgb" if len(shape) == 3 else "gray", metadata=Metadata(bits=bits))
     if data[place:].strip(b"\0 \t\r\n"):
-        options.warn("more data follows the pixels, so the size in the header may be wrong")
+        left, sample = len(data) - place, values.itemsize * len(values[0, 0].ravel())
+        # Whole rows or columns mean a wrong size, and one byte a header that was saved with CR LF.
+        if left == 1 or kind == 4 or not (left % (sample * width) and left % (sample * height)):
+            options.warn(Damage("more pixels follow than its header states, so they may be out of place"))
+        else:
+            options.warn(f"holds {left:,} bytes after its pixels, which were not read")
 
 
 def _parse_text(text: bytes, kind: int, count: int) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from preshape.errors import FileError, PreshapeError, Warn, ignore
+from preshape.io.damage import refusing_damage
 from preshape.io.picture.formats import (
     FORMATS,
     SIGNATURE_LENGTH,
@@ -32,6 +33,7 @@ def read_picture(
     orient: Orient = True,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     warn: Warn = ignore,
+    accept_damaged: bool = False,
     least_size: Callable[[Size], Size] | None = None,
 ) -> Picture:
     """Decode every frame of a file, or of a file's bytes, whatever its name. `orient` turns them upright.
@@ -50,7 +52,10 @@ def read_picture(
     codec = load_codec(found.name)
     try:
         picture = codec.decode(
-            data, DecodeOptions(max_pixels, warn, least_stored_size if least_size else None)
+            data,
+            DecodeOptions(
+                max_pixels, refusing_damage(warn, accept_damaged), least_stored_size if least_size else None
+            ),
         )
     except (PreshapeError, MemoryError):
         raise

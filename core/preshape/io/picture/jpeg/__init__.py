@@ -7,6 +7,7 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, Warn, ignore
+from preshape.io.damage import damaged_pixels
 from preshape.io.picture.color import widen
 from preshape.io.picture.jpeg.damage import has_all_scans, has_hole, is_damaged, lacks_end_marker
 from preshape.io.picture.jpeg.header import Header, metadata_segments, read_header
@@ -14,7 +15,7 @@ from preshape.io.picture.jpeg.segments import ADOBE, COMMENT, END_MARKER, JFIF, 
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.model import Frame, Metadata, Picture, Size
 
-_DAMAGED = "the JPEG data is damaged, so part of the picture may be wrong"
+_DAMAGED = damaged_pixels("JPEG")
 _USUAL_HEADER = 1 << 17
 _BYTES_PER_PIXEL = {"gray": 1, "rgb": 3, "cmyk": 4}
 

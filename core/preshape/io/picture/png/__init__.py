@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, Warn, ignore
+from preshape.io.damage import damaged_pixels
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.logs import capture_log
 from preshape.io.picture.model import Frame, Metadata, Mode, Picture, Size
@@ -152,7 +153,7 @@ def _decode_pixels(bare: bytes, size: Size, bits: int, options: DecodeOptions) -
     with capture_log("imagecodecs") as complaints:
         pixels: NDArray[Any] = imagecodecs.png_decode(bare)
     if any("IDAT" in each for each in complaints):  # the others are about interlacing, and harmless
-        options.warn("the PNG data is damaged, so part of the picture may be wrong")
+        options.warn(damaged_pixels("PNG"))
     return pixels
 
 

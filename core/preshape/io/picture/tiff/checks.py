@@ -8,6 +8,7 @@ import tifffile
 from tifffile import COMPRESSION, DATATYPE
 
 from preshape.errors import FileError, Warn
+from preshape.io.damage import Damage, damaged_pixels
 
 _WHOLE_NUMBERS = {
     DATATYPE.BYTE,
@@ -66,7 +67,9 @@ def check_tags(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:
         ):
             raise FileError(f"cannot be read as TIFF: its tag {name} is damaged")
     if _PHOTOMETRIC not in page.tags:
-        warn("the TIFF does not say what its values mean, so black and white may be swapped")
+        warn(Damage("the TIFF does not say what its values mean, so black and white may be swapped"))
+    if not (page.imagewidth and page.imagelength and page.imagedepth and page.samplesperpixel):
+        raise FileError("cannot be read as TIFF: a page has no pixels, so it is damaged")
     if not len(page.dataoffsets) == len(page.databytecounts) >= math.prod(page.chunked):
         raise FileError("cannot be read as TIFF: some of its strips or tiles are missing")
 
@@ -87,4 +90,4 @@ def check_jpeg_strips(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:
         if strip and not damaged:
             damaged = bool(is_damaged(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip))
     if damaged:
-        warn("the TIFF data is damaged, so part of the picture may be wrong")
+        warn(damaged_pixels("TIFF"))

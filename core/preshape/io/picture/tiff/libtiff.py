@@ -13,6 +13,7 @@ import tifffile
 from PIL import Image, _imaging
 
 from preshape.errors import Warn
+from preshape.io.damage import damaged_pixels
 from preshape.io.picture.exif import ORIENTATION
 from preshape.io.picture.model import Frame, Metadata
 from preshape.io.picture.orientation import turn_back
@@ -78,4 +79,4 @@ def _warn_of_errors(warn: Warn) -> Iterator[None]:
         finally:
             set_handler(ctypes.c_void_p(_Listener.previous))
         if _Listener.failed:
-            warn("the TIFF data is damaged, so part of the picture may be wrong")
+            warn(damaged_pixels("TIFF"))
