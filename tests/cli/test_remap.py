@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from preshape.io.detections import rle
 from preshape.io.detections.shapes import read_outline, write_outline
 from preshape.labels.remapping.moving import Shapes, move_shapes
-from preshape.labels.remapping.pictures import Move, Picture
+from preshape.labels.remapping.pictures import Picture, Target
+from preshape.transform import Transform
 from tests.cli.manifests import line, save, texts_in, tiles, write_manifest
 
 LETTERBOX = line("a.jpg", "a.png", (200, 100), (100, 100), (0.5, 0.5), (0, 25))
@@ -141,9 +142,10 @@ def inside(ring, x, y):
     )
 
 
-def moved_outline(value, size, move):
+def moved_outline(value, size, output, scale, offset):
+    target = Target("", "", Transform(size[::-1], output[::-1], scale, offset))
     shapes = Shapes(np.array([[0.0, 0, *size]]), [read_outline(value)])
-    moved = move_shapes(shapes, np.zeros(1, np.int64), [Picture("", "", size, False, [move])], 0)
+    moved = move_shapes(shapes, np.zeros(1, np.int64), [Picture("", "", size[::-1], False, [target])], 0)
     return write_outline(moved.shapes.outlines[0], value) if len(moved.indices) else None
 
 
@@ -161,8 +163,10 @@ def test_masks_move_as_nearest_neighbour_pixels(size, resized, output, offset, s
             expected[y, x] = pixels[
                 (2 * v + 1) * size[1] // (2 * resized[1]), (2 * u + 1) * size[0] // (2 * resized[0])
             ]
-    move = Move("", "", output, (resized[0] / size[0], resized[1] / size[1]), offset)
-    moved = moved_outline({"size": [size[1], size[0]], "counts": runs_of(pixels)}, size, move)
+    scale = resized[0] / size[0], resized[1] / size[1]
+    moved = moved_outline(
+        {"size": [size[1], size[0]], "counts": runs_of(pixels)}, size, output, scale, offset
+    )
     assert moved == {"size": [output[1], output[0]], "counts": runs_of(expected)} or not (
         moved or expected.any()
     )
@@ -173,7 +177,7 @@ def test_cut_polygons_cover_the_same_points_even_if_they_cross_themselves(seed, 
     random = np.random.default_rng(seed)
     ring = random.uniform(0, 10, (random.integers(3, 9), 2))
     flat = ring.ravel().tolist()
-    moved = moved_outline(flat if is_single else [flat], (10, 10), Move("", "", (12, 6), (2, 1), (-4, -2)))
+    moved = moved_outline(flat if is_single else [flat], (10, 10), (12, 6), (2, 1), (-4, -2))
     rings = [np.reshape(each, (-1, 2)) for each in ([moved] if is_single and moved else moved or [])]
     for x, y in random.uniform(0, (12, 6), (20, 2)):
         assert sum(inside(each, x, y) for each in rings) == inside(ring, (x + 4) / 2, y + 2)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from preshape.io.detections.formats import rounded
 from preshape.io.detections.shapes import Mask
 from preshape.machine import require_memory
+from preshape.plans.geometry import Size
 
 _MEMORY_PER_STRIP = 80
 
@@ -19,18 +20,18 @@ def area_of(mask: Mask) -> int:
 
 def strips_of(mask: Mask) -> NDArray[np.float64]:
     """(N, 4): the mask as boxes that are one pixel wide."""
-    height = mask.size[1]
+    height = mask.size[0]
     starts, stops = mask.starts[mask.stops > mask.starts], mask.stops[mask.stops > mask.starts]
     runs, x = _ranges(starts // height, (stops - 1) // height + 1)
     top, bottom = np.maximum(starts[runs] - x * height, 0), np.minimum(stops[runs] - x * height, height)
     return np.stack([x, top, x + 1, bottom], axis=1, dtype=np.float64)
 
 
-def mask_of(strips: NDArray[np.float64], size: tuple[int, int]) -> Mask:
+def mask_of(strips: NDArray[np.float64], size: Size) -> Mask:
     """The pixels whose centres these boxes hold: for a mask's moved strips, nearest-neighbour resizing."""
-    left, top, right, bottom = np.ceil(rounded(strips.clip(0, size * 2) - 0.5)).astype(np.int64).T
+    left, top, right, bottom = np.ceil(rounded(strips.clip(0, size[::-1] * 2) - 0.5)).astype(np.int64).T
     owners, x = _ranges(left, right)
-    return _in_order(size, x * size[1] + top[owners], x * size[1] + bottom[owners])
+    return _in_order(size, x * size[0] + top[owners], x * size[0] + bottom[owners])
 
 
 def unite_masks(group: Sequence[Mask]) -> Mask:
@@ -47,7 +48,7 @@ def _ranges(starts: NDArray[Any], stops: NDArray[Any]) -> tuple[NDArray[Any], ND
     return owners, np.arange(len(owners)) - (lengths.cumsum() - stops)[owners]
 
 
-def _in_order(size: tuple[int, int], starts: NDArray[Any], stops: NDArray[Any]) -> Mask:
+def _in_order(size: Size, starts: NDArray[Any], stops: NDArray[Any]) -> Mask:
     """Sorts the runs, drops the empty ones, and joins those that touch."""
     starts, stops = np.sort(starts[stops > starts]), np.sort(stops[stops > starts])
     is_gap = np.ones(len(starts) + 1, bool)

@@ -122,4 +122,4 @@ def _sizes_of_boxes(document: Document, columns: Columns, images: NDArray[np.int
 def _limits(stated: StatedSize | None) -> tuple[float, float]:
     if stated is None or not min(stated.size) > 0:
         return np.inf, np.inf
-    return stated.size if stated.is_ordered else (max(stated.size), max(stated.size))
+    return stated.size[::-1] if stated.is_ordered else (max(stated.size), max(stated.size))

@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY
 from preshape.io.detections.verbatim import fields_of, is_object, parse
+from preshape.plans.geometry import Size
 
 Holders = Sequence[Mapping[Any, Raw]]
 """The fields of the objects that hold one picture's boxes, from the inside out."""
@@ -26,7 +27,7 @@ SIZE_KEYS = frozenset(key.partition(".")[0] for keys in (*_SIDE_KEYS, _SHAPE_KEY
 @dataclass(frozen=True)
 class StatedSize:
     size: tuple[float, float]
-    """Width and height."""
+    """Height and width."""
     values: dict[str, Any]
     """As the file has it: two keys, or one with a list."""
 
@@ -35,16 +36,16 @@ class StatedSize:
         """Whether the keys say which side is which."""
         return len(self.values) == 2
 
-    def agrees_with(self, size: tuple[int, int]) -> bool:
+    def agrees_with(self, size: Size) -> bool:
         """A size of 0 is how some tools say that they do not know it."""
         return self.size in (size, (0, 0)) or (not self.is_ordered and self.size == size[::-1])
 
-    def changed(self, old: tuple[int, int], new: tuple[int, int]) -> dict[str, object]:
+    def changed(self, old: Size, new: Size) -> dict[str, object]:
         """The same keys, once a picture of size `old` has become one of size `new`."""
         if self.is_ordered:
-            pairs = zip(self.values.items(), new, strict=True)
+            pairs = zip(self.values.items(), new[::-1], strict=True)
             return {key: type(value)(side) for (key, value), side in pairs}
-        sides = new if self.size == old[::-1] != old else new[::-1]
+        sides = new[::-1] if self.size == old[::-1] != old else new
         return {key: [*sides, *value[2:]] for key, value in self.values.items()}
 
 
@@ -56,13 +57,13 @@ def stated_size(holders: Holders) -> StatedSize | None:
             width, height = sides = [value_at(fields, key) for key in keys]
             if {type(width), type(height)} <= {int, float, str}:
                 with contextlib.suppress(ValueError, OverflowError):
-                    size = float(width), float(height)
+                    size = float(height), float(width)
                     return StatedSize(size, dict(zip(keys, sides, strict=True)))
         for key in _SHAPE_KEYS:
             match shape := value_at(fields, key):
                 case [int() | float() as height, int() | float() as width, *rest] if rest in ([], [1], [3]):
                     with contextlib.suppress(OverflowError):
-                        return StatedSize((float(width), float(height)), {key: shape})
+                        return StatedSize((float(height), float(width)), {key: shape})
     return None
 
 

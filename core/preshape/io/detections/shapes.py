@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from preshape.io.detections import rle
 from preshape.io.detections.formats import LARGEST_COORDINATE, rounded
+from preshape.plans.geometry import Size
 
 Points = NDArray[np.float64]
 """(K, 2): x and y."""
@@ -33,8 +34,7 @@ class Polygons:
 class Mask:
     """Runs of set pixels, in order. Pixels are numbered down each column in turn."""
 
-    size: tuple[int, int]
-    """Width and height."""
+    size: Size
     starts: NDArray[np.int64]
     stops: NDArray[np.int64]
 
@@ -70,7 +70,7 @@ def read_outline(value: Any) -> Outline | None:
 def write_outline(outline: Outline, like: Any) -> object:
     """In the form of `like`, the value that an outline of this type was read from."""
     if isinstance(outline, Mask):
-        width, height = outline.size
+        height, width = outline.size
         edges = np.concatenate([[0], np.stack([outline.starts, outline.stops], 1).ravel(), [width * height]])
         counts = np.diff(edges)
         counts = counts if counts[-1] else counts[:-1]
@@ -163,7 +163,7 @@ def _read_mask(width: int, height: int, counts: str | list[Any]) -> Mask:
     if (total := lengths.sum(dtype=np.float64)) != width * height:
         raise ValueError(f"its runs cover {total:,.0f} pixels, and its size is {width}x{height}")
     edges = lengths.astype(np.int64).cumsum()
-    return Mask((width, height), edges[:-1:2], edges[1::2])
+    return Mask((height, width), edges[:-1:2], edges[1::2])
 
 
 def _points(flat: Any) -> Points:

@@ -68,12 +68,14 @@ def move_detections(
     if len(boxes) and in_fractions != found.layout.fractions:
         note(f"the coordinates are taken as {'fractions of the picture' if in_fractions else 'pixels'}")
     if in_fractions:
-        old_sizes = np.array([image.picture.size if image.picture else (1, 1) for image in images])[owners]
+        old_sizes = np.array([image.picture.size[::-1] if image.picture else (1, 1) for image in images])[
+            owners
+        ]
         shapes = scaled(shapes, old_sizes)
     moved = move_shapes(shapes, owners, [image.picture for image in images], min_visible)
     shapes, ratios = moved.shapes, moved.area_ratios
     if in_fractions:
-        new_sizes = np.array([move.size for _, move in routes], np.float64)[moved.moves]
+        new_sizes = np.array([move.size[::-1] for _, move in routes], np.float64)[moved.moves]
         shapes = scaled(shapes, 1 / new_sizes)
         ratios = ratios * old_sizes[moved.indices].prod(axis=1) / new_sizes.prod(axis=1)
 
@@ -118,8 +120,8 @@ def _check_mask_sizes(
             and mask.size != picture.size
         ):
             raise FileError(
-                f"{found.locate(index)} has a mask of {mask.size[0]}x{mask.size[1]}, and in the manifest the "
-                f"picture {quoted(picture.name)} is {picture.size[0]}x{picture.size[1]}"
+                f"{found.locate(index)} has a mask of {mask.size[1]}x{mask.size[0]}, and in the manifest the "
+                f"picture {quoted(picture.name)} is {picture.size[1]}x{picture.size[0]}"
             )
 
 

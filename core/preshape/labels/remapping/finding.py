@@ -140,7 +140,7 @@ def _not_found(image: Image, name: str, images: int, pictures: Pictures) -> File
 
 
 def _size_fault(stated: StatedSize, picture: Picture) -> FileError:
-    (width, height), (true_width, true_height) = stated.size, picture.size
+    (height, width), (true_height, true_width) = stated.size, picture.size
     is_turned = stated.size == picture.size[::-1]
     turned = "; if it was labelled without its EXIF turn, prepare it without that too" if is_turned else ""
     return FileError(

@@ -13,10 +13,10 @@ def remap_labels(labels: Labels, picture: Picture, min_visible: float) -> tuple[
     """The text of the labels for each of the picture's moves, and the counts."""
     count = len(labels.boxes)
     shapes = scaled(
-        Shapes(labels.boxes, labels.outlines, labels.keypoints), np.tile(picture.size, (count, 1))
+        Shapes(labels.boxes, labels.outlines, labels.keypoints), np.tile(picture.size[::-1], (count, 1))
     )
     moved = move_shapes(shapes, np.zeros(count, np.int64), [picture], min_visible)
-    new = scaled(moved.shapes, 1 / np.array([move.size for move in picture.moves])[moved.moves])
+    new = scaled(moved.shapes, 1 / np.array([move.size[::-1] for move in picture.moves])[moved.moves])
     ends = np.searchsorted(moved.moves, np.arange(len(picture.moves) + 1)).tolist()
     lines = labels.lines(moved.indices.tolist(), new.boxes, new.outlines, new.keypoints)
     return ["".join(lines[start:stop]).encode() for start, stop in itertools.pairwise(ends)], moved.counts

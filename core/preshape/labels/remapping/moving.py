@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from preshape.io.detections.formats import areas_of
 from preshape.io.detections.shapes import Keypoints, Mask, Outline, Points, Polygons
 from preshape.labels.masks import mask_of, strips_of
-from preshape.labels.remapping.pictures import Move, Picture
+from preshape.labels.remapping.pictures import Picture
+from preshape.transform import Transform
 
 _NOISE = 1e-9
 """A share of a shape that only float arithmetic can have cut off, or left."""
@@ -46,10 +47,10 @@ def move_shapes(
     shapes: Shapes, owners: NDArray[np.int64], pictures: Sequence[Picture | None], min_visible: float
 ) -> Moved:
     """`owners` says which of the `pictures` each object is on. An outline decides what is visible of it."""
-    moves = [move for picture in pictures if picture for move in picture.moves]
-    table = np.array([(*move.scale, *move.offset, *move.size) for move in moves], np.float64).reshape(
-        -1, 3, 2
-    )
+    moves = [move.transform for picture in pictures if picture for move in picture.moves]
+    table = np.array(
+        [(*move.scale, *move.offset, *move.output_size[::-1]) for move in moves], np.float64
+    ).reshape(-1, 3, 2)
     scales, offsets, sizes = (np.tile(table[:, column], 2) for column in range(3))
     outlines = [_Outline(outline) if outline else None for outline in shapes.outlines]
     windows = (sizes * [0, 0, 1, 1] - offsets) / scales
@@ -119,7 +120,7 @@ class _Outline:
         else:
             self.bounds = _bounds(outline.rings)
 
-    def moved(self, move: Move) -> tuple[Outline, float | None, list[float] | None]:
+    def moved(self, move: Transform) -> tuple[Outline, float | None, list[float] | None]:
         """The clipped outline, the share of it that is visible and, if it was cut, its new bounds.
 
         One without an area has no share, and its box decides.
@@ -127,12 +128,12 @@ class _Outline:
         outline = self._outline
         if isinstance(outline, Mask):
             whole = self._strips * (move.scale * 2) + move.offset * 2
-            mask, total = mask_of(whole, move.size), areas_of(whole).sum()
+            mask, total = mask_of(whole, move.output_size), areas_of(whole).sum()
             if not total:
                 return mask, None, None
-            share = float(areas_of(whole.clip(0, move.size * 2)).sum() / total)
+            share = float(areas_of(whole.clip(0, move.output_size[::-1] * 2)).sum() / total)
             return mask, share, _bounds([strips_of(mask).reshape(-1, 2)]) if share < 1 - _NOISE else None
-        (x_scale, y_scale), (x, y), (width, height) = move.scale, move.offset, move.size
+        (x_scale, y_scale), (x, y), (height, width) = move.scale, move.offset, move.output_size
         window = -x / x_scale, -y / y_scale, (width - x) / x_scale, (height - y) / y_scale
         left, top, right, bottom = self.bounds or window
         if window[0] <= left and window[1] <= top and right <= window[2] and bottom <= window[3]:
@@ -148,16 +149,21 @@ class _Outline:
         return inside, area / total, _bounds(inside.rings)
 
 
-def _moved_polygons(polygons: Polygons, move: Move) -> Polygons:
-    rings = [np.minimum(np.maximum(ring * move.scale + move.offset, 0), move.size) for ring in polygons.rings]
+def _moved_polygons(polygons: Polygons, move: Transform) -> Polygons:
+    rings = [
+        np.minimum(np.maximum(ring * move.scale + move.offset, 0), move.output_size[::-1])
+        for ring in polygons.rings
+    ]
     return Polygons(rings, polygons.is_single)
 
 
-def _moved_keypoints(keypoints: Keypoints | None, move: Move) -> Keypoints | None:
+def _moved_keypoints(keypoints: Keypoints | None, move: Transform) -> Keypoints | None:
     if keypoints is None:
         return None
     points = keypoints.points * move.scale + move.offset
-    is_inside = (abs(points - np.minimum(np.maximum(points, 0), move.size)) <= _NOISE).all(axis=1)
+    is_inside = (abs(points - np.minimum(np.maximum(points, 0), move.output_size[::-1])) <= _NOISE).all(
+        axis=1
+    )
     return Keypoints(points, keypoints.present & is_inside)
 
 

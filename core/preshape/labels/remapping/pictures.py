@@ -14,9 +14,8 @@ from preshape.io.detections.model import as_text
 from preshape.io.detections.verbatim import quoted
 from preshape.io.json_text import escaped
 from preshape.io.manifest import Line
-
-Size = tuple[int, int]
-"""Width and height."""
+from preshape.plans.geometry import Size
+from preshape.transform import Transform
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:/")
 """A path from a root, a drive or a URL's scheme."""
@@ -25,18 +24,25 @@ _EXTREME = 1e9
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
-    """The way to a target picture: a point goes to `point * scale + offset`. Pairs are (x, y)."""
+class Target:
+    """A picture that annotations go to: an output or, going back, a source."""
 
     name: str
     path: str
-    size: Size
-    scale: tuple[float, float]
-    offset: tuple[float, float]
+    transform: Transform
+    border: str | None = None
+    """"reflect" or "symmetric", if its border mirrors the picture."""
 
     @property
     def stem(self) -> str:
         return stem_of(self.name)
+
+    @property
+    def size(self) -> Size:
+        return self.transform.output_size
+
+
+Move = Target
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +54,11 @@ class Picture:
     size: Size
     is_tiled: bool
     """Whether it is cut into tiles or, going back, is a tile."""
-    moves: list[Move] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+
+    @property
+    def moves(self) -> list[Target]:
+        return self.targets
 
 
 class Pictures:
@@ -91,8 +101,8 @@ class Pictures:
 
     @functools.cached_property
     def _targets(self) -> set[str]:
-        moves = (move for picture in self._pictures for move in picture.moves)
-        return {name for move in moves for name in (move.name, move.stem)}
+        targets = (target for picture in self._pictures for target in picture.targets)
+        return {name for target in targets for name in (target.name, target.stem)}
 
 
 def stem_of(name: str) -> str:
@@ -130,7 +140,7 @@ def _gather(lines: Sequence[Line], folder: str, back: bool) -> list[Picture]:
     lines_of_input = Counter(line.input for line in lines)
     lines_of_output = Counter(line.output for line in lines)
     pictures: dict[tuple[str, str], Picture] = {}
-    seen: set[tuple[Picture, Move]] = set()
+    seen: set[tuple[Picture, Target]] = set()
     for number, line in enumerate(lines, start=1):
         if not (line.source_size and line.size and line.scale and line.offset):
             continue
@@ -145,18 +155,18 @@ def _gather(lines: Sequence[Line], folder: str, back: bool) -> list[Picture]:
         is_tiled = not is_row and (line.index is not None or lines_of_input[line.input] > 1)
         source = line.input_name, os.path.normpath(os.path.join(folder, line.input))
         output = source if is_row else (line.output_name, os.path.normpath(os.path.join(folder, line.output)))
+        transform = Transform(line.source_size[::-1], line.size[::-1], line.scale, line.offset)
         if back:
-            here, size = output, line.size
-            move = Move(*source, line.source_size, (1 / x_scale, 1 / y_scale), (-x / x_scale, -y / y_scale))
+            here, target = output, Target(*source, transform.inverse())
         else:
-            here, size = source, line.source_size
-            move = Move(*output, line.size, line.scale, line.offset)
+            here, target = source, Target(*output, transform)
+        size = target.transform.source_size
         picture = pictures.setdefault(here, Picture(*here, size, is_tiled))
-        if (picture, move) not in seen:  # a file may be listed twice for a stack
-            if picture.size != size or (back and picture.moves):
+        if (picture, target) not in seen:  # a file may be listed twice for a stack
+            if picture.size != size or (back and picture.targets):
                 raise FileError(f"line {number} contradicts an earlier one about {quoted(picture.name)}")
-            seen.add((picture, move))
-            picture.moves.append(move)
+            seen.add((picture, target))
+            picture.targets.append(target)
     return list(pictures.values())
 
 
