@@ -8,10 +8,14 @@ import json
 import re
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Self
 
 Warn = Callable[[str], None]
 """Takes a message about something that was lost or is in doubt, but need not stop the work."""
+
+warnings_go_to: ContextVar[Warn | None] = ContextVar("warnings_go_to", default=None)
+"""Set by a run, which reports the warnings of the array functions that it calls."""
 
 # No path or argument can hold a NUL, so the user's text is never taken for an option.
 _OPTION = re.compile(r"\0(\w+)(?:=([^\0]*))?\0")
@@ -47,6 +51,10 @@ class Message(str):
             lambda match: spell(match[1], match[2]) or as_keyword(match[1], match[2]),
             "; ".join([cause, *usable]),
         )
+
+
+class Note(Message):
+    """Given to a `Warn` in place of a warning: it is worth knowing, but no cause for worry."""
 
 
 class PreshapeError(Exception):
@@ -87,10 +95,25 @@ class PreshapeWarning(UserWarning):
 
 def warn_caller(message: str) -> None:
     """The `Warn` of the array functions: a `PreshapeWarning` that points at their caller."""
+    if redirected := warnings_go_to.get():
+        return redirected(message)
+    if isinstance(message, Note):
+        return None
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "preshape":
         frame, level = frame.f_back, level + 1
     warnings.warn(str(Message(message)), PreshapeWarning, stacklevel=level)
+    return None
+
+
+def naming(name: str | None, warn: Warn) -> Warn:
+    """A `Warn` whose messages begin with `name`."""
+
+    def named(message: str) -> None:
+        kind = Note if isinstance(message, Note) else Message
+        warn(kind(f"{name}: {Message(message).template}"))
+
+    return named if name else warn
 
 
 def ignore(message: str) -> None:

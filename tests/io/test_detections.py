@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from preshape.errors import FileError, LimitError
+from preshape.errors import option, FileError, LimitError
 from preshape.io.detections import read_detections
 
 BOX = [0, 0, 1, 1]
@@ -120,7 +120,7 @@ def test_a_key_beside_each_list_may_name_its_image(read):
 def test_frames_that_were_not_grouped_get_a_warning(read):
     warnings = []
     read([RECORD | {"frame": 1}, RECORD | {"frame": 2}], warnings.append)
-    assert ["`group_by=frame`" in each for each in warnings] == [True]
+    assert [option("group_by", "frame") in each for each in warnings] == [True]
     assert read([RECORD | {"frame": 1}] * 2).images.tolist() == [0, 0]
 
 
@@ -203,7 +203,7 @@ def test_faults_name_the_record(read, content, message):
 
 
 def test_options_that_the_file_contradicts(read):
-    with pytest.raises(FileError, match="`box_format=xywh` contradicts"):
+    with pytest.raises(FileError, match='`box_format="xywh"` contradicts'):
         read([{"box": CORNERS, "confidence": 1}], box_format="xywh")
     with pytest.raises(FileError, match='record 1 has no "frame"; `group_by`'):
         read([RECORD | {"frame": 1}, RECORD], group_by="frame")

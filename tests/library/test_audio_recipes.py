@@ -58,7 +58,7 @@ def test_presets(from_config):
     assert Recipe.from_model("whisper:128") == from_config(WHISPER | {"feature_size": 128})
     with pytest.raises(ValueError, match="80 or 128"):
         Recipe.from_model("whisper:64")
-    with pytest.raises(ValueError, match="backend=pil"):
+    with pytest.raises(ValueError, match='backend="pil"'):
         Recipe.from_model("whisper", backend="pil")
 
 
@@ -115,6 +115,38 @@ def test_every_kind_of_source(tmp_path):
     expected = (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
     for row in recipe.batch(sources, device="numpy", jobs=2)["input_values"]:
         np.testing.assert_allclose(row, expected, atol=1e-5)
+
+
+def test_a_model_refuses_a_longer_recording_unless_told_to_cut_it(tmp_path, recwarn):
+    clip = np.resize(speech(), 30 * 16000 + 1)
+    with pytest.raises(ValueError, match=r"longer than the 30 s .* `truncate=True`"):
+        Recipe.from_model("whisper")(clip, device="numpy")
+    whole = Recipe.from_model("whisper")(clip[:-1], device="numpy")
+    np.testing.assert_array_equal(Recipe.from_model("whisper", truncate=True)(clip, device="numpy"), whole)
+    assert not recwarn
+    for recipe in (Recipe([READ, FitLength(9)]), Recipe.from_model("whisper", truncate=True)):
+        recipe.save(tmp_path / "saved.json")
+        assert Recipe.from_model(tmp_path / "saved.json") == recipe
+
+
+def test_channels_that_cancel_are_refused_and_one_can_be_taken(tmp_path):
+    left = speech()
+    for name, right in {"opposite": -0.95 * left, "unrelated": left[::-1], "dead": 0 * left}.items():
+        soundfile.write(tmp_path / f"{name}.wav", np.stack([left, right], axis=1), 16000, "FLOAT")
+    with pytest.raises(ValueError, match="opposite phase"):
+        Recipe([READ])(tmp_path / "opposite.wav", device="numpy")
+    first = Recipe([ReadAudio(16000, channel=0)])(tmp_path / "opposite.wav", device="numpy")
+    np.testing.assert_array_equal(first, left)
+    np.testing.assert_array_equal(Recipe([READ])(tmp_path / "dead.wav", device="numpy"), left / 2)
+    assert Recipe([READ])(tmp_path / "unrelated.wav", device="numpy").any()
+
+
+def test_warnings_point_at_the_caller_from_any_thread():
+    recipe = Recipe([READ, FitLength(9)])
+    with pytest.warns(PreshapeWarning) as caught, SPEECH.open("rb") as file:
+        recipe(file, device="numpy")
+        recipe.batch([SPEECH, SPEECH], device="numpy", jobs=2)
+    assert [each.filename for each in caught] == [__file__] * 3
 
 
 def test_a_result_is_never_the_source():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from preshape.atomic import remove_leftovers
-from preshape.errors import UnavailableError, UnsuitableFileError, describe_error
+from preshape.errors import Note, UnavailableError, UnsuitableFileError, describe_error
 
 if TYPE_CHECKING:
     from preshape.batch.rows import Rows
@@ -45,7 +45,9 @@ class Outcome:
     """The input's rows of the stack, which the task hands back in place of writing; None without a stack."""
 
     def warn(self, message: str) -> None:
-        if message not in self.warnings:
+        if isinstance(message, Note):
+            self.note(message)
+        elif message not in self.warnings:
             self.warnings.append(message)
 
     def note(self, message: str) -> None:

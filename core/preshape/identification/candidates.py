@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, PreshapeError
+from preshape.errors import ArgumentError, PreshapeError, ignore
 from preshape.frameworks.rows import Rule
 from preshape.frameworks.rules import READERS, matching_rules
 from preshape.identification.alignment import Fill
@@ -182,18 +182,9 @@ def run(steps: Sequence[Step], source: Content) -> NDArray[Any] | None:
     """None where the steps cannot serve this source, as align-corners area cannot serve one pixel."""
     try:
         # Never cpu: each rule runs once, and would wait longer for its kernel to compile.
-        return np.asarray(run_to_array(Pipeline(steps), source, load_backend("numpy"), _Silence()))
+        return np.asarray(run_to_array(Pipeline(steps), source, load_backend("numpy"), ignore))
     except PreshapeError:
         return None
-
-
-class _Silence:
-    """What a guess loses is no news about the files."""
-
-    def warn(self, message: str) -> None:
-        pass
-
-    note = warn
 
 
 def _plain(values: Sequence[float]) -> Any:

@@ -21,7 +21,7 @@ from preshape.io.picture import Picture, turn_upright
 from preshape.recipes.models import presets, processors
 from preshape.recipes.models.families import FAMILIES
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import turns
+from preshape.recipes.reading import applies_exif_orientation
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import size_of
 from preshape.recipes.steps import Collate, Normalize
@@ -35,7 +35,7 @@ def matching_models(source: Content, target: Content) -> Iterator[Identification
         return
     yolo = Pipeline(presets.PRESETS["yolo"](None, wanted.shape[-1]))
     for pipeline, names in {**_defaults(), yolo: [f"yolo:{wanted.shape[-1]}"]}.items():
-        turned = turn_upright(source, turns(pipeline)) if isinstance(source, Picture) else source
+        turned = turn_upright(source, applies_exif_orientation(pipeline)) if isinstance(source, Picture) else source
         made = run(pipeline.steps, turned) if _fits(pipeline, turned, wanted) else None
         if made is not None and made.shape == wanted.shape:
             error, rms = errors(made, wanted)

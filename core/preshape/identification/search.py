@@ -1,8 +1,6 @@
 """`identify`: follow the evidence to a few geometries, and try every filter on those."""
 
 import contextlib
-import functools
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,7 +9,7 @@ import numpy as np
 
 from preshape.backends import load_backend
 from preshape.comparison.values import is_numeric
-from preshape.errors import ArgumentError, FileError, Warn, describe_error, warn_caller
+from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, warn_caller
 from preshape.identification.alignment import Alignment, find_fill
 from preshape.identification.candidates import Candidate, Lead
 from preshape.identification.framings import likeliest, possible_framings
@@ -21,10 +19,9 @@ from preshape.identification.models import matching_models
 from preshape.identification.probing import Probe
 from preshape.identification.result import VERDICTS, Identification
 from preshape.identification.views import Content, as_array, possible_views
-from preshape.io.array import read_array
-from preshape.io.kinds import kind_of
-from preshape.io.picture import DEFAULT_MAX_PIXELS, Picture, picture_of_image, read_picture
-from preshape.io.sources import Source
+from preshape.io.content import read
+from preshape.io.picture import Picture, picture_of_image
+from preshape.io.sources import Source, as_source
 from preshape.machine import usable_cores
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image
@@ -49,13 +46,12 @@ def identify(original: Any, result: Any) -> list[Identification]:
     >>> best.verdict, best.call
     ('exact', 'image.resize((w, h), PIL.Image.LANCZOS)')
     """
-    given = [os.fsdecode(each) if isinstance(each, os.PathLike) else each for each in (original, result)]
-    given = [bytes(each) if isinstance(each, bytearray | memoryview) else each for each in given]
+    given = [each if (file := as_source(each)) is None else file for each in (original, result)]
     contents = []
     for side, role in zip(given, ("the original", "the result"), strict=True):
         name = side if isinstance(side, str) else role
         try:
-            contents.append(read_content(side, None, functools.partial(_warn, name)))
+            contents.append(read_content(side, None, naming(name, warn_caller)))
         except FileError as error:
             raise ArgumentError(f"{name}: {describe_error(error)}") from error
     return find_matches(contents[0], contents[1], given[1], None)
@@ -68,14 +64,13 @@ def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
     if hasattr(source, "detach"):  # a torch tensor, as it comes out of a training loop
         source = source.detach().cpu()
         source = source.float() if "bfloat16" in str(source.dtype) else source
-    if not isinstance(source, str | bytes):
-        array = np.asarray(numeric_array(source, "an input", load_backend("numpy")))
-    elif kind_of(source) == "array":
-        array = read_array(source)
+    if isinstance(source, Source):
+        array = read(source, orient=False, max_pixels=max_pixels, warn=warn)
     else:
-        picture = read_picture(source, orient=False, max_pixels=max_pixels or DEFAULT_MAX_PIXELS, warn=warn)
-        as_array(picture)  # refuses pages of different sizes
-        return picture
+        array = np.asarray(numeric_array(source, "an input", load_backend("numpy")))
+    if isinstance(array, Picture):
+        as_array(array)  # refuses pages of different sizes
+        return array
     if array.ndim not in (2, 3, 4) or not array.size or not is_numeric(array):
         raise FileError(f"holds {array.dtype} of shape {array.shape}, which is no picture or batch of them")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -173,7 +168,3 @@ def _leads(source: Content, target: Content, max_pixels: int | None) -> list[Lea
 
 def _is_unusual(lead: Lead) -> bool:
     return lead.framing.before is not None
-
-
-def _warn(name: str, message: str) -> None:
-    warn_caller(f"{name}: {message}")

@@ -2,11 +2,26 @@
 
 import io
 import os
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from preshape.errors import ArgumentError
 
 Source = str | bytes
 
 _SMALL = 1 << 20
+
+
+def as_source(value: Any) -> Source | None:
+    """For a path, a file's bytes or an open binary file, which is read from where it stands. Else None."""
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if not callable(getattr(value, "read", None)):
+        return None
+    if isinstance(value, io.TextIOBase) or getattr(value, "closed", False):
+        raise ArgumentError('is a file that is not open for reading bytes; open it with mode "rb"')
+    return bytes(value.read())
 
 
 def read_if_small(path: str) -> Source:

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, Warn
 from preshape.io.picture import Picture
 from preshape.machine import require_array, require_memory
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.geometry import Geometry, Size
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Composing, Form, plan
-from preshape.recipes.reading import Content, Listener, as_picture_if_colored
+from preshape.recipes.reading import Content, as_picture_if_colored
 from preshape.recipes.running import apply, finish, make_ready
 from preshape.recipes.steps import Normalize, Pad
 from preshape.transform import Transform
@@ -33,9 +33,7 @@ class Item(NamedTuple):
     source_size: Size
 
 
-def make_item(
-    pipeline: Pipeline, content: Content, backend: Backend, listener: Listener, together: bool
-) -> Item:
+def make_item(pipeline: Pipeline, content: Content, backend: Backend, warn: Warn, together: bool) -> Item:
     """With `together`, as on a GPU, the last operation is left for `collate`."""
     was_array = not isinstance(content, Picture)
     if (
@@ -47,7 +45,7 @@ def make_item(
     content = content if isinstance(content, Picture) else as_picture_if_colored(pipeline, content)
     if len(content.frames) > 1 if isinstance(content, Picture) else len(content.shape) == 4:
         raise ArgumentError("has several frames, and a batch takes one picture from each source")
-    pixels = make_ready(pipeline, content, listener, was_array)
+    pixels = make_ready(pipeline, content, warn, was_array)
     has_channels = pixels.rank == 3 or (pipeline.layout and not pipeline.layout.squeeze)
     together = together and bool(has_channels) and not pipeline.patches
     operations = plan(pipeline, pixels.form, together)

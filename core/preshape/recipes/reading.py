@@ -2,14 +2,14 @@
 
 import os
 from dataclasses import replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 
 from preshape.backends import Array, Backend
-from preshape.errors import ArgumentError, FileError, option
+from preshape.errors import ArgumentError, FileError, Note, Warn, option
 from preshape.frameworks.rules import rule_for
-from preshape.io.kinds import kind_of
+from preshape.io.content import read
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
@@ -20,29 +20,20 @@ from preshape.io.picture import (
     expand,
     fill_16_bits,
     picture_of_image,
-    read_picture,
     require_pixels,
     to_depth,
     turn_upright,
 )
+from preshape.io.sources import as_source
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image
 from preshape.recipes.pipeline import Pipeline
 
 Content = Picture | Array
 """An array is HW, HWC or NHWC, and its channels are plain data."""
-_FILES = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
-class Listener(Protocol):
-    def warn(self, message: str) -> None:
-        """Something was lost or is in doubt."""
-
-    def note(self, message: str) -> None:
-        """Something is worth knowing, but no cause for worry."""
-
-
-def turns(pipeline: Pipeline) -> Orient:
+def applies_exif_orientation(pipeline: Pipeline) -> Orient:
     return pipeline.reader.turns_by if pipeline.read.orient is None else pipeline.read.orient
 
 
@@ -55,44 +46,43 @@ def forces_nearest(pipeline: Pipeline, frame: Frame, picture: Picture) -> bool:
     return frame.mode == "gray" and frame.metadata.bits == 1
 
 
-def read_source(pipeline: Pipeline, source: Any, backend: Backend, listener: Listener) -> Content:
-    if isinstance(source, _FILES):
-        file = os.fsdecode(source) if isinstance(source, str | os.PathLike) else bytes(source)
-        if kind_of(file, ("picture", "array")) == "picture":
-            return read_file(pipeline, file, listener)
-        from preshape.io.array import read_array
-
-        return read_array(file, listener.warn)
+def read_source(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -> Content:
+    """A path, a file's bytes, an open file, a PIL image or an array."""
+    if (file := as_source(source)) is not None:
+        content = read(
+            file,
+            orient=applies_exif_orientation(pipeline),
+            max_pixels=pipeline.read.max_pixels,
+            least_size=pipeline.least_size if pipeline.read.fast_decode else None,
+            warn=warn,
+        )
+        return _as_the_framework_reads(pipeline, content, warn) if isinstance(content, Picture) else content
     if is_pil_image(source):
         return _read_image(pipeline, source)
-    if isinstance(source, list | tuple) and any(isinstance(each, _FILES) for each in source):
+    if isinstance(source, list | tuple) and any(
+        isinstance(each, str | bytes | os.PathLike) for each in source
+    ):
         raise ArgumentError(f"is a list of files, which {option('batch')} takes")
-    if source is None or hasattr(source, "read"):
-        raise ArgumentError(f"is a {type(source).__name__}, not a path, bytes, a PIL image or an array")
+    if source is None:
+        raise ArgumentError("is None, not a path, bytes, an open file, a PIL image or an array")
     return numeric_array(source, "an array", backend)
 
 
-def read_file(pipeline: Pipeline, source: str | bytes, listener: Listener) -> Picture:
+def _as_the_framework_reads(pipeline: Pipeline, picture: Picture, warn: Warn) -> Picture:
     read = pipeline.read
-    picture = read_picture(
-        source,
-        orient=turns(pipeline),
-        max_pixels=read.max_pixels or DEFAULT_MAX_PIXELS,
-        warn=listener.warn,
-        least_size=pipeline.least_size if read.fast_decode else None,
-    )
     if read.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
-        listener.note(
-            "was not turned upright by its EXIF tag, as this model's framework does not turn it; to turn it, "
-            f'use {option("save_recipe")} and add "orient": true to the Read step'
-            if pipeline.reader.feeds_a_model
-            else f"was not turned upright by its EXIF tag, as {option('like', read.like)} does not turn it; "
-            f"{option('orient', True)} turns it, and {option('orient', False)} accepts this"
+        warn(
+            Note(
+                "was not turned upright by its EXIF tag, as this model's framework does not turn it; "
+                f'to turn it, use {option("save_recipe")} and add "orient": true to the Read step'
+                if pipeline.reader.feeds_a_model
+                else "was not turned upright by its EXIF tag, "
+                f"as {option('like', read.like)} does not turn it; "
+                f"{option('orient', True)} turns it, and {option('orient', False)} accepts this"
+            )
         )
     if picture.full_size and read.like:
-        listener.warn(
-            f"{option('fast_decode')} changes the values, so they are not those of {option('like')}"
-        )
+        warn(f"{option('fast_decode')} changes the values, so they are not those of {option('like')}")
     if not pipeline.reader.feeds_a_model:
         return picture
     first = picture.frames[0]
@@ -122,7 +112,7 @@ def _read_image(pipeline: Pipeline, image: Any) -> Picture:
         _on_white(image) if pipeline.read.blend and image.has_transparency_data else image
     )
     is_left = pipeline.read.orient is None and pipeline.reader.turns_only_files
-    return picture if is_left else turn_upright(picture, turns(pipeline))
+    return picture if is_left else turn_upright(picture, applies_exif_orientation(pipeline))
 
 
 def _on_white(image: Any) -> Any:
@@ -157,32 +147,37 @@ def as_picture_if_colored(pipeline: Pipeline, array: Array) -> Content:
     return array_to_picture(pixels)
 
 
-def convert_frame(pipeline: Pipeline, frame: Frame, picture: Picture, listener: Listener) -> Frame:
+def convert_frame(pipeline: Pipeline, frame: Frame, picture: Picture, warn: Warn) -> Frame:
     """The frame in the colours and depth that the steps take. Red and blue are swapped later."""
     reader, resizes = pipeline.reader, pipeline.resizes
     if pipeline.read.color:
-        frame = _reduce_depth(pipeline, frame, picture.format, listener)
+        frame = _reduce_depth(pipeline, frame, picture.format, warn)
         if caution := reader.cautions.get(frame.mode):
-            listener.warn(caution)
+            warn(caution)
         color: Literal["rgb", "gray"] = "gray" if pipeline.read.color == "gray" else "rgb"
-        return convert_color(frame, color, listener.warn)
+        return convert_color(frame, color, warn)
     if frame.mode == "palette" and not any(step.method and step.averages for step in resizes):
         if any(step.method is None for step in resizes):
-            listener.note(
-                "a palette picture keeps its indices, by nearest; "
-                f"{option('color', 'rgb')} averages its colours"
+            warn(
+                Note(
+                    "a palette picture keeps its indices, by nearest; "
+                    f"{option('color', 'rgb')} averages its colours"
+                )
             )
         return frame
     if frame.mode == "palette":
-        listener.note(
-            f"palette indices became colours, to be averaged; {option('method', 'nearest')} keeps a mask's"
+        warn(
+            Note(
+                "palette indices became colours, to be averaged; "
+                f"{option('method', 'nearest')} keeps a mask's"
+            )
         )
     return (
         expand(frame) if pipeline.averages and (frame.mode == "palette" or not reader.averages_key) else frame
     )
 
 
-def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener: Listener) -> Frame:
+def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, warn: Warn) -> Frame:
     """Where only 8 bits will do, 16 are cut down as the framework's reader cuts them."""
     reader, dtype = pipeline.reader, frame.pixels.dtype
     if dtype == np.uint8 or frame.mode == "palette":
@@ -195,24 +190,22 @@ def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, listener
                 "does not know; convert it to 8 bits first"
             )
         if reader.clips_gray and frame.mode == "gray":
-            listener.warn(
-                "16-bit grey was clipped at 255, as the model's framework does; convert it to 8 bits first"
-            )
+            warn("16-bit grey was clipped at 255, as the model's framework does; convert it to 8 bits first")
             return replace(frame, pixels=np.minimum(frame.pixels, 255).astype(np.uint8), key=None)
-        listener.warn("16-bit values were reduced to the 8 bits that the model takes")
+        warn("16-bit values were reduced to the 8 bits that the model takes")
     else:
         step = pipeline.resizes[0] if pipeline.resizes else None
         if step is None or step.dtype or dtype.name != "uint16" or rule_for(*step.rule_name, dtype):
             return frame
         if not (rule := rule_for(*step.rule_name, np.dtype(np.uint8))):
             return frame
-        listener.warn(
+        warn(
             f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; "
             f"{option('like', 'tf')} "
             "keeps them"
         )
     if caution := reader.cautions.get(f"{frame.mode}16"):
-        listener.warn(caution)
+        warn(caution)
     if (source, frame.mode) in reader.rounds_depth:
         return to_depth(frame, 8)
     frame = expand(fill_16_bits(frame))

@@ -4,27 +4,30 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends import load_backend
-from preshape.errors import ArgumentError, FileError, option, warn_caller
+from preshape.backends import Backend, load_backend
+from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, option, warn_caller
 from preshape.frameworks.rules import RULES
 from preshape.io.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.machine import usable_cores
-from preshape.ops.arguments import is_on_gpu, whole_number
-from preshape.ops.resizing import whole_size
+from preshape.ops.arguments import is_on_gpu, switch, whole_number
+from preshape.ops.resizing import other_layout, whole_size
+from preshape.recipes.collating import collate, make_item
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import convert_frame, read_source
-from preshape.recipes.runner import PictureRunner, Runner, runner_for
+from preshape.recipes.reading import Content, convert_frame, read_source
 from preshape.recipes.running import run_to_array
 from preshape.recipes.saving import from_record, save_steps
-from preshape.recipes.step import Step
+from preshape.recipes.step import AudioStep, Step
 from preshape.recipes.steps import Read, Resize
 from preshape.transform import Transform
 from preshape.workers.threads import map_on_threads
+
+if TYPE_CHECKING:
+    from preshape.recipes.audio.pipeline import AudioPipeline
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -38,23 +41,28 @@ class Recipe:
     """
 
     steps: tuple[Step, ...]
-    runner: Runner = field(compare=False)
+    _pipeline: "Pipeline | AudioPipeline" = field(compare=False)
 
     def __init__(self, steps: Iterable[Step]) -> None:
         if not isinstance(steps, Iterable):
             raise ArgumentError(f"a recipe takes a list of steps, not {steps!r}")
         object.__setattr__(self, "steps", tuple(steps))
-        object.__setattr__(self, "runner", runner_for(self.steps))
+        if any(isinstance(step, AudioStep) for step in self.steps):
+            from preshape.recipes.audio.pipeline import AudioPipeline
+
+            object.__setattr__(self, "_pipeline", AudioPipeline(self.steps))
+        else:
+            object.__setattr__(self, "_pipeline", Pipeline(self.steps))
 
     @property
     def is_audio(self) -> bool:
-        return not isinstance(self.runner, PictureRunner)
+        return not isinstance(self._pipeline, Pipeline)
 
     @property
     def pipeline(self) -> Pipeline:
-        if not isinstance(self.runner, PictureRunner):
+        if not isinstance(self._pipeline, Pipeline):
             raise ArgumentError("this recipe is for audio, and the call needs one for pictures")
-        return self.runner.pipeline
+        return self._pipeline
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":
@@ -65,30 +73,39 @@ class Recipe:
             return cls(from_record(read_json(os.fspath(path))))
 
     @classmethod
-    def from_model(cls, model: str | os.PathLike[str], *, backend: str | None = None) -> "Recipe":
+    def from_model(
+        cls, model: str | os.PathLike[str], *, backend: str | None = None, truncate: bool = False
+    ) -> "Recipe":
         """The preprocessing of a preset, a saved recipe, a config file, a model's folder or a Hub id.
 
-        `backend` is transformers' "torchvision", its default, or "pil". Raises `ValueError` for a class or a
-        setting that preshape does not implement.
+        `backend` is transformers' "torchvision", its default, or "pil". A recording that is longer than the
+        model takes is refused, unless `truncate` is given. Raises `ValueError` for a class or a setting that
+        preshape does not implement.
         """
         from preshape.recipes.models import steps_for
 
         with _naming(model):
-            return cls(steps_for(model, backend))
+            return cls(steps_for(model, backend, switch(truncate, "truncate")))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps as JSON that a person can edit."""
         save_steps(os.fspath(path), self.steps)
 
     def __call__(self, source: Any, *, device: str = "cpu") -> Any:
-        """The result for a path, encoded bytes, a PIL image, or an HWC array or tensor, with no batch axis.
+        """The result for a file, a PIL image, or an HWC array or tensor, with no batch axis.
 
-        An audio recipe takes a path, encoded bytes, or mono samples at its rate.
+        A file is a path, its bytes, or an open binary file. An audio recipe takes a file, or mono samples.
         Raises `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
         """
-        backend = load_backend(device)
+        backend, pipeline = load_backend(device), self._pipeline
+        warn = naming(_name_of(source), warn_caller)
         with _naming(source):
-            result = self.runner.run(source, device, _Warner(source))
+            if isinstance(pipeline, Pipeline):
+                result = run_to_array(pipeline, _read(pipeline, source, backend, warn), backend, warn)
+            else:
+                from preshape.recipes.audio.running import finish
+
+                result = finish(pipeline, self._item(source, device, warn).values, backend)
         return backend.deliver(result, source)
 
     def batch(
@@ -109,19 +126,45 @@ class Recipe:
             raise ArgumentError(f"{option('sources')} is empty")
         threads = usable_cores() if jobs is None else whole_number(jobs, "jobs", 1)
 
-        def work(number: int) -> Any:
-            source = sources[number]
+        def work(number: int) -> tuple[Any, list[str]]:
+            source, messages = sources[number], list[str]()
             try:
-                return self.runner.make_item(source, device, _Warner(source))
+                return self._item(source, device, messages.append), messages
             except (FileError, ArgumentError) as error:
                 raise _named(error, _name_of(source) or f"source {number}") from error
+
+        def collated(results: Iterator[tuple[Any, list[str]]]) -> dict[str, Any]:
+            def items() -> Iterator[Any]:
+                for source, (item, messages) in zip(sources, results, strict=True):
+                    for message in messages:  # here, as only this thread can point at the caller
+                        naming(_name_of(source), warn_caller)(message)
+                    yield item
+
+            if isinstance(self._pipeline, Pipeline):
+                return collate(self._pipeline, items(), len(sources), backend)
+            from preshape.recipes.audio import running
+
+            batch = running.collate(self._pipeline, list(items()), backend)
+            return {key: backend.resident(array) for key, array in batch.items()}
 
         numbers = range(len(sources))
         # An array on a GPU leaves threads nothing to do, and belongs to this thread's stream.
         if threads == 1 or len(sources) == 1 or any(map(is_on_gpu, sources)):
-            return self.runner.collate(map(work, numbers), len(sources), backend)
-        with map_on_threads(work, numbers, threads, ordered=True) as items:
-            return self.runner.collate(items, len(sources), backend)
+            return collated(map(work, numbers))
+        with map_on_threads(work, numbers, threads, ordered=True) as results:
+            return collated(results)
+
+    def _item(self, source: Any, device: str, warn: Warn) -> Any:
+        """A source's share of the work on a batch. Several threads may call it at once."""
+        pipeline, backend = self._pipeline, load_backend(device)
+        if isinstance(pipeline, Pipeline):
+            content = _read(pipeline, source, backend, warn)
+            return make_item(pipeline, content, backend, warn, together=device == "cuda")
+        from preshape.recipes.audio import reading, running
+
+        return running.make_clip(
+            pipeline, reading.read_source(pipeline, source, backend, warn), backend, warn
+        )
 
     def transform(self, size: Any) -> Transform:
         """How the result lies on a picture of `size`, (height, width), once it is read and turned."""
@@ -155,28 +198,21 @@ def load(
     # With `color`, the depth is what that framework's default resize takes.
     resizes = like and color and any((rule.like, rule.method) == (like, "area") for rule in RULES)
     pipeline = Pipeline([read, Resize(1, like=like)] if like and resizes else [read])
-    listener = _Warner(source)
+    warn = naming(_name_of(source), warn_caller)
     with _naming(source):
-        content = read_source(pipeline, source, load_backend("numpy"), listener)
+        content = read_source(pipeline, source, load_backend("numpy"), warn)
         if not isinstance(content, Picture):
-            return np.asarray(run_to_array(Pipeline([read]), content, load_backend("numpy"), listener))
-        frames = tuple(convert_frame(pipeline, frame, content, listener) for frame in content.frames)
-        array = picture_to_array(replace(content, frames=frames), listener.warn)
+            return np.asarray(run_to_array(Pipeline([read]), content, load_backend("numpy"), warn))
+        frames = tuple(convert_frame(pipeline, frame, content, warn) for frame in content.frames)
+        array = picture_to_array(replace(content, frames=frames), warn)
     return np.require(array[..., ::-1] if color == "bgr" else array, requirements=["C", "W"])
 
 
-class _Warner:
-    """Gives a command's warnings to Python's `warnings`, and drops its notes."""
-
-    def __init__(self, source: Any) -> None:
-        self._source = source
-
-    def warn(self, message: str) -> None:
-        name = _name_of(self._source)
-        warn_caller(f"{name}: {message}" if name else message)
-
-    def note(self, message: str) -> None:
-        """Notes explain flags."""
+def _read(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -> Content:
+    content = read_source(pipeline, source, backend, warn)
+    if not (isinstance(content, Picture) or pipeline.read.color) and other_layout(content.shape, "hwc"):
+        warn(f"a source of shape {content.shape} looks like CHW, and a recipe takes its channels last")
+    return content
 
 
 def _name_of(source: Any) -> str | None:
@@ -185,7 +221,7 @@ def _name_of(source: Any) -> str | None:
 
 def _named(error: Exception, name: str) -> ArgumentError:
     kind = type(error) if isinstance(error, ArgumentError) else ArgumentError
-    return kind(f"{name}: {error}")
+    return kind(f"{name}: {describe_error(error)}")
 
 
 @contextlib.contextmanager

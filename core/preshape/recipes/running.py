@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from preshape.backends import Array, Backend
-from preshape.errors import option
+from preshape.errors import Note, Warn, option
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
@@ -26,7 +26,7 @@ from preshape.recipes.no_data import is_no_data, resize_valid
 from preshape.recipes.patches import cut_patches
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Composing, Filtering, Form, Operation, Reordering, plan
-from preshape.recipes.reading import Content, Listener, as_picture_if_colored, convert_frame, forces_nearest
+from preshape.recipes.reading import Content, as_picture_if_colored, convert_frame, forces_nearest
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -49,29 +49,29 @@ def size_of(content: Content) -> Size:
     return (shape[0], shape[1]) if len(shape) < 4 else (shape[1], shape[2])
 
 
-def run_to_array(pipeline: Pipeline, content: Content, backend: Backend, listener: Listener) -> Array:
+def run_to_array(pipeline: Pipeline, content: Content, backend: Backend, warn: Warn) -> Array:
     """HW, HWC or NHWC as the source was, unless a step lays it out otherwise."""
     rank = 0 if isinstance(content, Picture) else len(content.shape)
     content = content if isinstance(content, Picture) else as_picture_if_colored(pipeline, content)
     if isinstance(content, Picture) and (rank == 4 or len(content.frames) > 1 or content.frames[0].key):
         # Frames can differ in mode, and only a picture knows its transparent value.
         first, pipeline = pipeline.halves
-        array = picture_to_array(run_to_picture(first, content, backend, listener, rank > 0), listener.warn)
+        array = picture_to_array(run_to_picture(first, content, backend, warn, rank > 0), warn)
         content = np.atleast_3d(array)[None] if rank == 4 and array.ndim < 4 else array
         if not pipeline.steps:
             return content
-    pixels = make_ready(pipeline, content, listener, rank > 0)
+    pixels = make_ready(pipeline, content, warn, rank > 0)
     return finish(pipeline, pixels, apply(pixels.batch, plan(pipeline, pixels.form), backend), backend)
 
 
 def run_to_picture(
-    pipeline: Pipeline, picture: Picture, backend: Backend, listener: Listener, was_array: bool = False
+    pipeline: Pipeline, picture: Picture, backend: Backend, warn: Warn, was_array: bool = False
 ) -> Picture:
     """For steps that leave a picture a picture. Its metadata is kept."""
     _require_pixels(pipeline, picture)
     frames = []
     for source in picture.frames:
-        frame, pixels = _frame_pixels(pipeline, source, picture, listener, was_array)
+        frame, pixels = _frame_pixels(pipeline, source, picture, warn, was_array)
         result = np.asarray(apply(pixels.batch, plan(pipeline, pixels.form), backend))[0]
         is_unrounded = (
             result.dtype.kind == "f" and frame.pixels.dtype.kind in "iu" and not pipeline.normalizes
@@ -87,11 +87,11 @@ def run_to_picture(
     return Picture(tuple(frames), picture.format, picture.plays)
 
 
-def make_ready(pipeline: Pipeline, content: Content, listener: Listener, was_array: bool = False) -> Pixels:
+def make_ready(pipeline: Pipeline, content: Content, warn: Warn, was_array: bool = False) -> Pixels:
     """Of a picture, its first frame."""
     if isinstance(content, Picture):
         _require_pixels(pipeline, content)
-        return _frame_pixels(pipeline, content.frames[0], content, listener, was_array)[1]
+        return _frame_pixels(pipeline, content.frames[0], content, warn, was_array)[1]
     shape, size = content.shape, size_of(content)
     count, channels = shape[0] if len(shape) == 4 else 1, shape[-1] if len(shape) > 2 else 1
     if pipeline.read.max_pixels:
@@ -99,7 +99,7 @@ def make_ready(pipeline: Pipeline, content: Content, listener: Listener, was_arr
         require_pixels(count * height * width, pipeline.read.max_pixels)
     batch = content.reshape((count, *size, channels))
     if channels == 1 and count and isinstance(batch, np.ndarray):
-        _warn_of_mask(pipeline, batch[0, ..., 0], size, listener)
+        _warn_of_mask(pipeline, batch[0, ..., 0], size, warn)
     return Pixels(batch, Form(size, size, channels, content.dtype), len(shape))
 
 
@@ -135,20 +135,22 @@ def finish(pipeline: Pipeline, pixels: Pixels, result: Array, backend: Backend) 
 
 
 def _frame_pixels(
-    pipeline: Pipeline, frame: Frame, picture: Picture, listener: Listener, was_array: bool
+    pipeline: Pipeline, frame: Frame, picture: Picture, warn: Warn, was_array: bool
 ) -> tuple[Frame, Pixels]:
     size = picture.full_size or frame.size
     if by_nearest := forces_nearest(pipeline, frame, picture):
-        listener.note(
-            f"was resized by nearest, as {option('like', pipeline.read.like)} forces; "
-            f"{option('color', 'rgb')} averages it"
+        warn(
+            Note(
+                f"was resized by nearest, as {option('like', pipeline.read.like)} forces; "
+                f"{option('color', 'rgb')} averages it"
+            )
         )
         pipeline = pipeline.by_nearest
     elif frame.mode == "gray":
-        _warn_of_mask(pipeline, frame.pixels, size, listener)
-    frame = convert_frame(pipeline, frame, picture, listener)
+        _warn_of_mask(pipeline, frame.pixels, size, warn)
+    frame = convert_frame(pipeline, frame, picture, warn)
     no_data = None if pipeline.reader.feeds_a_model else frame.no_data
-    skips_no_data = no_data is not None and _skips_no_data(pipeline, frame, listener)
+    skips_no_data = no_data is not None and _skips_no_data(pipeline, frame, warn)
     is_weighted = False
     if frame.has_alpha and pipeline.averages and not skips_no_data:
         chosen = next(step.premultiply for step in pipeline.resizes if step.averages)
@@ -156,7 +158,7 @@ def _frame_pixels(
         is_weighted = (by_default if chosen is None else chosen) and not is_opaque(frame)
         is_deep_tiff = picture.format == "TIFF" and frame.pixels.itemsize > 1
         if is_weighted and chosen is None and is_deep_tiff and may_be_data(frame):
-            listener.warn(
+            warn(
                 "its last channel is marked as alpha, so it weights the others and hides them where it is 0; "
                 f"if it is data, give {option('premultiply', False)}"
             )
@@ -175,7 +177,7 @@ def _frame_pixels(
     return frame, Pixels(batch, form, frame.pixels.ndim)
 
 
-def _skips_no_data(pipeline: Pipeline, frame: Frame, listener: Listener) -> bool:
+def _skips_no_data(pipeline: Pipeline, frame: Frame, warn: Warn) -> bool:
     """A framework that is named has the last word, and none of them knows the value."""
     if not pipeline.averages or frame.mode == "palette":
         return False
@@ -183,7 +185,7 @@ def _skips_no_data(pipeline: Pipeline, frame: Frame, listener: Listener) -> bool
     if (like or frame.has_alpha) and not is_no_data(frame.pixels, frame.no_data).any():
         return False
     if like:
-        listener.warn(
+        warn(
             f"its no-data values were averaged as data, as {like} does; without {option('like')} they are not"
         )
     return not like
@@ -219,10 +221,10 @@ def _filter(batch: Array, operation: Filtering, backend: Backend) -> Array:
     return add_border(batch, operation.border, operation.fill, backend) if operation.border else batch
 
 
-def _warn_of_mask(pipeline: Pipeline, pixels: Any, size: Size, listener: Listener) -> None:
+def _warn_of_mask(pipeline: Pipeline, pixels: Any, size: Size, warn: Warn) -> None:
     by_default = pipeline.resizes and pipeline.resizes[0].method is None
     if by_default and pipeline.least_size(size) != pixels.shape and looks_like_mask(pixels):
-        listener.warn(
+        warn(
             "has few distinct values, like a mask, and averaging invents others; "
             f"{option('method', 'nearest')} keeps them, and {option('method', 'area')} accepts this"
         )

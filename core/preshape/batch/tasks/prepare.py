@@ -34,17 +34,17 @@ class PrepareTask:
     def __call__(self, job: Job, outcome: Outcome) -> None:
         assert job.output is not None
         pipeline = self.recipe.pipeline
-        content = read_source(pipeline, job.input, load_backend("numpy"), outcome)
+        content = read_source(pipeline, job.input, load_backend("numpy"), outcome.warn)
         backend = begin(pipeline, content, self.device, outcome)
         if extension_of(job.output) == "npz":
-            item = make_item(pipeline, content, backend, outcome, together=False)
+            item = make_item(pipeline, content, backend, outcome.warn, together=False)
             batch = {
                 key: np.asarray(each) for key, each in collate(pipeline, iter([item]), 1, backend).items()
             }
             write_arrays(job.output, batch.items())
             array = batch[MAIN_KEY]
         else:
-            array = np.asarray(run_to_array(pipeline, content, backend, outcome))
+            array = np.asarray(run_to_array(pipeline, content, backend, outcome.warn))
             if outcome.rows is None:
                 write_array(job.output, array)
             else:

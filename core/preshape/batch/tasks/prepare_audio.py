@@ -23,7 +23,7 @@ from preshape.io.audio.spool import with_exact_length
 from preshape.paths import extension_of
 from preshape.recipes.audio.pipeline import AudioPipeline
 from preshape.recipes.audio.reading import Samples, open_recording, pieces, read_needed
-from preshape.recipes.audio.running import collate, describe_cut, finish, make_clip
+from preshape.recipes.audio.running import collate, finish, make_clip
 from preshape.recipes.recipe import Recipe
 
 FORMATS = Formats(
@@ -57,15 +57,15 @@ class PrepareAudioTask:
         assert job.output is not None
         pipeline = self.pipeline
         with (
-            open_recording(job.input, pipeline.rate, outcome.warn) as recording,
+            open_recording(job.input, pipeline.read, outcome.warn) as recording,
             self._parts(recording, job.output) as (parts, count, samples),
         ):
             outcome.device = self.device.pick(numpy_seconds(pipeline.plan, samples) if pipeline.plan else 0)
             backend = load_backend(outcome.device)
-            first = make_clip(pipeline, next(parts), backend)
-            if first.was_cut:
-                outcome.warn(f"{describe_cut(pipeline)}; {option('chunk')} keeps all of it")
-            clips = itertools.chain([first], (make_clip(pipeline, part, backend) for part in parts))
+            first = make_clip(pipeline, next(parts), backend, outcome.warn)
+            clips = itertools.chain(
+                [first], (make_clip(pipeline, part, backend, outcome.warn) for part in parts)
+            )
             arrays = (np.asarray(finish(pipeline, clip.values, backend)) for clip in clips)
             shape, dtype = pipeline.shape(samples), np.dtype(pipeline.collate.dtype)
             if outcome.rows is not None:
@@ -83,7 +83,7 @@ class PrepareAudioTask:
 
     def resume(self, job: Job, outcome: Outcome) -> None:
         assert job.output is not None
-        with open_recording(job.input, self.pipeline.rate, outcome.warn) as recording:
+        with open_recording(job.input, self.pipeline.read, outcome.warn) as recording:
             samples = recording.stream.true_length()
         shape = self.pipeline.shape(samples)
         require_shape(job.output, self._stored(shape, self._count(recording.duration), job.output))

@@ -15,7 +15,7 @@ from preshape.io.kinds import kind_of
 from preshape.io.picture import Orient, Picture, picture_size
 from preshape.plans.geometry import Size
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import Content, turns
+from preshape.recipes.reading import Content, applies_exif_orientation
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import size_of
 from preshape.recipes.saving import MARK
@@ -77,7 +77,7 @@ def resume(pipeline: Pipeline, job: Job, input_layout: str, outcome: Outcome) ->
     from preshape.batch.tasks.existing import disagreement
 
     assert job.output is not None
-    transform = pipeline.transform(stored_size(job.input, input_layout, turns(pipeline)))
+    transform = pipeline.transform(stored_size(job.input, input_layout, applies_exif_orientation(pipeline)))
     found: tuple[int, ...]
     if patches := pipeline.patches:
         what, found = "a patch count of", stored_size(job.output, "chw", False)[:1]

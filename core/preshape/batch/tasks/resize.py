@@ -28,7 +28,7 @@ from preshape.io.sources import read_if_small
 from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import Content, read_file
+from preshape.recipes.reading import Content, read_source
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array, run_to_picture
 from preshape.recipes.steps import Layout, Read
@@ -55,7 +55,7 @@ class ResizeTask:
         source = read_if_small(job.input) if extension_of(job.input) in READ_EXTENSIONS else job.input
         kind = kind_of(source, ("picture", "array", "archive"))
         if kind == "picture":
-            picture = read_file(pipeline, source, outcome)
+            picture = read_source(pipeline, source, None, outcome.warn)
             if extension in ARRAY_EXTENSIONS:
                 array = self._to_array(pipeline, picture, outcome)
                 if extension == "npz":
@@ -66,7 +66,7 @@ class ResizeTask:
                 return
             pipeline = _without_layout(pipeline, extension)
             backend = begin(pipeline, picture, self.device, outcome)
-            self._write_picture(job.output, run_to_picture(pipeline, picture, backend, outcome), outcome)
+            self._write_picture(job.output, run_to_picture(pipeline, picture, backend, outcome.warn), outcome)
         elif extension in WRITE_EXTENSIONS:
             if kind == "archive":
                 raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
@@ -84,7 +84,7 @@ class ResizeTask:
 
     def _to_array(self, pipeline: Pipeline, content: Content, outcome: Outcome) -> NDArray[Any]:
         return np.asarray(
-            run_to_array(pipeline, content, begin(pipeline, content, self.device, outcome), outcome)
+            run_to_array(pipeline, content, begin(pipeline, content, self.device, outcome), outcome.warn)
         )
 
     def _array_to_picture(self, array: NDArray[Any], output: str, outcome: Outcome) -> None:

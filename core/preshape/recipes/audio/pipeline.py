@@ -26,7 +26,7 @@ class AudioPipeline:
         _check_order(kinds)
         read, end = steps[0], kinds.index(CollateAudio) if CollateAudio in kinds else len(steps)
         assert isinstance(read, ReadAudio)
-        self.steps, self.rate = tuple(steps), read.rate
+        self.steps, self.read, self.rate = tuple(steps), read, read.rate
         self.middle = self.steps[1:end]
         self.collate = next((step for step in steps if isinstance(step, CollateAudio)), CollateAudio())
         self.last = next((step for step in steps[end:] if isinstance(step, Standardize)), None)

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,20 +14,20 @@ from preshape.errors import ArgumentError, Warn
 from preshape.io.audio import AudioFormat, AudioStream, open_audio
 from preshape.io.audio.samples import to_float
 from preshape.io.kinds import kind_of
-from preshape.io.sources import Source
+from preshape.io.sources import Source, as_source
 from preshape.machine import require_memory
 from preshape.ops.arguments import is_on_gpu
 from preshape.ops.mel import float_samples
 from preshape.plans.mel import unusable_signal
 from preshape.recipes.audio.pipeline import AudioPipeline
+from preshape.recipes.audio.steps import ReadAudio
 
 Samples = NDArray[np.float32]
 
 
 def read_source(pipeline: AudioPipeline, source: Any, backend: Backend, warn: Warn) -> Samples:
-    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
-        file = os.fsdecode(source) if isinstance(source, str | os.PathLike) else bytes(source)
-        with open_recording(file, pipeline.rate, warn) as recording:
+    if (file := as_source(source)) is not None:
+        with open_recording(file, pipeline.read, warn) as recording:
             return read_needed(pipeline, recording)
     samples = _mono(source, backend)[: pipeline.samples_needed]
     if pipeline.plan:  # which finds unusable samples at less cost, and makes a new array
@@ -39,19 +38,19 @@ def read_source(pipeline: AudioPipeline, source: Any, backend: Backend, warn: Wa
 
 
 @contextlib.contextmanager
-def open_recording(source: Source, rate: int, warn: Warn) -> Iterator[Recording]:
-    """Audio, or a `.npy` of mono samples that are at `rate` already."""
+def open_recording(source: Source, step: ReadAudio, warn: Warn) -> Iterator[Recording]:
+    """Audio, or a `.npy` of mono samples that are at the step's rate already."""
     if kind_of(source, ("audio", "array")) == "audio":
         with open_audio(source, warn) as stream:
-            yield Recording(stream, rate, mono=True)
+            yield (recording := Recording(stream, step.rate, mono=True, channel=step.channel))
+            recording.refuse_silent_mix()
         return
     from preshape.io.array import read_array
 
     samples = _mono(read_array(source, warn), load_backend("numpy"))
-    form = AudioFormat("NPY", "FLOAT", rate, {})
-    yield Recording(
-        AudioStream(form, 1, samples.dtype, len(samples), True, iter([samples[:, None]])), rate, True
-    )
+    form = AudioFormat("NPY", "FLOAT", step.rate, {})
+    stream = AudioStream(form, 1, samples.dtype, len(samples), True, iter([samples[:, None]]))
+    yield Recording(stream, step.rate, mono=True, channel=step.channel)
 
 
 def read_needed(pipeline: AudioPipeline, recording: Recording) -> Samples:

@@ -1,23 +1,20 @@
 """An audio recipe at work. `Mel` and the batch are made on the device, and the light steps on the host."""
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend, load_backend
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, Warn, option
 from preshape.machine import require_array
 from preshape.ops.arguments import is_on_gpu
 from preshape.ops.mel import apply_mel
 from preshape.plans.mel import unusable_signal
 from preshape.recipes.audio.pipeline import AudioPipeline
-from preshape.recipes.audio.reading import Samples, read_source
+from preshape.recipes.audio.reading import Samples
 from preshape.recipes.audio.steps import FitLength, Mel, StackFrames, Standardize
-from preshape.recipes.reading import Listener
 
 _TOO_SHORT = "is too short to give the model any features"
 
@@ -26,37 +23,12 @@ class Clip(NamedTuple):
     values: Array
     real: int
     """How many samples or frames, from the first, are no padding."""
-    was_cut: bool = False
 
 
-@dataclass(frozen=True)
-class AudioRunner:
-    pipeline: AudioPipeline
-
-    def run(self, source: Any, device: str, listener: Listener) -> Array:
-        return finish(self.pipeline, self.make_item(source, device, listener).values, load_backend(device))
-
-    def make_item(self, source: Any, device: str, listener: Listener) -> Clip:
-        backend = load_backend(device)
-        clip = make_clip(self.pipeline, read_source(self.pipeline, source, backend, listener.warn), backend)
-        if clip.was_cut:
-            listener.warn(describe_cut(self.pipeline))
-        return clip
-
-    def collate(self, items: Iterable[Clip], count: int, backend: Backend) -> dict[str, Any]:
-        batch = collate(self.pipeline, list(items), backend)
-        return {key: backend.resident(array) for key, array in batch.items()}
-
-
-def describe_cut(pipeline: AudioPipeline) -> str:
-    assert pipeline.most_samples
-    return f"is longer than the {pipeline.most_samples / pipeline.rate:g} s that the model takes, and was cut"
-
-
-def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> Clip:
+def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn: Warn) -> Clip:
     """The steps before `CollateAudio`."""
     values: Array = samples
-    real, axis, was_cut = len(samples), -1, False
+    real, axis = len(samples), -1
     unwritten = 0  # zeros that pad the samples, and that `Mel` need not transform
     plan = pipeline.plan
     for step, following in itertools.zip_longest(pipeline.middle, pipeline.middle[1:]):
@@ -64,10 +36,12 @@ def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> Cl
         match step:
             case FitLength():
                 wanted = step.fitted(length)
+                if length > wanted and not step.truncate:
+                    _object_to_cut(pipeline, step, warn)
                 if plan and isinstance(following, Mel) and step.fill == 0:
                     unwritten = max(wanted - length - 2 * len(plan.window) - plan.step, 0)
                 values = _with_length(values, axis, wanted - unwritten, step.fill)
-                real, was_cut = min(real, wanted), length > wanted
+                real = min(real, wanted)
             case Mel():
                 assert plan
                 count = plan.frames(length + unwritten).count
@@ -82,7 +56,7 @@ def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> Cl
                 values = values.reshape((count, values.shape[1] * step.count))
     if not values.shape[axis]:
         raise ArgumentError(_TOO_SHORT)
-    return Clip(values, real, was_cut)
+    return Clip(values, real)
 
 
 def collate(pipeline: AudioPipeline, clips: list[Clip], backend: Backend) -> dict[str, Array]:
@@ -117,6 +91,17 @@ def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: in
     ):
         raise ArgumentError(f"gives values that are too large for {pipeline.collate.dtype}")
     return result
+
+
+def _object_to_cut(pipeline: AudioPipeline, step: FitLength, warn: Warn) -> None:
+    assert pipeline.most_samples
+    cause = f"is longer than the {pipeline.most_samples / pipeline.rate:g} s that the model takes"
+    if step.truncate is None:
+        warn(f"{cause}, and was cut; {option('chunk')} keeps all of it")
+    else:
+        raise ArgumentError(
+            f"{cause}; {option('truncate', True)} cuts it there; {option('chunk')} keeps all of it, in parts"
+        )
 
 
 def _with_length(values: Array, axis: int, length: int, fill: float) -> Array:

@@ -19,12 +19,19 @@ _SHARED_SETTINGS = [field.name for field in dataclasses.fields(MelSettings)]
 
 @dataclass(frozen=True, repr=False)
 class ReadAudio(AudioStep):
-    """Mix a file to mono and resample it to `rate`, as `librosa.load` does. An array is taken as it is."""
+    """Mix a file to mono and resample it to `rate`, as `librosa.load` does. An array is taken as it is.
+
+    `channel` takes that one of a file's channels, counted from 0, in place of the mix.
+    """
 
     rate: int
+    _: KW_ONLY
+    channel: int | None = None
 
     def __post_init__(self) -> None:
         self._store(rate=whole_number(self.rate, "rate", 1))
+        if self.channel is not None:
+            self._store(channel=whole_number(self.channel, "channel", 0))
         if self.rate > MAX_RATE:
             raise LimitError(f"{option('rate')} is {self.rate:,}, and the limit is {MAX_RATE:,}")
 
@@ -33,18 +40,21 @@ class ReadAudio(AudioStep):
 class FitLength(AudioStep):
     """Cut or pad the end to `length`, or pad it to the next `multiple_of`.
 
-    The unit is samples, or frames after `Mel`. Cutting warns.
+    The unit is samples, or frames after `Mel`. A longer recording is cut with a warning; with `truncate` True
+    it is cut without one, and with False it is refused.
     """
 
     length: int | None = None
     _: KW_ONLY
     multiple_of: int = 1
     fill: float = 0.0
+    truncate: bool | None = None
 
     def __post_init__(self) -> None:
         self._store(
             length=None if self.length is None else whole_number(self.length, "length", 1),
             multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
+            truncate=None if self.truncate is None else switch(self.truncate, "truncate"),
             fill=finite_number(self.fill, "fill"),
         )
         if self.length and self.multiple_of > 1:

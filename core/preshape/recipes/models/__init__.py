@@ -1,10 +1,12 @@
 """From a model's config to ordinary steps. No code from a model is ever run."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice
+from preshape.recipes.audio.steps import FitLength
 from preshape.recipes.models import extractors, presets, processors, timm
 from preshape.recipes.models.configs import (
     MODEL,
@@ -19,25 +21,34 @@ from preshape.recipes.saving import MARK, from_record
 from preshape.recipes.step import Step
 
 
-def steps_for(model: str | os.PathLike[str], backend: str | None) -> list[Step]:
+def steps_for(model: str | os.PathLike[str], backend: str | None, truncate: bool) -> list[Step]:
+    steps, is_saved = _find_steps(model, backend)
+    if is_saved and not truncate:
+        return steps
+    cuts = (isinstance(step, FitLength) and step.length for step in steps)
+    return [replace(step, truncate=truncate) if cut else step for step, cut in zip(steps, cuts, strict=True)]
+
+
+def _find_steps(model: str | os.PathLike[str], backend: str | None) -> tuple[list[Any], bool]:
+    """The steps, and whether they are a saved recipe's."""
     if backend is not None:
         choice(backend, "backend", BACKENDS)
     if isinstance(model, str) and (preset := presets.find_preset(model)):
         if holds_configs(model):
             raise ArgumentError(f"is both a preset and a model here; write ./{model} for that, or rename it")
-        return preset(backend)
+        return preset(backend), False
     configs = find_configs(model)
     if configs.named is not None and MARK in configs.named:
         presets.refuse_backend(backend, "a saved recipe")
-        return from_record(configs.named)
+        return from_record(configs.named), True
     if (config := _processor_config(configs)) is not None:
         if extractors.is_config(config):
             presets.refuse_backend(backend, "audio models")
-            return extractors.steps_of(config, lambda: configs.read(MODEL) or {})
-        return processors.steps_of(config, lambda: configs.read(MODEL) or {}, backend)
+            return extractors.steps_of(config, lambda: configs.read(MODEL) or {}), False
+        return processors.steps_of(config, lambda: configs.read(MODEL) or {}, backend), False
     if timm.is_config(config := configs.named or configs.read(MODEL) or {}):
         presets.refuse_backend(backend, "timm's models", but="pil")
-        return timm.steps_of(config)
+        return timm.steps_of(config), False
     raise ArgumentError(f"has no {PREPROCESSOR}, and no {MODEL} of timm's, so its preprocessing is not known")
 
 

@@ -1,0 +1,62 @@
+"""A picture or an array, from whatever file holds it and to whatever file is named."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.errors import Warn, ignore
+from preshape.io.kinds import kind_of
+from preshape.io.picture import (
+    DEFAULT_MAX_PIXELS,
+    READ_EXTENSIONS,
+    Orient,
+    Picture,
+    array_to_picture,
+    picture_to_array,
+    read_picture,
+    write_picture,
+)
+from preshape.io.sources import Source, read_if_small
+from preshape.paths import extension_of
+from preshape.plans.geometry import Size
+
+ARRAY_EXTENSIONS = frozenset({"npy", "npz"})
+Content = Picture | NDArray[Any]
+
+
+def read(
+    source: Source,
+    *,
+    orient: Orient = True,
+    max_pixels: int | None = None,
+    least_size: Callable[[Size], Size] | None = None,
+    warn: Warn = ignore,
+) -> Content:
+    """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`."""
+    is_named_as_picture = isinstance(source, str) and extension_of(source) in READ_EXTENSIONS
+    data = read_if_small(os.fsdecode(source)) if is_named_as_picture else source
+    if kind_of(data, ("picture", "array")) == "picture":
+        limit = max_pixels or DEFAULT_MAX_PIXELS
+        return read_picture(data, orient=orient, max_pixels=limit, warn=warn, least_size=least_size)
+    from preshape.io.array import read_array
+
+    return read_array(data, warn)
+
+
+def write(
+    path: str, content: Content, *, quality: int | None = None, warn: Warn = ignore
+) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """In the format that `path` names. Gives the shape and dtype that were stored."""
+    if extension_of(path) in ARRAY_EXTENSIONS:
+        from preshape.io.array import write_array
+
+        array = picture_to_array(content, warn) if isinstance(content, Picture) else content
+        write_array(path, array)
+        return array.shape, array.dtype
+    picture = content if isinstance(content, Picture) else array_to_picture(content)
+    first, *others = write_picture(path, picture, quality=quality, warn=warn).frames
+    shape = (len(others) + 1, *np.atleast_3d(first.pixels).shape) if others else first.pixels.shape
+    return shape, first.pixels.dtype
