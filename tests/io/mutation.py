@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
-from preshape.errors import PreshapeError
+from preshape.errors import Message, PreshapeError
 
 COUNT = int(os.environ.get("MUTATIONS", 30))
 SEED = os.environ.get("MUTATION_SEED", "0")
@@ -92,7 +92,7 @@ def _fault(sample, path, right, capfd):
         warnings.simplefilter("always")
         warnings.filterwarnings("ignore", module=r"PIL\.")  # as the command does
         try:
-            values = sample.read(path, told.append)
+            values = sample.read(path, lambda message: told.append(Message(message)))
         except PreshapeError as error:
             told.append(str(error))
         except Exception as error:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from preshape.errors import option, FileError, LimitError
+from preshape.errors import FileError, LimitError, option
 from preshape.io.detections import read_detections
 
 BOX = [0, 0, 1, 1]

@@ -35,7 +35,11 @@ def matching_models(source: Content, target: Content) -> Iterator[Identification
         return
     yolo = Pipeline(presets.PRESETS["yolo"](None, wanted.shape[-1]))
     for pipeline, names in {**_defaults(), yolo: [f"yolo:{wanted.shape[-1]}"]}.items():
-        turned = turn_upright(source, applies_exif_orientation(pipeline)) if isinstance(source, Picture) else source
+        turned = (
+            turn_upright(source, applies_exif_orientation(pipeline))
+            if isinstance(source, Picture)
+            else source
+        )
         made = run(pipeline.steps, turned) if _fits(pipeline, turned, wanted) else None
         if made is not None and made.shape == wanted.shape:
             error, rms = errors(made, wanted)
