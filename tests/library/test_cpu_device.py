@@ -13,9 +13,7 @@ import pytest
 
 import preshape
 from preshape.backends.cpu import spread
-from preshape.backends.cpu.kernel import Input, Kernel
-from preshape.backends.cpu.memory import load
-from preshape.backends.cpu.vector import least_lane
+from preshape.backends.cpu.kernel import kernel_for
 from tests.oracle.cases import values
 
 RESIZES = [
@@ -26,12 +24,7 @@ RESIZES = [
     {"method": "bilinear", "like": "opencv"},
 ]
 SMALL_RUN = "import preshape; print(preshape.resize([[0., 90, 180]], (1, 2), method='nearest').tolist())"
-COUNTED_RUN = f"""
-from numba.core import event
-with event.install_recorder("numba:compile") as compiled:
-    {SMALL_RUN}
-print(int(bool(compiled.buffer)))
-"""
+COUNTED_RUN = f"{SMALL_RUN}; import sys; print(int('numba' in sys.modules))"
 
 
 def between_protected_pages(array, at_end):
@@ -65,15 +58,18 @@ def test_kernels_stay_inside_their_input(dtype, channels, at_end):
     np.testing.assert_array_equal(preshape.nms(boxes, scores), preshape.nms(boxes, scores, device="numpy"))
 
 
-def test_vector_loads_are_bounds_checked_in_this_suite():
-    def smallest(array: Input, start: int):
-        return least_lane(load(array, start, 8))
-
-    kernel = Kernel(smallest)
-    assert kernel(np.arange(10.0), 2) == 2
-    for start in (3, -1):
-        with pytest.raises(IndexError):
-            kernel(np.arange(10.0), start)
+def test_bounds_and_types_are_checked_in_this_suite():
+    kernel, scores = kernel_for("ordering.score_keys", dtype=np.dtype("float32")), np.ones(3, np.float32)
+    boxes, keys = np.ones(12, np.float32), np.empty(3, np.int64)
+    assert kernel(boxes, scores, np.float32(0), keys) == 3
+    with pytest.raises(IndexError):
+        kernel(boxes, scores, np.float32(0), keys[:2])
+    with pytest.raises(TypeError):
+        kernel(boxes, scores.astype(float), np.float32(0), keys)
+    with pytest.raises(ValueError, match="contiguous"):
+        kernel(boxes[::2], scores, np.float32(0), keys)
+    with pytest.raises(ValueError, match="read-only"):
+        kernel(boxes, scores, np.float32(0), np.frombuffer(bytes(24), np.int64))
 
 
 @pytest.fixture
@@ -113,12 +109,35 @@ def test_processes_compile_once_between_them_and_again_after_damage(tmp_path):
         return sum(int(process.communicate()[0].removeprefix("[[0.0, 180.0]]")) for process in processes)
 
     assert compilations(3) == 1
-    [compiled] = tmp_path.rglob("*.nbc")
+    [compiled] = tmp_path.rglob("*.kernel")
     content = bytearray(compiled.read_bytes())
     code = content.index(b"\x7fELF") + 64 if b"\x7fELF" in content else len(content) // 2
     content[code : code + 512] = bytes(512)
     compiled.write_bytes(content)
     assert compilations(2) == 1
+    assert compilations(1) == 0
+
+
+def test_a_stopped_process_holds_up_no_other_for_long(tmp_path):
+    stops = """
+import os, signal
+from preshape.backends.cpu.kernel import Kernel
+Kernel._source = lambda *_: print(flush=True) or os.kill(os.getpid(), signal.SIGSTOP)
+"""
+    impatient = "from preshape.backends.cpu import cache; cache._LONGEST_WAIT_SECONDS = 0.2\n"
+    with start(stops + SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path)) as stopped:
+        try:
+            assert stopped.stdout.readline() == "\n"  # it has the lock
+            other = start(impatient + SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path))
+            assert other.communicate(timeout=60)[0] == "[[0.0, 180.0]]\n"
+        finally:
+            stopped.kill()
+
+
+def test_kernels_run_where_numba_no_longer_shows_its_code(tmp_path):
+    without = "import numba; del numba.core.dispatcher.Dispatcher.inspect_llvm\n"
+    assert start(without + SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0] == "[[0.0, 180.0]]\n"
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
 def test_a_fork_while_another_thread_imports_or_compiles(tmp_path):
@@ -166,9 +185,7 @@ def test_without_the_compiler_the_error_names_the_numpy_device():
 
 
 def test_kernels_run_with_nowhere_to_cache_them():
-    # Permissions do not stop root, so the refusal is made at the call with which numba tries a folder.
-    refuse = "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
-    assert start(refuse + SMALL_RUN).communicate()[0] == "[[0.0, 180.0]]\n"
+    assert start(SMALL_RUN, NUMBA_CACHE_DIR=__file__).communicate()[0] == "[[0.0, 180.0]]\n"
 
 
 def test_the_numpy_device_never_imports_numba():

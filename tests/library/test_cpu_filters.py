@@ -59,16 +59,17 @@ def test_fixed_point_filters(channels, bits, y_first, seed):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the portable code is all there is")
-def test_fixed_point_filters_in_the_code_of_other_processors():
+def test_fixed_point_filters_in_the_code_of_other_processors(tmp_path):
     code = """
-from preshape.backends.cpu import words
-words._X86 = None
+from preshape.backends.cpu import sizes
+from preshape.backends.cpu.kernels import words
+words.X86 = None
 from tests.library.test_cpu_filters import check_fixed_point
 for seed in range(20):
     check_fixed_point(seed, 3, 22, False)
-print(words.REGISTER)
+print(sizes.REGISTER)
 """
-    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+sse2"}
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+sse2", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings) == b"16\n"
 
 

@@ -1,67 +1,92 @@
-"""Compiled kernels on disk. A cache that is damaged, stale or read-only costs a compilation and no more."""
+"""Machine code on disk. A cache that is damaged, stale or read-only costs a compilation and no more."""
 
 import contextlib
-import pickle
+import functools
+import os
 import sys
+import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+import llvmlite
+
+from preshape.backends.cpu import target
+from preshape.version import __version__
+
+# Compiling takes a few seconds. A process that holds the lock for longer may have been stopped.
+_LONGEST_WAIT_SECONDS = 15.0
+_POLL_SECONDS = 0.02
 
 
-class KernelCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache for a function with one signature. Raises `RuntimeError` if there is nowhere to write."""
+class CacheEntry:
+    """One file: a checksum, all that the code depends on, and the code. Damaged code would be run."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._stem = Path(self.cache_path, self._impl.filename_base)
-        self._cache_file = _CheckedFile(
-            self.cache_path, self._stem.name, self._impl.locator.get_source_stamp()
-        )
+    def __init__(self, name: str, variant: str) -> None:
+        self._identity = f"{name} {variant} {_build()}\n".encode()
+        file_name = f"{name}.{zlib.crc32(self._identity):08x}.kernel"
+        self._paths = [folder / file_name for folder in _folders()]
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba first imports its whole library of NumPy functions, and SciPy. That doubles its start-up, and
-        # compiled kernels call none of it.
-        return self._load_overload(signature, context)
+    def load(self) -> bytes | None:
+        for path in self._paths:
+            with contextlib.suppress(OSError):
+                content = path.read_bytes()
+                if content[:4] == _checksum(content[4:]) and content.startswith(self._identity, 4):
+                    return content[4 + len(self._identity) :]
+        return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, compiled)
+    def save(self, code: bytes) -> None:
+        body = self._identity + code
+        for path in self._paths:
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(_checksum(body) + body)  # a reader who sees a part finds the checksum wrong
+                return
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Make other processes wait, so that one compiles and the rest load. With no lock, all compile."""
         with contextlib.ExitStack() as stack:
-            if sys.platform != "win32":
-                import fcntl
-
+            for path in self._paths:
                 with contextlib.suppress(OSError):
-                    fcntl.lockf(stack.enter_context(open(f"{self._stem}.lock", "ab")), fcntl.LOCK_EX)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    _wait_for_lock(stack.enter_context(path.with_suffix(".lock").open("ab")).fileno())
+                    break
             yield
 
 
-class _CheckedFile(IndexDataCacheFile):  # type: ignore[misc]
-    """One file behind a checksum, in place of numba's index and data: damaged machine code would be run."""
+def _wait_for_lock(descriptor: int) -> None:
+    if sys.platform != "win32":
+        import fcntl
 
-    def save(self, key: Any, data: Any) -> None:
-        body = self._dump((self._source_stamp, key, data))
-        with self._open_for_write(self._data_path(self._data_name(1))) as file:
-            file.write(_checksum(body) + body)
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            except (BlockingIOError, PermissionError):
+                time.sleep(_POLL_SECONDS)
 
-    def load(self, key: Any) -> Any:
-        try:
-            content = Path(self._data_path(self._data_name(1))).read_bytes()
-        except OSError:
-            return None
-        if content[:4] != _checksum(content[4:]):
-            return None
-        stamp, saved_key, data = pickle.loads(content[4:])
-        return data if (stamp, saved_key) == (self._source_stamp, key) else None
+
+def _folders() -> list[Path]:
+    """In numba's order."""
+    named = os.environ.get("NUMBA_CACHE_DIR")
+    if named:
+        return [Path(named, "preshape")]
+    home = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    user = Path(home or os.path.expanduser("~/.cache"), "preshape")
+    return [Path(__file__).with_name("__pycache__"), *([user] if user.is_absolute() else [])]
+
+
+@functools.cache
+def _build() -> str:
+    """The code calls only Python's stable interface, so neither its version nor numba's counts."""
+    here = Path(__file__).parent
+    sources = [here / "sizes.py", here / "compiler.py", *sorted((here / "kernels").glob("*.py"))]
+    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+    machine = target.TRIPLE, target.CPU, target.FEATURES, target.CHECKS_BOUNDS
+    return repr((__version__, checksum, llvmlite.__version__, *machine))
 
 
 def _checksum(body: bytes) -> bytes:
-    """It covers numba's version too, as one version cannot unpickle another's objects."""
-    return zlib.crc32(body, zlib.crc32(numba.__version__.encode())).to_bytes(4)
+    return zlib.crc32(body).to_bytes(4)

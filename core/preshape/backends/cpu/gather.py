@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.byte_shuffle import shuffle_tables
-from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
-from preshape.backends.cpu.memory import at, copy, load, store
+from preshape.backends.cpu.kernel import kernel_for
 from preshape.backends.cpu.spread import spread
 from preshape.backends.host import write_fill
 from preshape.plans.tables import Selection
@@ -53,7 +52,7 @@ def _launcher(
     )
     only_head = across.size == len(head)
     kernel, tables = (only_head and shuffle_tables(head, pixel, row_size, units)) or (
-        _kernel(pixel if pixel <= _WIDEST_MOVE else 0),
+        kernel_for("gather.gathering", pixel if pixel <= _WIDEST_MOVE else 0),
         (row_size, pixel, head, across.start * pixel, across.length * pixel, tail),
     )
     tables = (rows, batch_stride, *tables)
@@ -65,49 +64,3 @@ def _launcher(
         return result
 
     return launch
-
-
-@inlined
-def _take(
-    pixel: int, move: int, source: Input, row: int, row_size: int, offsets: Input, result: Buffer, to: int
-) -> int:
-    """Append the pixels at `offsets` in a row, each by one move of `move` bytes where that is safe."""
-    done = 0
-    # A move that is wider than its pixel must not pass the end of the source, nor of this part of the result.
-    if pixel <= move and row + row_size + move - pixel <= len(source):
-        while done + 8 < len(offsets):
-            for step in range(8):
-                store(result, to + step * pixel, load(source, row + at(offsets, done + step), move))
-            done, to = done + 8, to + 8 * pixel
-    while done < len(offsets):
-        copy(result, to, source, row + at(offsets, done), pixel)
-        done, to = done + 1, to + pixel
-    return to
-
-
-@functools.cache
-def _kernel(fixed_pixel: int) -> Kernel:
-    """A small pixel's size is compiled in; 0 stands for any size."""
-    move = 1 << max(fixed_pixel - 1, 0).bit_length()
-
-    def gather_rows(
-        source: Input, result: Buffer, start: int, stop: int, rows: Input, batch_stride: int, row_size: int,
-        any_pixel: int, head: Input, run_start: int, run_size: int, tail: Input,
-    ) -> None:  # fmt: skip
-        pixel = fixed_pixel or any_pixel
-        result_row = (len(head) + len(tail)) * pixel + run_size
-        base, position, previous = start // len(rows) * batch_stride, start % len(rows), -1
-        for unit in range(start, stop):
-            row, to = base + at(rows, position), unit * result_row
-            if row == previous:
-                copy(result, to, result, to - result_row, result_row)
-            else:
-                if run_size:  # first, as it brings the row into the cache for both edges
-                    copy(result, to + len(head) * pixel, source, row + run_start, run_size)
-                to = _take(pixel, move, source, row, row_size, head, result, to)
-                _take(pixel, move, source, row, row_size, tail, result, to + run_size)
-            position, previous = position + 1, row
-            if position == len(rows):
-                base, position = base + batch_stride, 0
-
-    return Kernel(gather_rows, fixed_pixel)

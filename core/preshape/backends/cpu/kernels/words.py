@@ -11,25 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 
-from preshape.backends.cpu.vector import shuffled
-
-BLOCK = 16
-
-
-def _x86_family() -> tuple[str | None, int]:
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    if not triple.startswith("x86_64"):
-        return None, BLOCK
-    enabled = features.split(",")
-    return ("avx512", 64) if "+avx512bw" in enabled else ("avx2", 32) if "+avx2" in enabled else ("sse2", 16)
-
-
-_X86, REGISTER = _x86_family()
-"""`REGISTER` is in bytes."""
-LANES = REGISTER // 4
-"""How many 32-bit sums, or pairs of words, a register holds."""
+from preshape.backends.cpu.kernels.vector import shuffled
+from preshape.backends.cpu.sizes import BLOCK, LANES, REGISTER
+from preshape.backends.cpu.target import X86
 
 BYTES, WORDS, PAIRS = (ir.VectorType(ir.IntType(bits), REGISTER * 8 // bits) for bits in (8, 16, 32))
 
@@ -62,7 +47,7 @@ def zipped(builder: Any, kind: Any, first: Any, second: Any, run: int = 1) -> li
 
 def widened(builder: Any, values: Any) -> list[Any]:
     """Bytes as words: from the low half of every block, and from the high half."""
-    if _X86:
+    if X86:
         return zipped(builder, BYTES, values, constant(BYTES, 0))
     return [builder.zext(shuffled(builder, values, values, range(at, at + 8)), WORDS) for at in (0, 8)]
 
@@ -83,15 +68,15 @@ class Sums:
     def __init__(self, builder: Any, bias: Any, digits: int) -> None:
         self._builder, self._bias = builder, bias
         portable = constant(ir.VectorType(ir.IntType(32), 2 * LANES), 0), constant(WORDS, 0)
-        starts = (bias, constant(PAIRS, 0)) if _X86 else portable
+        starts = (bias, constant(PAIRS, 0)) if X86 else portable
         self._totals = [cgutils.alloca_once_value(builder, start) for start in starts[:digits]]
 
     def add(self, pairs: Any, digits: Sequence[Any]) -> None:
         builder = self._builder
         for place, digit in zip(self._totals, digits, strict=True):
             total, words = builder.load(place), [builder.bitcast(each, WORDS) for each in (pairs, digit)]
-            if _X86:
-                products = _call_x86(builder, "pmaddw.d" if _X86 == "avx512" else "pmadd.wd", PAIRS, words)
+            if X86:
+                products = _call_x86(builder, "pmaddw.d" if X86 == "avx512" else "pmadd.wd", PAIRS, words)
             else:
                 products = builder.mul(*(builder.sext(each, total.type) for each in words))
             builder.store(builder.add(total, products), place)
@@ -99,7 +84,7 @@ class Sums:
     def total(self) -> Any:
         builder = self._builder
         low, *high = (builder.load(place) for place in self._totals)
-        if not _X86:
+        if not X86:
             firsts, seconds = (shuffled(builder, low, low, range(i, 2 * LANES, 2)) for i in (0, 1))
             low = builder.add(builder.add(firsts, seconds), self._bias)
             both = [builder.bitcast(each, PAIRS) for each in high]
@@ -114,8 +99,8 @@ def clamped_bytes(builder: Any, sums: Sequence[Any]) -> Any:
 
 
 def _packed(builder: Any, name: str, kind: Any, bounds: tuple[int, int], halves: Sequence[Any]) -> Any:
-    if _X86:
-        return _call_x86(builder, name + ".128" * (_X86 == "sse2"), kind, halves)
+    if X86:
+        return _call_x86(builder, name + ".128" * (X86 == "sse2"), kind, halves)
     both = shuffled(builder, halves[0], halves[1], range(kind.count))
     for test, bound in zip("><", bounds, strict=True):
         limit = constant(both.type, bound)
@@ -125,5 +110,5 @@ def _packed(builder: Any, name: str, kind: Any, bounds: tuple[int, int], halves:
 
 def _call_x86(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
     signature = ir.FunctionType(result, [each.type for each in arguments])
-    full_name = f"llvm.x86.{_X86}.{name}" + ".512" * (_X86 == "avx512")
+    full_name = f"llvm.x86.{X86}.{name}" + ".512" * (X86 == "avx512")
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), arguments)

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends.cpu.fixed_point.kernels import TILE, x_first_kernel, y_first_kernel
-from preshape.backends.cpu.fixed_point.steps import pairs_in_step
-from preshape.backends.cpu.memory import CACHE_LINE, row_pitch
+from preshape.backends.cpu.kernel import kernel_for
+from preshape.backends.cpu.sizes import CACHE_LINE, LANES, REGISTER, TILE, pairs_in_step, row_pitch
 from preshape.backends.cpu.spread import spread
-from preshape.backends.cpu.words import LANES, REGISTER
 from preshape.machine import require_memory
 from preshape.plans.tables import Pass, Resampling, Taps
 
@@ -51,14 +49,17 @@ def fixed_point_launcher(
         rows, y_rows = np.flatnonzero(is_read), (np.cumsum(is_read) - 1)[y_index]
         rows = rows.take(np.arange(len(rows) + -len(rows) % LANES), mode="clip")
         ring_rows = (int((y_rows[:, -1] - y_rows[:, 0]).max()) + 2 * LANES - 1) // LANES * LANES
-        kernel, size = x_first_kernel(channels, digits), band + ring_rows * pitch
+        kernel, size = kernel_for("fixed_point.x_first", channels, digits), band + ring_rows * pitch
         tables = (
             *(rows * row_size + left * channels, room, band, ring_rows, pitch, *across),
             *(y_rows[:, [0, -1]].ravel(), (y_rows % ring_rows * pitch).ravel(), *down),
         )
     else:
         read_pitch = row_pitch(read_size + CACHE_LINE)
-        kernel, size = y_first_kernel(channels, digits), band + LANES * (pitch + read_pitch)
+        kernel, size = (
+            kernel_for("fixed_point.y_first", channels, digits),
+            band + LANES * (pitch + read_pitch),
+        )
         tables = (
             *(band + LANES * pitch + np.arange(LANES) * read_pitch, room, band, read_size, pitch, *across),
             *((y_index.astype(np.int64) * row_size + left * channels).ravel(), *down),

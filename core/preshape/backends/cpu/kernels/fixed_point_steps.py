@@ -11,18 +11,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from preshape.backends.cpu import words
-from preshape.backends.cpu.memory import address, emit_load, emit_store
-from preshape.backends.cpu.vector import Typed, Vector, intrinsic, shuffled
-from preshape.backends.cpu.words import BLOCK, BYTES, LANES, PAIRS, REGISTER, WORDS
+from preshape.backends.cpu.kernels import words
+from preshape.backends.cpu.kernels.memory import address, emit_load, emit_store
+from preshape.backends.cpu.kernels.vector import Typed, Vector, intrinsic, shuffled
+from preshape.backends.cpu.kernels.words import BYTES, PAIRS, WORDS
+from preshape.backends.cpu.sizes import BLOCK, LANES, REGISTER
 
 _INDEX = ir.IntType(64)
 _BLOCKS = REGISTER // BLOCK
-
-
-def pairs_in_step(channels: int) -> int:
-    """How many pairs of pixels `transpose_pairs` takes from each row. It reads up to `REGISTER` bytes."""
-    return BLOCK // (2 * channels) * _BLOCKS
 
 
 def _entry(context: Any, builder: Any, table_type: Any, table: Any, first: Any, offset: int) -> Any:

@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from preshape.backends.cpu.kernel import Buffer, Input, helper
-from preshape.backends.cpu.memory import BAND, at, load, store
-from preshape.backends.cpu.vector import splat
-
-LANES = BAND
+from preshape.backends.cpu.kernels.declaring import Buffer, Input, helper
+from preshape.backends.cpu.kernels.memory import at, load, store
+from preshape.backends.cpu.kernels.vector import splat
+from preshape.backends.cpu.sizes import BAND
 
 
 @helper
 def get(slots: Buffer, slot: int) -> Any:
-    return load(slots, slot * LANES, LANES)
+    return load(slots, slot * BAND, BAND)
 
 
 @helper
 def put(slots: Buffer, slot: int, vector: Any) -> None:
-    store(slots, slot * LANES, vector)
+    store(slots, slot * BAND, vector)
 
 
 @helper
@@ -77,7 +76,7 @@ def _join_odd(
     _put_point(points, first, total_re, total_im)
     for q in range(1, half + 1):
         steps, even_re, even_im = 0, zero_re, zero_im
-        odd_re = odd_im = splat(0.0, LANES)
+        odd_re = odd_im = splat(0.0, BAND)
         for r in range(1, half + 1):
             steps += q if steps + q < radix else q - radix
             cos, sin = at(roots, 2 * steps * turn), at(roots, 2 * steps * turn + 1)

@@ -7,14 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from preshape.backends.cpu.kernel import Buffer, inlined
-from preshape.backends.cpu.vector import Typed, Vector, intrinsic, shuffled
-
-BAND = 16
-"""How many rows are transposed together, so that each column of them is one vector."""
-BLOCK_BYTES = 32
-"""How much of each row one transpose covers."""
-CACHE_LINE = 64
+from preshape.backends.cpu.kernels.declaring import Buffer, inlined
+from preshape.backends.cpu.kernels.vector import Typed, Vector, intrinsic, shuffled
+from preshape.backends.cpu.sizes import BAND, BLOCK_BYTES, CACHE_LINE
 
 _INDEX = ir.IntType(64)
 
@@ -185,8 +180,3 @@ def prefetch(_: Any, array: Any, index: Any) -> Typed:
 def aligned(buffer: Buffer) -> Buffer:
     """Start on a cache line, so that no vector straddles two."""
     return buffer[-np.int64(buffer.ctypes.data) % CACHE_LINE // buffer.itemsize :]
-
-
-def row_pitch(size: int) -> int:
-    """Room for `size` bytes in an odd number of cache lines, so that rows do not evict each other."""
-    return (-(-size // CACHE_LINE) | 1) * CACHE_LINE

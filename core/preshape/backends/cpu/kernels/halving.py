@@ -1,16 +1,16 @@
 """Area by two along both axes, for unsigned integers: neighbours are added as the halves of a wider lane."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from preshape.backends.cpu.kernel import Buffer, Input, Kernel
-from preshape.backends.cpu.memory import CACHE_LINE, at, emit_load, prefetch, put, store
-from preshape.backends.cpu.vector import Typed, Vector, intrinsic, shuffled
-from preshape.backends.cpu.words import BLOCK, REGISTER, constant
+from preshape.backends.cpu.kernels.declaring import Buffer, Definition, Input
+from preshape.backends.cpu.kernels.memory import at, emit_load, prefetch, put, store
+from preshape.backends.cpu.kernels.vector import Typed, Vector, intrinsic, shuffled
+from preshape.backends.cpu.kernels.words import constant
+from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, REGISTER
 
 
 def _used(channels: int, itemsize: int) -> int:
@@ -52,8 +52,7 @@ def _means(_: Any, source: Any, x: Any, row_size: Any, to_even: Any, channels: A
     return Vector(source.dtype, lanes)(source, types.intp, types.intp, types.intp, channels), emit
 
 
-@functools.cache
-def halving_kernel(channels: int, dtype: np.dtype[Any]) -> Kernel:
+def halving(channels: int, dtype: np.dtype[Any]) -> Definition:
     """Halves round to even if `to_even` is 1, and up if it is 0."""
     lanes, step = REGISTER // dtype.itemsize, _used(channels, dtype.itemsize) * REGISTER // BLOCK
     line = CACHE_LINE // dtype.itemsize
@@ -88,4 +87,4 @@ def halving_kernel(channels: int, dtype: np.dtype[Any]) -> Kernel:
             if y == height:
                 image, y = image + 1, 0
 
-    return Kernel(halve_rows, channels)
+    return halve_rows

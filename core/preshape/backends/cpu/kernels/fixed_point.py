@@ -1,30 +1,19 @@
-"""Both passes in one sweep down the picture, in either order, with a few filtered rows between them."""
+"""Fixed-point filters from bytes to bytes, as Pillow and torch have them: two taps with each multiplication.
 
-import functools
+Sums of integers are the same in any order, so taps may be paired. A weight of more than 16 bits is split into
+two digits, `high * 2**16 + low`, whose sums are joined at the end. Both passes are made in one sweep down the
+picture, in either order, with a few filtered rows between them.
+"""
 
-from preshape.backends.cpu.fixed_point.steps import (
+from preshape.backends.cpu.kernels.declaring import Buffer, Definition, Input, inlined
+from preshape.backends.cpu.kernels.fixed_point_steps import (
     filter_pixel,
     filter_rows,
-    pairs_in_step,
     transpose_pairs,
     transpose_sums,
 )
-from preshape.backends.cpu.kernel import Buffer, Input, Kernel, inlined
-from preshape.backends.cpu.memory import (
-    CACHE_LINE,
-    aligned,
-    at,
-    copy,
-    load,
-    prefetch,
-    put,
-    store,
-    store_first,
-)
-from preshape.backends.cpu.words import BLOCK, LANES, REGISTER
-
-TILE = 16
-"""How many pixels of a band are filtered along x, and then transposed back."""
+from preshape.backends.cpu.kernels.memory import aligned, at, copy, load, prefetch, put, store, store_first
+from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, LANES, REGISTER, TILE, pairs_in_step
 
 
 @inlined
@@ -76,8 +65,7 @@ def _filter_band(
             transpose_sums(scratch, x * REGISTER, scratch, to + left * channels + x, pitch)
 
 
-@functools.cache
-def x_first_kernel(channels: int, digits: int) -> Kernel:
+def x_first(channels: int, digits: int) -> Definition:
     step = pairs_in_step(channels)
 
     def filter_x_first(
@@ -111,11 +99,10 @@ def x_first_kernel(channels: int, digits: int) -> Kernel:
             if y == height:
                 image, y, row = image + 1, 0, 0
 
-    return Kernel(filter_x_first, channels, digits)
+    return filter_x_first
 
 
-@functools.cache
-def y_first_kernel(channels: int, digits: int) -> Kernel:
+def y_first(channels: int, digits: int) -> Definition:
     step = pairs_in_step(channels)
 
     def filter_y_first(
@@ -151,4 +138,4 @@ def y_first_kernel(channels: int, digits: int) -> Kernel:
             for lane in range(lanes):
                 copy(result, (top + lane) * row_size, scratch, band + lane * pitch, row_size)
 
-    return Kernel(filter_y_first, channels, digits)
+    return filter_y_first
