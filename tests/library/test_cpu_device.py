@@ -135,7 +135,7 @@ Kernel._source = lambda *_: print(flush=True) or os.kill(os.getpid(), signal.SIG
 
 
 def test_kernels_run_where_numba_no_longer_shows_its_code(tmp_path):
-    without = "import numba; del numba.core.dispatcher.Dispatcher.inspect_llvm\n"
+    without = "import numba; numba.core.dispatcher.Dispatcher.inspect_llvm = None\n"
     assert start(without + SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0] == "[[0.0, 180.0]]\n"
     assert not list(tmp_path.rglob("*.kernel"))
 
