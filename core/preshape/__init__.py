@@ -11,6 +11,7 @@ from preshape.version import __version__ as __version__
 # Each module is imported when one of its names is first used: start-up is most of a small run.
 _MODULES = {
     "comparison": ("Comparison", "compare"),
+    "decoding": ("Detections", "decode"),
     "identification": ("Identification", "identify"),
     "ops.frame": ("frame", "frame_shape", "overlap_add"),
     "ops.mel": ("mel",),
@@ -30,6 +31,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 # isort: off
 if TYPE_CHECKING:  # the same names, for editors and type checkers
     from preshape.comparison import Comparison as Comparison, compare as compare
+    from preshape.decoding import Detections as Detections, decode as decode
     from preshape.identification import Identification as Identification, identify as identify
     from preshape.ops.frame import frame as frame, frame_shape as frame_shape, overlap_add as overlap_add
     from preshape.ops.mel import mel as mel

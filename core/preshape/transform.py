@@ -11,6 +11,8 @@ from preshape.plans.geometry import Size
 
 Pair = tuple[float, float]
 """Along x, then y."""
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Transform:
     offset: Pair = (0, 0)
     transposed: bool = field(default=False, repr=False)
     """Whether x and y first change places. That, and a negative scale, come only from an EXIF turn."""
+    window: Box | None = field(default=None, repr=False, compare=False)
+    """The part of the input that `image` reads, if not all: what a crop kept, or what a border surrounds."""
 
     @property
     def input_size(self) -> Size:
@@ -43,9 +47,8 @@ class Transform:
     def then(self, step: "Transform") -> "Transform":
         """This one, followed by `step`."""
         scale, offset = step.point(self.scale, as_length=True), step.point(self.offset)
-        return Transform(
-            self.source_size, step.output_size, scale, offset, self.transposed != step.transposed
-        )
+        transposed = self.transposed != step.transposed
+        return Transform(self.source_size, step.output_size, scale, offset, transposed, self.window)
 
     def point(self, xy: Pair, *, as_length: bool = False) -> Pair:
         x, y = xy[::-1] if self.transposed else xy
@@ -65,13 +68,63 @@ class Transform:
         """`xyxy` is (..., 4)."""
         return self._moved(xyxy, "boxes", 2)
 
+    def image(
+        self,
+        array: Any,
+        *,
+        method: str = "nearest",
+        layout: str = "hwc",
+        argmax: bool = False,
+        fill: float = 0,
+        device: str = "cpu",
+    ) -> Any:
+        """Move a mask, logits or a depth map to `output_size`. On an inverse, that is the source's pixels.
+
+        array: HW, HWC or NHWC, of any size. It covers the whole of `input_size`, border included.
+        method: "nearest" or "bilinear", between pixel centres. A border's values are never mixed in.
+        layout: "chw" for CHW or NCHW.
+        argmax: Give the int64 index of the greatest channel after resizing, as HW or NHW. The resized
+            channels are never all held at once.
+        fill: The value where the array has none, such as what a crop left out.
+        device: "cpu", "numpy" or "cuda".
+
+        Without `argmax` the result has the array's dtype and layout, and integers are rounded half to even.
+
+        >>> letterbox = Transform((2, 8), (3, 4), (0.5, 0.5), (0, 1))
+        >>> letterbox.inverse().image([[9, 9], [1, 2], [9, 9]], device="numpy").tolist()
+        [[1, 1, 1, 1, 2, 2, 2, 2], [1, 1, 1, 1, 2, 2, 2, 2]]
+        """
+        # Reading a file needs a Transform, and must not load the kernels.
+        from preshape.ops.warp import warp
+        from preshape.plans.warping import Sampling, plan_sampling
+
+        sides, spans = self.source_size[::-1], (self._window[::2], self._window[1::2])
+
+        def plan(size: Size) -> tuple[Sampling, Sampling]:
+            x, y = (
+                plan_sampling(size[::-1][to], sides[of], self.output_size[::-1][to], scale, offset, spans[of])
+                for to, of, scale, offset in zip(
+                    (0, 1), (1, 0) if self.transposed else (0, 1), self.scale, self.offset, strict=True
+                )
+            )
+            return y, x
+
+        options: dict[str, Any] = {"method": method, "layout": layout, "argmax": argmax, "fill": fill}
+        return warp(array, self.source_size, plan, transposed=self.transposed, device=device, **options)
+
     def inverse(self) -> "Transform":
         """From the result back to the source."""
         (across, down), (left, top) = self.scale, self.offset
         scale, offset = (1 / across, 1 / down), (-left / across, -top / down)
         if self.transposed:
             scale, offset = scale[::-1], offset[::-1]
-        return Transform(self.output_size, self.source_size, scale, offset, self.transposed)
+        (x1, y1), (x2, y2) = self.point(self._window[:2]), self.point(self._window[2:])
+        window = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+        return Transform(self.output_size, self.source_size, scale, offset, self.transposed, window)
+
+    @property
+    def _window(self) -> Box:
+        return self.window or (0, 0, self.source_size[1], self.source_size[0])
 
     def _moved(self, values: Any, name: str, corners: int) -> NDArray[np.float64]:
         try:

@@ -24,6 +24,7 @@ READERS: dict[str | None, Reader] = {
 }
 FITS = {**timm.FITS, **transformers.FITS, **ultralytics.FITS}
 """The frameworks' own ways to choose a size."""
+HEADS = {**ultralytics.HEADS, **transformers.HEADS}
 
 
 def matching_rules(like: str, method: str, coords: str | None, antialias: bool | None) -> list[Rule]:

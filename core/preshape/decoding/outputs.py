@@ -1,0 +1,129 @@
+"""Telling which of a model's outputs is which, and what they look like if they do not fit their head."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.backends import Backend
+from preshape.errors import ArgumentError, option
+from preshape.frameworks.heads import Candidates, Floats, Head, Misfit
+from preshape.frameworks.rules import HEADS
+from preshape.ops.arguments import numeric_array
+
+Keypoints = tuple[int, int]
+"""How many there are, and the values of each: x, y, and perhaps a confidence."""
+
+_QUERY_KEYS = ("logits", "pred_boxes")
+_COCO_KEYPOINTS = (17, 3)
+_LARGEST_FRACTION = 2
+
+
+class Outputs(NamedTuple):
+    """Those that a head reads, each with a batch axis."""
+
+    arrays: Sequence[NDArray[Any]]
+    prototypes: NDArray[Any] | None
+
+
+def host_arrays(outputs: Any, backend: Backend) -> list[NDArray[Any]]:
+    """From one array, a list, or a mapping such as transformers' own outputs."""
+    if isinstance(outputs, Mapping):
+        keys = _QUERY_KEYS if all(key in outputs for key in _QUERY_KEYS) else outputs
+        outputs = [outputs[key] for key in keys]
+    arrays = []
+    for each in outputs if isinstance(outputs, list | tuple) else [outputs]:
+        if isinstance(each, getattr(sys.modules.get("torch"), "Tensor", ())):
+            each = each.detach().float()  # NumPy has no bfloat16
+        arrays.append(backend.deliver(numeric_array(each, "an output", backend, "iuf"), None))
+    return arrays
+
+
+def select(arrays: Sequence[NDArray[Any]], head: Head, keypoints: Keypoints | None) -> Outputs:
+    """By their ranks, since exporters differ in their order. Hidden states and feature maps are left."""
+    tables, maps = ([each for each in arrays if each.ndim == rank] for rank in (3, 4))
+    if head.has_queries:
+        if len(tables) < 2:
+            raise Misfit("it takes two arrays of three axes")
+        tables, maps = tables[:2], []
+        if tables[0].shape[2] == 4 != tables[1].shape[2]:
+            tables.reverse()
+    elif len(tables) != 1 or len(maps) > 1:
+        raise Misfit("it takes one array of three axes, and for masks one of four")
+    elif maps and keypoints:
+        raise Misfit(f"with {option('keypoints')} it takes no prototypes")
+    if len({len(each) for each in (*tables, *maps)}) > 1:
+        raise Misfit("their batch axes differ")
+    if maps and 0 in maps[0].shape[1:]:
+        raise Misfit("the prototypes are empty")
+    return Outputs(tables, maps[0] if maps else None)
+
+
+def find_candidates(
+    outputs: Outputs, index: int, head: Head, keypoints: Keypoints | None, threshold: float
+) -> Candidates:
+    """Those of one picture of the batch."""
+    extra = 0 if outputs.prototypes is None else outputs.prototypes.shape[1]
+    if keypoints:
+        extra = keypoints[0] * keypoints[1]
+    found = head.candidates([as_floats(each[index]) for each in outputs.arrays], extra, threshold)
+    if not len(found.scores):
+        return found
+    largest = abs(found.boxes).max()
+    if not (np.isfinite(largest) and np.isfinite(found.extras).all()):
+        raise Misfit("a detection has a value that is not finite")
+    if not head.has_queries and largest <= _LARGEST_FRACTION:
+        raise Misfit("its boxes are fractions, and must be in the pixels of the model's input")
+    if keypoints and found.extras.min() >= 0 and 0 < found.extras.max() <= 1:
+        raise Misfit(f"what {option('keypoints')} takes for coordinates are scores or fractions")
+    return found
+
+
+def as_floats(array: NDArray[Any]) -> Floats:
+    if array.dtype == np.float32:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32)
+
+
+def misfit_error(
+    arrays: Sequence[NDArray[Any]], name: str, keypoints: Keypoints | None, reason: Misfit
+) -> ArgumentError:
+    shapes = " and ".join(str(each.shape) for each in arrays) or "none"
+    cause = f"outputs of shape {shapes} do not fit {name}, which expects {HEADS[name].expects}: {reason}"
+    return ArgumentError("; ".join([cause, *_advice(arrays, name, keypoints)]))
+
+
+def _advice(arrays: Sequence[NDArray[Any]], name: str, keypoints: Keypoints | None) -> list[str]:
+    advice = []
+    if any(each.ndim == 2 for each in arrays):
+        arrays = [each[None] for each in arrays]
+        advice.append("each needs a batch axis")
+    for points in dict.fromkeys([keypoints, None, _COCO_KEYPOINTS]):
+        if heads := [other for other in HEADS if _fits(arrays, other, points)]:
+            looks = " or ".join(option("head", other) for other in heads)
+            if points != keypoints:
+                looks += f" {'with 17 by 3' if points else 'without'} {option('keypoints')}"
+            advice.append(f"they look like {looks}")
+            break
+    else:
+        if not HEADS[name].has_queries and [each.ndim for each in arrays] == [3]:
+            advice.append(
+                f"a segmenter also needs its prototypes, and a pose model its {option('keypoints')}"
+            )
+    if _fits([each.swapaxes(1, 2) if each.ndim == 3 else each for each in arrays], name, keypoints):
+        advice.append("if their last two axes were swapped, swap them back")
+    return advice
+
+
+def _fits(arrays: Sequence[NDArray[Any]], name: str, keypoints: Keypoints | None) -> bool:
+    head = HEADS[name]
+    try:
+        outputs = select(arrays, head, keypoints)
+        for index in range(len(outputs.arrays[0])):
+            find_candidates(outputs, index, head, keypoints, head.score_threshold)
+    except Misfit:
+        return False
+    return True
