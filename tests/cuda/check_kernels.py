@@ -16,9 +16,7 @@ PICTURES = noise((2, 16, 22, 3), np.uint8)
 @pytest.fixture
 def small_tiles(monkeypatch):
     module = importlib.import_module("preshape.backends.cuda.suppress")
-    monkeypatch.setattr(module, "TILE", 64)
-    monkeypatch.setattr(module, "BUCKET", 32)
-    monkeypatch.setattr(module, "LEAST_TO_SORT", 200)
+    monkeypatch.setattr(module, "SIZES", module.Sizes(tile=64, bucket=32, least_to_sort=200))
 
 
 @pytest.mark.parametrize("size", [(7, 9), (8, 11), (1, 1), (17, 45)])

@@ -64,7 +64,7 @@ def test_on_a_gpu(request):
         ("from tests.cuda.launch import hide_numba_cuda; hide_numba_cuda()", "numba-cuda package"),
         pytest.param("pass", "driver", marks=needs_compiler),
         pytest.param(
-            "sys.modules['cuda.bindings.nvjitlink'] = None", "preshape[cuda12]", marks=needs_compiler
+            "sys.modules['cuda.bindings.nvjitlink'] = None", "cuda.bindings.nvjitlink", marks=needs_compiler
         ),
     ],
     ids=["no extra", "no GPU", "half an extra"],

@@ -3,7 +3,7 @@
 from preshape.backends.cuda.arrays import gather
 from preshape.backends.cuda.cast import convert
 from preshape.backends.cuda.compose import compose
-from preshape.backends.cuda.exchange import adopt, deliver, describe, resident
+from preshape.backends.cuda.exchange import adopt, beside, deliver, resident
 from preshape.backends.cuda.frames import frames
 from preshape.backends.cuda.mel import mel
 from preshape.backends.cuda.merge import merge
@@ -11,9 +11,11 @@ from preshape.backends.cuda.paste import paste
 from preshape.backends.cuda.resample import resample
 from preshape.backends.cuda.scale import scale
 from preshape.backends.cuda.suppress import suppress
+from preshape.backends.cuda.trials import describe
 
 __all__ = [
     "adopt",
+    "beside",
     "compose",
     "convert",
     "deliver",

@@ -10,7 +10,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -29,7 +29,7 @@ class Queue(NamedTuple):
     gpu: Gpu
     stream: int
     callers: frozenset[int] = frozenset()
-    """The other streams that write the inputs or will read the result."""
+    """The other streams that write the inputs or will read the result. They last only as long as a call."""
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> "GpuArray":
         dtype = np.dtype(dtype)
@@ -74,6 +74,8 @@ class GpuArray:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: np.dtype[Any]
+    is_cuda: ClassVar[bool] = True
+    """As torch has it. Asking for the array interface instead would count as an export."""
 
     def __repr__(self) -> str:
         return f"GpuArray(shape={self.shape}, dtype={self.dtype})"
@@ -138,8 +140,8 @@ class GpuArray:
         if stream > THREAD_STREAM:
             with self.queue.gpu.active():
                 self.queue.gpu.order(self.queue.stream, stream)
-        if not 0 <= stream <= THREAD_STREAM:
-            self.memory.other_streams.add(stream)
+        # Whichever stream takes it may pass it on to any other.
+        self.memory.is_shared = True
 
     def reshape(self, shape: tuple[int, ...], /) -> "GpuArray":
         """A view, where the strides allow one."""
@@ -164,8 +166,8 @@ class GpuArray:
     def copy_to_host(self) -> NDArray[Any]:
         dense, array = self.dense(), np.empty(self.shape, self.dtype)
         if array.size:
-            with self.queue.gpu.active():
-                self.queue.gpu.download(array, dense.address, self.queue.stream)
+            with queued(dense) as queue:
+                queue.gpu.download(array, dense.address, queue.stream)
         return array
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -185,7 +187,10 @@ Operand = GpuArray | NDArray[Any]
 
 
 class queued:
-    """Gives the queue for work on these arrays. It is a class because a generator would slow small calls."""
+    """Gives the queue for work on these arrays; for host arrays alone, on the thread's current GPU.
+
+    It is a class because a generator would slow small calls.
+    """
 
     __slots__ = ("_queue",)
 

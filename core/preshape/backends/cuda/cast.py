@@ -76,6 +76,10 @@ def _kernel(source_kind: type, result_kind: type, windowed: bool) -> Callable[..
         return op.cast(value, written_as)
 
     @op.inlined
+    def is_set(value: Any) -> Any:
+        return op.cast(1 if value != 0 else 0, written_as)
+
+    @op.inlined
     def weigh(value: Any, position: int, window: tuple[int, int, int]) -> Any:
         address, length, repeats = window
         along = op.divide(position, repeats)
@@ -88,7 +92,7 @@ def _kernel(source_kind: type, result_kind: type, windowed: bool) -> Callable[..
 
     # NumPy, too, computes float16 in float32.
     widen = op.from_half if source_kind is np.float16 else op.unchanged
-    finish = op.to_half if result_kind is np.float16 else rounded
+    finish = op.to_half if result_kind is np.float16 else is_set if result_kind is np.bool_ else rounded
     apply = weigh if windowed else leave
 
     def cast_kernel(

@@ -20,7 +20,7 @@ from numba.misc import appdirs
 
 from preshape.atomic import atomic_file
 from preshape.backends.cuda.variants import Kernel
-from preshape.errors import FileError, UnavailableError
+from preshape.errors import FileError, UnavailableError, describe_error
 
 Capability = tuple[int, int]
 _FORMATS: dict[type, str] = {int: "q", np.float32: "f4x", np.float64: "d"}
@@ -34,7 +34,8 @@ def require_toolkit(capability: Capability, driver_major: int) -> None:
         nvvm.NVVM()
     except Exception as error:  # each loader has an error type of its own
         raise UnavailableError(
-            "cuda needs NVIDIA's NVVM and nvJitLink libraries: install preshape[cuda12] or preshape[cuda13]"
+            f"NVIDIA's NVVM or nvJitLink library fails to load: {describe_error(error)}; "
+            "install the extra cuda12 or cuda13"
         ) from error
     if toolkit > driver_major:
         raise UnavailableError(
@@ -53,8 +54,7 @@ def compile_ptx(kernel: Kernel, arguments: tuple[Any, ...], capability: Capabili
     """Takes seconds, so the result is kept beside numba's own cache, if that can be written."""
     signature = tuple(map(typeof, arguments))
     identity = repr((kernel.variant, str(signature), capability, _toolchain()))
-    folder = numba.config.CACHE_DIR or appdirs.user_cache_dir("numba", appauthor=False)
-    path = Path(folder, "preshape-cuda", f"{hashlib.sha256(identity.encode()).hexdigest()}.ptx")
+    path = cached_path(identity.encode(), ".ptx")
     with contextlib.suppress(OSError):
         if (saved := path.read_text()).rstrip().endswith("}"):
             return saved
@@ -65,9 +65,18 @@ def compile_ptx(kernel: Kernel, arguments: tuple[Any, ...], capability: Capabili
         ptx = re.sub(
             r"cp\.async\.cg\S* (\S+), (\S+), 16;", _PLAIN_COPY, ptx.replace("cp.async.wait_all;", "")
         )
-    with contextlib.suppress(OSError, FileError), atomic_file(str(path)) as file:
-        file.write(ptx.encode())
+    keep(path, ptx)
     return ptx
+
+
+def cached_path(identity: bytes, suffix: str) -> Path:
+    folder = numba.config.CACHE_DIR or appdirs.user_cache_dir("numba", appauthor=False)
+    return Path(folder, "preshape-cuda", hashlib.sha256(identity).hexdigest() + suffix)
+
+
+def keep(path: Path, text: str) -> None:
+    with contextlib.suppress(OSError, FileError), atomic_file(str(path)) as file:
+        file.write(text.encode())
 
 
 @functools.cache
@@ -84,9 +93,23 @@ def assemble(ptx: str, capability: Capability) -> bytes:
         nvjitlink.complete(linker)
         code = bytearray(nvjitlink.get_linked_cubin_size(linker))
         nvjitlink.get_linked_cubin(linker, code)
+        return bytes(code)
+    except nvjitlink.nvJitLinkError as error:
+        log = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, log)
+        cause = " ".join(log.decode(errors="replace").replace("\0", "").split()) or str(error)
     finally:
         nvjitlink.destroy(linker)
-    return bytes(code)
+    # torch pins nvJitLink and not NVVM, which is then the newer. Our kernels need nothing that PTX gained.
+    known = re.search(r"current version is '([\d.]+)'", cause)
+    if known and (older := re.sub(r"\.version \S+", f".version {known[1]}", ptx, count=1)) != ptx:
+        return assemble(older, capability)
+    made_by = re.search(r"release ([\d.]+)", ptx)
+    raise UnavailableError(
+        f"nvJitLink {'.'.join(map(str, nvjitlink.version()))} cannot assemble what NVVM "
+        f"{made_by[1] if made_by else 'here'} compiled ({cause.replace(';', ',')}); "
+        "install both from one CUDA release"
+    )
 
 
 def parameter_layout(arguments: tuple[Any, ...]) -> struct.Struct:

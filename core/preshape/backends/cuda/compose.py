@@ -52,24 +52,26 @@ class _Batch(NamedTuple):
     """As in `Target`; the fill comes after the last channel's results."""
 
 
-def compose(pictures: Iterable[tuple[Operand, Placement]], count: int, canvas: Canvas) -> GpuArray:
+def compose(
+    pictures: Iterable[tuple[Operand, Placement]], count: int, canvas: Canvas, spills: bool = False
+) -> GpuArray:
     composer = None
     for row, (pixels, placement) in zip(range(count), pictures, strict=True):
         if composer is None:
             composer = _Composer(
-                pixels.queue.gpu if isinstance(pixels, GpuArray) else find_gpu(), count, canvas
+                pixels.queue.gpu if isinstance(pixels, GpuArray) else find_gpu(), count, canvas, spills
             )
         composer.add(row, pixels if isinstance(pixels, GpuArray) else composer.upload(pixels), placement)
         if row + 1 in (count // 2, count):
             composer.flush()
-    return (composer or _Composer(find_gpu(), count, canvas)).result
+    return (composer or _Composer(find_gpu(), count, canvas, spills)).result
 
 
 class _Composer:
     """A batch, and the pictures that wait for its next launch."""
 
-    def __init__(self, gpu: Gpu, count: int, canvas: Canvas) -> None:
-        self._queue = Queue(gpu, DEFAULT_STREAM)
+    def __init__(self, gpu: Gpu, count: int, canvas: Canvas, spills: bool) -> None:
+        self._queue, self._spills = Queue(gpu, DEFAULT_STREAM), spills
         order = np.array(canvas.order[::-1], np.int64).tobytes()
         with gpu.active():
             self.result = self._queue.empty(canvas.shape(count), canvas.table.dtype)
@@ -119,7 +121,7 @@ class _Composer:
             for arithmetic, fields in self._records.items():
                 records = uploaded(queue.gpu, np.frombuffer(array.array("q", fields), np.int64))
                 longest = max(batch.height, batch.width) * batch.channels
-                variant, ring, shared = direct_ring(np.uint8, arithmetic, span, longest, entry)
+                variant, ring, shared = direct_ring(np.uint8, arithmetic, span, longest, entry, self._spills)
                 share = ceiling(batch.width * batch.channels, ring.strip) * ceiling(batch.height, _BAND)
                 tasks = share * len(fields) // _FIELDS
                 launch_sweep(

@@ -7,17 +7,21 @@ and its launches warn about small grids. Either takes longer than a kernel does.
 import array
 import contextlib
 import ctypes
+import os
 import re
 import struct
 import threading
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 from cuda.bindings import driver  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from numpy.typing import NDArray
 
 from preshape.backends.cuda import compiler
-from preshape.backends.cuda.variants import Kernel
-from preshape.errors import ArgumentError, LimitError, UnavailableError
+from preshape.backends.cuda.variants import Kernel, Trial
+from preshape.errors import ArgumentError, LimitError, UnavailableError, option
+from preshape.loading import loading
 from preshape.machine import describe_size
 
 _LEAST_CAPABILITY = (7, 5)
@@ -27,7 +31,11 @@ _DEFAULT_STREAM = 1
 _SHARE_KEPT_FOR_REUSE = 8
 _PINNED_SIZE = 8 << 20
 _SUCCESS, _OUT_OF_MEMORY = driver.CUresult.CUDA_SUCCESS, driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-_lock = threading.RLock()
+_NOT_STARTED = driver.CUresult.CUDA_ERROR_NOT_INITIALIZED
+_FORKED = (
+    "cuda cannot run in a process that was forked after its parent used CUDA; "
+    'start processes by "spawn", as with multiprocessing_context="spawn" for a DataLoader'
+)
 _gpus: dict[int, "Gpu"] = {}
 
 
@@ -37,7 +45,10 @@ def _checked(returned: tuple[Any, ...]) -> Any:
         return returned[-1]
     if returned[0] == _OUT_OF_MEMORY:
         raise LimitError("the GPU is out of memory; free some, or pass less at a time")
-    raise UnavailableError(f"the GPU failed with {returned[0].name}")
+    # The driver is started on import, so only a fork can have undone that.
+    raise UnavailableError(
+        _FORKED if returned[0] == _NOT_STARTED else f"the GPU failed with {returned[0].name}"
+    )
 
 
 class _Active:
@@ -96,6 +107,13 @@ def _create_event() -> Any:
     return _checked(driver.cuEventCreate(int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)))
 
 
+class _Loaded(NamedTuple):
+    function: Any
+    layout: struct.Struct
+    verdict: Path
+    """A file that exists once this machine code has passed its trial on this model of GPU and this driver."""
+
+
 class Gpu:
     """Methods other than `free` are called inside `active`. A stream is the driver's handle."""
 
@@ -115,13 +133,17 @@ class Gpu:
         self.name = f"{model}, {describe_size(memory)}, compute capability {major}.{minor}"
         if self._capability < _LEAST_CAPABILITY or not has_pools:
             raise UnavailableError(f"cuda needs compute capability 7.5 and memory pools; found {self.name}")
-        compiler.require_toolkit(self._capability, _checked(driver.cuDriverGetVersion()) // 1000)
+        version = _checked(driver.cuDriverGetVersion())
+        self._system = f"{model} with a driver for CUDA {version // 1000}.{version % 1000 // 10}"
+        compiler.require_toolkit(self._capability, version // 1000)
         # The primary context is the one that CuPy, torch and numba share.
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(device))
         self._active, self.memory = _Active(self._context), int(memory)
         self._pinned: _PinnedBuffers | None = None
         self._pinned_lock = threading.Lock()
-        self._loaded: dict[Kernel, tuple[Any, struct.Struct]] = {}
+        self._loaded: dict[Kernel, _Loaded] = {}
+        self._proven: dict[Kernel, _Loaded] = {}
+        self._trying: dict[Trial, set[Kernel]] = {}
         with self.active():
             self._pool = _create_pool(ordinal, memory // _SHARE_KEPT_FOR_REUSE)
 
@@ -144,13 +166,25 @@ class Gpu:
             raise LimitError(f"the GPU is out of memory: {describe_size(size)} is needed and {free} is free")
         return int(_checked(returned))
 
-    def free(self, address: int, stream: int, other_streams: set[int]) -> None:
+    def free(self, address: int, stream: int, is_shared: bool) -> None:
         """For finalisers, on any thread. They cannot raise; the next call reports a lasting fault."""
         if driver.cuCtxPushCurrent(self._context)[0] == _SUCCESS:
-            if other_streams:  # which may be destroyed by now, so they cannot be asked
-                driver.cuCtxSynchronize()
+            if is_shared:
+                self._follow_all_streams(stream)
             driver.cuMemFreeAsync(address, stream)
             driver.cuCtxPopCurrent()
+
+    def _follow_all_streams(self, stream: int) -> None:
+        """Make `stream` wait for all that is now queued on this GPU. Before CUDA 12.5 the host must."""
+        try:
+            event = _create_event()
+            try:
+                _checked(driver.cuCtxRecordEvent(self._context, event))
+                _checked(driver.cuStreamWaitEvent(stream, event, 0))
+            finally:
+                driver.cuEventDestroy(event)
+        except (RuntimeError, LimitError):
+            driver.cuCtxSynchronize()
 
     def upload(self, address: int, host: NDArray[Any], stream: int) -> None:
         _checked(driver.cuMemcpyHtoDAsync(address, host.ctypes.data, host.nbytes, stream))
@@ -189,21 +223,55 @@ class Gpu:
         arguments: tuple[Any, ...],
     ) -> None:
         """`shape` is (blocks, threads, bytes of shared memory). A kernel always gets the same types."""
-        function, layout = self._loaded.get(kernel) or self._load(kernel, arguments)
+        function, layout, _ = self._proven.get(kernel) or self._first_use(kernel, arguments)
         (slots, pointers), (blocks, threads, shared) = _parameters.places, shape
         layout.pack_into(slots, 0, *compiler.parameters(arguments))
         blocks = min(blocks, _MOST_BLOCKS)
         _checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, pointers, 0))
 
-    def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
-        with _lock:
+    def _first_use(self, kernel: Kernel, arguments: tuple[Any, ...]) -> _Loaded:
+        with loading:
             if kernel not in self._loaded:
-                ptx = compiler.compile_ptx(kernel, arguments, self._capability)
-                module = _checked(driver.cuModuleLoadData(compiler.assemble(ptx, self._capability)))
-                (entry,) = re.findall(r"\.entry\s+([^\s(]+)", ptx)
-                function = _checked(driver.cuModuleGetFunction(module, entry.encode()))
-                self._loaded[kernel] = function, compiler.parameter_layout(arguments)
-            return self._loaded[kernel]
+                self._loaded[kernel] = self._load(kernel, arguments)
+            loaded = self._loaded[kernel]
+            if kernel.trial in self._trying:  # which is what launches it
+                self._trying[kernel.trial].add(kernel)
+            elif kernel not in self._proven:
+                if not os.path.exists(loaded.verdict):
+                    self._try(kernel)
+                self._proven[kernel] = loaded
+            return loaded
+
+    def _try(self, kernel: Kernel) -> None:
+        """The verdict holds for all the kernels that share this one's trial, and that it launches."""
+        tried = self._trying[kernel.trial] = set()
+        try:
+            with np.errstate(all="ignore"):
+                passed = kernel.trial(*kernel.constants) and kernel in tried
+        except LimitError:
+            raise
+        except ArgumentError:  # the kernel found a fault in an input that has none
+            passed = False
+        finally:
+            del self._trying[kernel.trial]
+        if not passed:
+            raise UnavailableError(
+                f"{kernel.function.__name__} gives other values than the numpy device on GPU {self.ordinal}, "
+                f"{self._system}; use {option('device', 'cpu')}, and report this with `preshape info`"
+            )
+        for each in tried:
+            self._proven[each] = self._loaded[each]
+            compiler.keep(self._loaded[each].verdict, f"{each.variant} passed on {self._system}\n")
+
+    def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> _Loaded:
+        ptx = compiler.compile_ptx(kernel, arguments, self._capability)
+        code = compiler.assemble(ptx, self._capability)
+        (entry,) = re.findall(r"\.entry\s+([^\s(]+)", ptx)
+        function = _checked(
+            driver.cuModuleGetFunction(_checked(driver.cuModuleLoadData(code)), entry.encode())
+        )
+        verdict = compiler.cached_path(self._system.encode() + code, ".passed")
+        return _Loaded(function, compiler.parameter_layout(arguments), verdict)
 
 
 def _create_pool(ordinal: int, kept: int) -> Any:
@@ -220,14 +288,9 @@ def _create_pool(ordinal: int, kept: int) -> Any:
 
 def find_gpu(address: int = 0) -> Gpu:
     """The GPU that holds `address`; without one, the thread's current GPU, or else the first."""
-    if not _gpus:
-        _initialise()
     if address:
         attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         status, ordinal = driver.cuPointerGetAttribute(attribute, address)
-        if status != _SUCCESS:  # perhaps only because this thread has no context
-            with find_gpu().active():
-                status, ordinal = driver.cuPointerGetAttribute(attribute, address)
         if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
             raise ArgumentError("the array's __cuda_array_interface__ does not point to a GPU's memory")
         ordinal = int(_checked((status, ordinal)))
@@ -239,18 +302,21 @@ def find_gpu(address: int = 0) -> Gpu:
 
 def numbered_gpu(ordinal: int) -> Gpu:
     if ordinal not in _gpus:
-        with _lock:
+        with loading:
             if ordinal not in _gpus:
                 _gpus[ordinal] = Gpu(ordinal)
     return _gpus[ordinal]
 
 
-def _initialise() -> None:
+def start() -> None:
+    """Opens no GPU."""
     try:
         (status,) = driver.cuInit(0)
     except (RuntimeError, OSError) as error:
         raise UnavailableError("cuda needs an NVIDIA GPU and its driver, and no driver was found") from error
     if status == driver.CUresult.CUDA_ERROR_NO_DEVICE:
         raise UnavailableError("the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    if status == _NOT_STARTED:
+        raise UnavailableError(_FORKED)
     if status != _SUCCESS:
         raise UnavailableError(f"the NVIDIA driver does not start: {status.name}; check nvidia-smi")

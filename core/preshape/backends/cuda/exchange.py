@@ -1,15 +1,16 @@
 """Taking the caller's arrays in, and handing results back."""
 
-import dataclasses
+import contextlib
 import functools
 import sys
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from preshape.backends.cuda import dlpack
 from preshape.backends.cuda.arrays import GpuArray, Operand, Queue, dense_strides, queued, torch_stream
-from preshape.backends.cuda.memory import DEFAULT_STREAM, Memory
+from preshape.backends.cuda.memory import DEFAULT_STREAM, Allocation, Memory
 from preshape.backends.cuda.target import Gpu, find_gpu, numbered_gpu
 from preshape.backends.foreign import is_on_gpu
 from preshape.errors import ArgumentError
@@ -35,10 +36,6 @@ class _Loan:
             self._gpu.finish(DEFAULT_STREAM)
 
 
-def describe() -> str:
-    return find_gpu().name
-
-
 def adopt(array: Any) -> Operand:
     if isinstance(array, np.ndarray):
         return array
@@ -46,7 +43,6 @@ def adopt(array: Any) -> Operand:
         return _from_torch(array)
     if isinstance(array, GpuArray):
         queue = _queue(array.queue.gpu, torch_stream(array.queue.gpu))
-        array.memory.other_streams.update(queue.callers)
         return GpuArray(queue, array.memory, array.address, array.shape, array.strides, array.dtype)
     interface = getattr(array, "__cuda_array_interface__", None)
     # An interface that names no stream does not tell when the array is ready.
@@ -62,21 +58,41 @@ def adopt(array: Any) -> Operand:
     return _held(find_gpu(address), address, layout, array, interface.get("stream") or 0)
 
 
+def beside(sources: Iterable[Any]) -> contextlib.AbstractContextManager[object]:
+    """Inside it, host arrays go to the GPU of the first of `sources` that is on one."""
+    source = next(filter(is_on_gpu, sources), None)
+    return contextlib.nullcontext() if source is None else _gpu_of(source).active()
+
+
 def resident(array: Operand) -> GpuArray:
     with queued(array) as queue:
-        result = queue.resident(array)
-    result.memory.other_streams.update(result.queue.callers)
-    return dataclasses.replace(result, queue=queue._replace(stream=DEFAULT_STREAM))
+        return _handed_over(queue.resident(array))
 
 
 def deliver(result: Operand, original: object) -> Operand:
     if not is_on_gpu(original):
         return result.copy_to_host() if isinstance(result, GpuArray) else result
-    if isinstance(result, GpuArray):
-        result.memory.other_streams.update(result.queue.callers)
-        return result
-    with queued(adopt(original)) as queue:
-        return queue.resident(result)
+    if isinstance(result, GpuArray) and isinstance(result.memory, Allocation):
+        return _handed_over(result)
+    with beside([original]):
+        return resident(result)
+
+
+def _handed_over(array: GpuArray) -> GpuArray:
+    """Without the caller's streams, which may be destroyed once the call returns."""
+    gpu, stream, callers = array.queue
+    if callers:
+        array.memory.is_shared = True
+    elif stream == DEFAULT_STREAM:
+        return array
+    return GpuArray(_queue(gpu), array.memory, array.address, array.shape, array.strides, array.dtype)
+
+
+def _gpu_of(array: Any) -> Gpu:
+    if hasattr(array, "__dlpack_device__"):
+        return numbered_gpu(array.__dlpack_device__()[1])
+    interface = array.__cuda_array_interface__
+    return find_gpu(0 if 0 in interface["shape"] else int(interface["data"][0]))
 
 
 def _is_torch(array: object) -> bool:

@@ -7,7 +7,7 @@ where the plan filters along y first.
 import itertools
 import struct
 import weakref
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,7 @@ class Lines(NamedTuple):
 class Arithmetic(NamedTuple):
     """What a kernel is compiled for, of one pass."""
 
-    scheme: str
+    scheme: Literal["sum", "lerp", "fixed"]
     total: Any
     scale: Any
     result: Any

@@ -292,6 +292,8 @@ def from_half(_: Any, bits: Any) -> Any:
 @_intrinsic
 def to_half(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _assembly(builder, "cvt.rn.f16.f32 $0, $1;", ir.IntType(16), *arguments)
+        return _assembly(builder, f"cvt.rn.f16.f{real.bitwidth} $0, $1;", ir.IntType(16), *arguments)
 
-    return types.uint16(types.float32), emit
+    # A float64 would be rounded twice by way of float32. No integer that a half can hold is.
+    real = types.float64 if value == types.float64 else types.float32
+    return types.uint16(real), emit

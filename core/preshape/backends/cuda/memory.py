@@ -18,12 +18,12 @@ DEFAULT_STREAM, THREAD_STREAM = 1, 2
 class Memory:
     """A range of addresses. `owner` keeps them valid, unless they are ours."""
 
-    __slots__ = ("__weakref__", "_gpu", "_owner", "other_streams", "start", "stop")
+    __slots__ = ("__weakref__", "_gpu", "_owner", "is_shared", "start", "stop")
 
     def __init__(self, gpu: Gpu, start: int, stop: int, owner: object = None) -> None:
         self._gpu, self.start, self.stop, self._owner = gpu, start, stop, owner
-        self.other_streams: set[int] = set()
-        """Those on which the caller may still be reading a result when it is dropped."""
+        self.is_shared = False
+        """Whether a stream that is not ours may still be reading it when it is dropped."""
         gpu.admit(self, start, stop)
 
 
@@ -40,7 +40,7 @@ class Allocation(Memory):
 
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if self.start and not is_exiting():
-            self._gpu.free(self.start, self._stream, self.other_streams)
+            self._gpu.free(self.start, self._stream, self.is_shared)
 
 
 def uploaded(gpu: Gpu, table: NDArray[Any]) -> Allocation:

@@ -65,7 +65,7 @@ def _kernel(real: Any) -> Callable[..., None]:
         key = op.load(source.keys + index * source.stride, real)
         return key if key == key else worst
 
-    def merge_kernel(source: _List, target: _List, count: int, run: int, ways: int) -> None:
+    def rank_kernel(source: _List, target: _List, count: int, run: int, ways: int) -> None:
         position = cuda.grid(1)
         while position < count:
             key, own = key_at(source, position, run), position & -run
@@ -86,4 +86,4 @@ def _kernel(real: Any) -> Callable[..., None]:
             op.store(target.order + 4 * place, index_at(source, position), np.int32)
             position += cuda.gridsize(1)
 
-    return merge_kernel
+    return rank_kernel

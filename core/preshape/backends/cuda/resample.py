@@ -58,12 +58,12 @@ class _Launch(NamedTuple):
     tables: Tables
 
 
-def resample(images: Operand, plan: Resampling) -> GpuArray:
+def resample(images: Operand, plan: Resampling, spills: bool = False) -> GpuArray:
     with queued(images) as queue:
         source = queue.resident(images)
         # Staging reads whole aligned pieces, which must not reach past the array.
         is_aligned = not (source.memory.start | source.memory.stop) % WIDE_SIZE
-        job = _prepare(queue.gpu, plan, source.shape, source.strides, source.dtype, is_aligned)
+        job = _prepare(queue.gpu, plan, source.shape, source.strides, source.dtype, is_aligned, spills)
         result = queue.empty(job.shape, plan.second.result)
         arguments = (source.address, result.address, *job.arguments)
         launch_sweep(queue, job.kernel, job.tiles, job.ring, job.shared, arguments)
@@ -78,6 +78,7 @@ def _prepare(
     strides: tuple[int, ...],
     dtype: np.dtype[Any],
     is_aligned: bool,
+    spills: bool,
 ) -> _Launch:
     count, _, _, channels = shape
     if channels > _MOST_CHANNELS:
@@ -99,7 +100,7 @@ def _prepare(
             variant = Variant(kind, *tables.arithmetic, chunk, True, False)
             break
     else:
-        variant, ring, shared = direct_ring(kind, tables.arithmetic, tables.span, elements)
+        variant, ring, shared = direct_ring(kind, tables.arithmetic, tables.span, elements, None, spills)
 
     strips = ceiling(elements, ring.strip)
     band = _band(tables, variant.chunk, count * strips)

@@ -142,12 +142,13 @@ def reinterpret(value: Any, kind: Any) -> Any:
 def cast(value: Any, kind: Any) -> Any:
     if issubclass(kind, np.floating):
         return np.array(value).astype(kind)[()]
-    return int(kind(value) if isinstance(value, int) else host.convert(np.array([value]), np.dtype(kind))[0])
+    values = np.array([value % 2**64], np.uint64) if isinstance(value, int) else np.array([value])
+    return int(host.convert(values, np.dtype(kind))[0])
 
 
 def from_half(bits: int) -> np.float32:
     return np.float32(np.uint16(bits).view(np.float16))
 
 
-def to_half(value: np.float32) -> int:
+def to_half(value: Any) -> int:
     return int(np.float16(value).view(np.uint16))

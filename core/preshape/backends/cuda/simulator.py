@@ -42,7 +42,7 @@ class Gpu:
         self._buffers[buffer.ctypes.data] = buffer
         return buffer.ctypes.data
 
-    def free(self, address: int, stream: int, other_streams: set[int]) -> None:
+    def free(self, address: int, stream: int, is_shared: bool) -> None:
         del self._buffers[address]
 
     def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
@@ -92,6 +92,10 @@ def _unwritten(size: int) -> NDArray[np.uint8]:
 
 
 _GPU = Gpu()
+
+
+def start() -> None:
+    """There is no driver."""
 
 
 def find_gpu(address: int = 0) -> Gpu:

@@ -26,14 +26,20 @@ from preshape.backends.cuda.variants import variants
 from preshape.errors import ArgumentError
 from preshape.plans.suppression import Suppression, unusable_box, unusable_score
 
-TILE = 2048
-"""At most 64 words."""
-BUCKET = 256
-LEAST_TO_SORT = 2**16
-"""Fewer boxes are compared sooner than they are sorted into buckets."""
 _FULL_GRID = 2048
 _FIRST_ROUNDS = 4
 _BAD_BOX, _BAD_SCORE = rounds.offset_of("bad_box"), rounds.offset_of("bad_score")
+
+
+class Sizes(NamedTuple):
+    tile: int = 2048
+    """At most 64 words."""
+    bucket: int = 256
+    least_to_sort: int = 2**16
+    """Fewer boxes are compared sooner than they are sorted into buckets."""
+
+
+SIZES = Sizes()
 
 
 class _Inputs(NamedTuple):
@@ -47,13 +53,15 @@ class _Inputs(NamedTuple):
     sorts_corners: int
 
 
-def suppress(boxes: Operand, scores: Operand, groups: Operand | None, plan: Suppression) -> GpuArray:
-    count, real = boxes.shape[0], kind_of(boxes.dtype)
+def suppress(
+    boxes: Operand, scores: Operand, groups: Operand | None, plan: Suppression, sizes: Sizes | None = None
+) -> GpuArray:
+    count, real, sizes = boxes.shape[0], kind_of(boxes.dtype), sizes or SIZES
     with queued(boxes, scores, groups) as queue:
         boxes, scores = queue.resident(boxes), queue.resident(scores)
         labels = None if groups is None else comparable(queue.resident(groups))
         order, kept = rank(queue, scores), queue.empty((min(plan.limit, count),), np.int32)
-        memory, work = _workspace(queue, order, kept, 4 * boxes.dtype.itemsize)
+        memory, work = _workspace(queue, order, kept, 4 * boxes.dtype.itemsize, sizes.tile)
         inputs = _Inputs._make(
             [
                 *(boxes.address, *boxes.strides, scores.address, *scores.strides),
@@ -64,7 +72,7 @@ def suppress(boxes: Operand, scores: Operand, groups: Operand | None, plan: Supp
         arrange = _arrange_kernel(real, None if labels is None else kind_of(labels.dtype))
         queue.launch(arrange, ceiling(count, THREADS), inputs, work, plan.least_score)
         column = GpuArray(queue, memory, work.boxes, (count,), (4 * boxes.dtype.itemsize,), boxes.dtype)
-        state = _run_rounds(queue, work, column, plan)
+        state = _run_rounds(queue, work, column, plan, sizes)
     if state.bad_box:
         raise unusable_box(count - state.bad_box)
     if state.bad_score:
@@ -83,9 +91,11 @@ def comparable(groups: GpuArray) -> GpuArray:
     return widened
 
 
-def _workspace(queue: Queue, order: GpuArray, kept: GpuArray, box_size: int) -> tuple[Allocation, Work]:
+def _workspace(
+    queue: Queue, order: GpuArray, kept: GpuArray, box_size: int, tile: int
+) -> tuple[Allocation, Work]:
     (count,) = order.shape
-    tile = min(TILE, ceiling(count, WORD) * WORD)
+    tile = min(tile, ceiling(count, WORD) * WORD)
     zeroed = [4 * len(State._fields), 4 * ceiling(count, WORD)]
     lists = [
         8 * tile,
@@ -104,7 +114,7 @@ def _workspace(queue: Queue, order: GpuArray, kept: GpuArray, box_size: int) -> 
     return memory, Work._make([*places, order.address, kept.address, count, tile, kept.size])
 
 
-def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression) -> State:
+def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression, sizes: Sizes) -> State:
     """`column` is the boxes' first coordinate."""
     real, test = kind_of(column.dtype), (plan.threshold, int(plan.over_smaller))
     select, compare, settle = (
@@ -113,7 +123,7 @@ def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression) -
         rounds.settle_kernel(real),
     )
     threads, pairs = min(work.tile, rounds.ONE_BLOCK_THREADS), work.tile**2 // WORD
-    buckets, _held = _buckets(queue, work, column)
+    buckets, _held = _buckets(queue, work, column, sizes)
     found = np.empty(len(State._fields), np.int32)
     planned = min(ceiling(work.count, work.tile), _FIRST_ROUNDS)
     while True:
@@ -124,7 +134,7 @@ def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression) -
             if work.count > work.tile:
                 drop, tasks = rounds.drop_kernel(real), buckets.number * buckets.slices
                 queue.launch(
-                    drop, tasks, work, buckets, *test, threads=BUCKET, shared=4 + 4 * buckets.slice_size
+                    drop, tasks, work, buckets, *test, threads=buckets.size, shared=4 + 4 * buckets.slice_size
                 )
         queue.gpu.download(found, work.state, queue.stream)
         state = State._make(found.tolist())
@@ -134,15 +144,15 @@ def _run_rounds(queue: Queue, work: Work, column: GpuArray, plan: Suppression) -
         planned = min(ceiling(state.candidates - state.cursor, 2 * work.tile), 4 * _FIRST_ROUNDS)
 
 
-def _buckets(queue: Queue, work: Work, column: GpuArray) -> tuple[Buckets, object]:
+def _buckets(queue: Queue, work: Work, column: GpuArray, sizes: Sizes) -> tuple[Buckets, object]:
     """Boxes are cut into slabs by x, and slabs into buckets by y. Also gives the memory to hold."""
-    number = ceiling(work.count, BUCKET)
+    number = ceiling(work.count, sizes.bucket)
     slices = min(max(_FULL_GRID // number, 1), work.tile // WORD)
-    buckets = Buckets(0, 0, BUCKET, number, slices, ceiling(work.tile, slices))
-    if work.count < LEAST_TO_SORT:
+    buckets = Buckets(0, 0, sizes.bucket, number, slices, ceiling(work.tile, slices))
+    if work.count < sizes.least_to_sort:
         return buckets, None
     next_column = dataclasses.replace(column, address=column.address + column.dtype.itemsize)
-    members = rank(queue, next_column, rank(queue, column), math.isqrt(work.count * BUCKET) // 2)
+    members = rank(queue, next_column, rank(queue, column), math.isqrt(work.count * sizes.bucket) // 2)
     bounds = queue.empty((number, 4), column.dtype)
     buckets = buckets._replace(members=members.address, bounds=bounds.address)
     queue.launch(

@@ -94,11 +94,19 @@ def strips_for(elements: int) -> list[int]:
 
 @functools.lru_cache(256)
 def direct_ring(
-    kind: Any, arithmetic: tuple[Arithmetic, Arithmetic], span: int, elements: int, looked_up: Any = None
+    kind: Any,
+    arithmetic: tuple[Arithmetic, Arithmetic],
+    span: int,
+    elements: int,
+    looked_up: Any,
+    spills: bool,
 ) -> tuple[Variant, Ring, int]:
-    """The variant, ring and bytes of shared memory for a source that is not staged."""
+    """The variant, ring and bytes of shared memory for a source that is not staged.
+
+    With `spills`, the ring is in global memory even if it would fit.
+    """
     for strip in strips_for(elements):
-        if (ring := ring_for(arithmetic[0], span, _DIRECT_CHUNK, strip)).size <= MOST_SHARED:
+        if (ring := ring_for(arithmetic[0], span, _DIRECT_CHUNK, strip)).size <= MOST_SHARED and not spills:
             return Variant(kind, *arithmetic, _DIRECT_CHUNK, False, False, looked_up), ring, ring.size
     return Variant(kind, *arithmetic, _DIRECT_CHUNK, False, True, looked_up), ring, 0
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numba
 import numpy as np
 
-from preshape.errors import UnavailableError
+from preshape.errors import UnavailableError, describe_error
 
-_INSTALL = "install preshape[cuda12] or preshape[cuda13], whichever the NVIDIA driver supports"
+_INSTALL = "install the extra cuda12 or cuda13, whichever is torch's CUDA or else the driver's"
 
 
 def _import_array_functions() -> None:
@@ -23,17 +23,19 @@ def _import_array_functions() -> None:
 
 if not TYPE_CHECKING and numba.config.ENABLE_CUDASIM:
     from preshape.backends.cuda import simulated_instructions as instructions
-    from preshape.backends.cuda.simulator import Gpu, find_gpu, numbered_gpu
+    from preshape.backends.cuda.simulator import Gpu, find_gpu, numbered_gpu, start
 else:
     if importlib.util.find_spec("numba_cuda") is None:
         raise UnavailableError(f"cuda needs the numba-cuda package: {_INSTALL}")
     try:
         _import_array_functions()
         from preshape.backends.cuda import instructions
-        from preshape.backends.cuda.driver import Gpu, find_gpu, numbered_gpu
-    except ImportError as error:
-        raise UnavailableError(f"cuda lacks {error.name or 'a part of numba-cuda'}: {_INSTALL}") from error
-    find_gpu()
+        from preshape.backends.cuda.driver import Gpu, find_gpu, numbered_gpu, start
+    except Exception as error:  # packages that do not fit each other fail in many ways
+        raise UnavailableError(
+            f"cuda's packages fail to import: {describe_error(error)}; {_INSTALL}"
+        ) from error
+start()
 
 # Last, so that a broken installation has had its one-line error.
 from numba import cuda  # noqa: E402

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
+Trial = Callable[..., bool]
+_trials: dict[str, Trial] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +15,15 @@ class Kernel:
     """Every launch passes it arguments of the same types."""
 
     function: Callable[..., None]
-    variant: str
+    constants: tuple[Hashable, ...]
+
+    @property
+    def variant(self) -> str:
+        return f"{self.function.__name__}{self.constants}"
+
+    @property
+    def trial(self) -> Trial:
+        return _trials[self.function.__name__]
 
     @property
     def bounds(self) -> tuple[int, int] | None:
@@ -25,10 +35,19 @@ def variants(build: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]
 
     @functools.cache
     def kernel(*constants: Hashable) -> Kernel:
-        function = build(*constants)
-        return Kernel(function, f"{function.__name__}{constants}")
+        return Kernel(build(*constants), constants)
 
     return kernel
+
+
+def trial_of(*names: str) -> Callable[[Trial], Trial]:
+    """For the function that checks the kernels of these names, given the constants of any of them."""
+
+    def register(trial: Trial) -> Trial:
+        _trials.update(dict.fromkeys(names, trial))
+        return trial
+
+    return register
 
 
 def bounded(threads: int, blocks: int) -> Callable[[_Function], _Function]:
