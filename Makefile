@@ -4,7 +4,7 @@ PEERS ?= .venv-peers
 # The GPU targets use the packages that are already installed, and the source in this checkout.
 IN_PLACE = PYTHONPATH=$(CURDIR)/core:$(CURDIR)/cli $(PYTHON)
 
-.PHONY: install demo test lint docs parity bench mutate test-lowest test-gpu bench-gpu clean
+.PHONY: install demo test lint docs parity bench mutate test-lowest test-cuda-install test-gpu bench-gpu clean
 
 install: $(VENV)/installed
 
@@ -52,6 +52,11 @@ test-lowest: install
 	$(VENV)/bin/uv venv -q --clear --python $(PYTHON) build/lowest
 	$(VENV)/bin/uv pip install -q --python build/lowest --resolution lowest-direct -e '.[dask]' --group test --group ptx 'click>=8.1.8'
 	build/lowest/bin/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+# The cuda extras beside each torch's pins, in both orders. It needs no GPU, and does not download torch.
+test-cuda-install: install
+	$(VENV)/bin/pip install -q uv
+	$(VENV)/bin/python -m tests.cuda.installs $(TORCH)
 
 test-gpu:
 	$(IN_PLACE) -m pytest -q --device cuda

@@ -8,6 +8,7 @@ import pytest
 from preshape import Layout, Normalize, Pad, Recipe, Resize, frame, mirror_pad, nms, resize
 from preshape.errors import ArgumentError, LimitError
 from preshape.frameworks.rules import RULES
+from tests.cuda.calls import CALLS, arrays_in, assert_as_on_numpy
 from tests.cuda.devices import Foreign, assert_same, check, crowd, noise
 
 PICTURES = noise((3, 270, 481, 3), np.uint8)
@@ -60,6 +61,39 @@ def test_torch_tensors_on_a_busy_stream():
         result = torch.as_tensor(resize(late, (50, 60), layout="chw", device="cuda"), device="cuda")
         late.zero_()
         assert_same(result.cpu().numpy(), expected)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_call_on_a_busy_stream(name):
+    torch, (function, *inputs) = pytest.importorskip("torch"), CALLS[name]
+    sources = [torch.from_numpy(each).cuda() for each in inputs]
+    function(*sources, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = list(map(torch.zeros_like, sources))
+        torch.cuda._sleep(STALL_CYCLES)
+        for target, source in zip(late, sources, strict=True):
+            target += source
+        results = list(map(torch.from_dlpack, arrays_in(function(*late, device="cuda"))))
+        for target in late:
+            target.zero_()
+        assert_as_on_numpy(name, [each.cpu().numpy() for each in results])
+
+
+def test_a_dropped_result_outlasts_its_reader_on_another_stream():
+    torch = pytest.importorskip("torch")
+    source, side = torch.from_numpy(PICTURES).cuda(), torch.cuda.Stream()
+    blank, copy = torch.zeros_like(source), torch.empty((3, 50, 60, 3), dtype=torch.uint8, device="cuda")
+    taken = torch.from_dlpack(resize(source, (50, 60), device="cuda"))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(STALL_CYCLES)
+        copy.copy_(taken)
+    del taken
+    later = [resize(blank, (50, 60), device="cuda") for _ in range(20)]  # one takes over that memory
+    assert not side.query(), "the host waited"
+    torch.cuda.synchronize()
+    assert not np.asarray(later[0]).any()
+    assert_same(copy.cpu().numpy(), resize(PICTURES, (50, 60), device="numpy"))
 
 
 def test_results_reach_busy_streams_through_dlpack():

@@ -30,8 +30,7 @@ class MockDriver:
         self.ptx_of_code = {}
         self.buffers, self.pinned = {}, []
         self.arguments_of_kernel = {}
-        self.capabilities, self.version = [(9, 0), (9, 0)], 13000
-        self.opened = set()
+        self.model, self.capabilities, self.version = "Mock GPU", [(9, 0), (9, 0)], 13000
         self.gpu_of_stream, self.gpu_of_buffer = collections.defaultdict(int), collections.defaultdict(int)
         self._destroyed, self._process = set(), None
         self._queues = collections.defaultdict(collections.deque)
@@ -150,13 +149,12 @@ class MockDriver:
         return OK, {"MAJOR": major, "MINOR": minor, "SUPPORTED": 1}[attribute.name.split("_")[-1]]
 
     def cuDeviceGetName(self, length, device):
-        return OK, b"Mock GPU\0".ljust(length)
+        return OK, self.model.encode().ljust(length, b"\0")
 
     def cuDeviceTotalMem(self, device):
         return OK, MEMORY
 
     def cuDevicePrimaryCtxRetain(self, device):
-        self.opened.add(int(device))
         return OK, driver.CUcontext(1 + int(device))
 
     def cuCtxPushCurrent(self, context):

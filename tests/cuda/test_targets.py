@@ -32,7 +32,7 @@ def test_on_the_simulator_without_the_extra():
 
 @needs_compiler
 def test_compiled_on_a_mock_driver():
-    run_checks("mock", "kernels", "batches", "merge", "mel", "driver")
+    run_checks("mock", "kernels", "batches", "merge", "mel", "streams", "driver")
 
 
 @needs_compiler

@@ -1,5 +1,6 @@
 """The kernels, once per device, each imported when it is used. Apart from `mel`, all give the same bits."""
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -108,6 +109,14 @@ def load_backend(device: str) -> Backend:
     if not isinstance(device, str) or device not in DEVICES:
         raise ArgumentError(f"{option('device')} must be one of {', '.join(DEVICES)}, not {device!r}")
     return _imported(device)
+
+
+def beside(device: str, sources: Iterable[object]) -> contextlib.AbstractContextManager[object]:
+    """Inside it, on any thread, host arrays go to the GPU that holds `sources`, or else the caller's."""
+    if device != "cuda":
+        return contextlib.nullcontext()
+    gpus: Any = load_backend(device)
+    return cast(contextlib.AbstractContextManager[object], gpus.beside(sources))
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends import Backend, load_backend
+from preshape.backends import Backend, beside, load_backend
 from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, option, warn_caller
 from preshape.frameworks.rules import RULES
 from preshape.io.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
@@ -99,7 +99,7 @@ class Recipe:
         """
         backend, pipeline = load_backend(device), self._pipeline
         warn = naming(_name_of(source), warn_caller)
-        with _naming(source):
+        with _naming(source), beside(device, [source]):
             if isinstance(pipeline, Pipeline):
                 result = run_to_array(pipeline, _read(pipeline, source, backend, warn), backend, warn)
             else:
@@ -125,11 +125,13 @@ class Recipe:
         if not (sources := list(sources)):
             raise ArgumentError(f"{option('sources')} is empty")
         threads = usable_cores() if jobs is None else whole_number(jobs, "jobs", 1)
+        on_gpu = beside(device, sources)
 
         def work(number: int) -> tuple[Any, list[str]]:
             source, messages = sources[number], list[str]()
             try:
-                return self._item(source, device, messages.append), messages
+                with on_gpu:
+                    return self._item(source, device, messages.append), messages
             except (FileError, ArgumentError) as error:
                 raise _named(error, _name_of(source) or f"source {number}") from error
 
@@ -150,7 +152,8 @@ class Recipe:
         numbers = range(len(sources))
         # An array on a GPU leaves threads nothing to do, and belongs to this thread's stream.
         if threads == 1 or len(sources) == 1 or any(map(is_on_gpu, sources)):
-            return collated(map(work, numbers))
+            with on_gpu:
+                return collated(map(work, numbers))
         with map_on_threads(work, numbers, threads, ordered=True) as results:
             return collated(results)
 

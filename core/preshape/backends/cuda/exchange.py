@@ -59,9 +59,8 @@ def adopt(array: Any) -> Operand:
 
 
 def beside(sources: Iterable[Any]) -> contextlib.AbstractContextManager[object]:
-    """Inside it, host arrays go to the GPU of the first of `sources` that is on one."""
     source = next(filter(is_on_gpu, sources), None)
-    return contextlib.nullcontext() if source is None else _gpu_of(source).active()
+    return (find_gpu() if source is None else _gpu_of(source)).active()
 
 
 def resident(array: Operand) -> GpuArray:

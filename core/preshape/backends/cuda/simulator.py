@@ -31,7 +31,7 @@ class Gpu:
         self._ranges: weakref.WeakKeyDictionary[object, tuple[int, int]] = weakref.WeakKeyDictionary()
 
     def active(self) -> contextlib.AbstractContextManager[object]:
-        return self._one_at_a_time
+        return contextlib.nullcontext()
 
     def admit(self, holder: object, start: int, stop: int) -> None:
         with self._one_at_a_time:
@@ -72,10 +72,6 @@ class Gpu:
     ) -> None:
         blocks, threads, shared_size = shape
         shared = _unwritten(shared_size)
-        GLOBAL.allow(list(self._ranges.values()))
-        SHARED.allow(
-            [(shared.ctypes.data, shared.ctypes.data + shared_size)], shared.ctypes.data - SHARED_START
-        )
         quiet = np.errstate(all="ignore")(kernel.function)
 
         def body() -> None:
@@ -83,7 +79,11 @@ class Gpu:
 
         # The simulator replaces the name `cuda` in the globals of the function that it is given.
         entry = FunctionType(body.__code__, kernel.function.__globals__, closure=body.__closure__)
-        cuda.jit(entry)[min(blocks, _MOST_BLOCKS), min(threads, _MOST_THREADS)]()
+        with self._one_at_a_time:
+            GLOBAL.allow(list(self._ranges.values()))
+            start = shared.ctypes.data
+            SHARED.allow([(start, start + shared_size)], start - SHARED_START)
+            cuda.jit(entry)[min(blocks, _MOST_BLOCKS), min(threads, _MOST_THREADS)]()
 
 
 def _unwritten(size: int) -> NDArray[np.uint8]:
