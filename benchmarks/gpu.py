@@ -246,10 +246,12 @@ def boxes() -> Iterator[Result]:
 def main() -> None:
     try:
         from preshape.backends.cuda import describe
+
+        name = describe()
     except preshape.PreshapeError as error:
         sys.exit(str(error))
     rate = copy_rate()
-    print(f"{describe()}. A copy moves {rate / 1e9:,.0f} GB/s.")
+    print(f"{name}. A copy moves {rate / 1e9:,.0f} GB/s.")
     print("\n| Case | ms | Beside | Ratio | Target | Met |\n|---|--:|---|--:|--:|---|")
     for section in (batches(), files(), small_calls(), boxes(), filters(rate), moves(rate)):
         for case, seconds, beside, ratio, target in section:

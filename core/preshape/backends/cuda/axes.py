@@ -1,7 +1,7 @@
 """Where each element of a result lies in its source, for any rank, strides and selections."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,11 @@ def tabulate(axes: Sequence[Axis]) -> NDArray[np.int64]:
         records += [size, stride, len(picks.head), picks.length, picks.start, ahead]
         indices += [picks.head, picks.tail]
     return np.concatenate([np.array(records, np.int64), *indices])
+
+
+@op.inlined
+def int64_at(table: int, index: int) -> Any:
+    return op.load(table + 8 * index, np.int64)
 
 
 @op.inlined

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.cuda.arrays import GpuArray, Operand, Queue, queued
+from preshape.backends.cuda.axes import int64_at
 from preshape.backends.cuda.filters import Arithmetic, Filter, Lines, Tables, upload_filters
 from preshape.backends.cuda.memory import DEFAULT_STREAM, cached_table, uploaded
 from preshape.backends.cuda.sizes import THREADS, WORDS, ceiling
@@ -131,11 +132,6 @@ class _Composer:
 
 
 @op.inlined
-def _field(record: int, number: int) -> Any:
-    return op.load(record + 8 * number, np.int64)
-
-
-@op.inlined
 def _filter_at(address: int) -> Filter:
     size, width, taps, counts = op.load_four(address, np.int64)
     bias, shift, term_shift, scale_bits = op.load_four(address + 32, np.int64)
@@ -168,18 +164,20 @@ def _kernel(variant: Variant) -> Callable[..., None]:
         while task < tasks:
             picture = op.divide(task, share)
             tile, record = task - picture * share, records + 8 * _FIELDS * picture
-            tables, y_first = _field(record, 4), _field(record, 5)
+            tables, y_first = int64_at(record, 4), int64_at(record, 5)
             first, second = _filter_at(tables), _filter_at(tables + _FILTER_SIZE)
             needed, finished, stops, _ = op.load_four(tables + 2 * _FILTER_SIZE, np.int64)
-            image = batch.address + _field(record, 6) * batch.image_stride
-            top, left = _field(record, 7), _field(record, 8)
+            image = batch.address + int64_at(record, 6) * batch.image_stride
+            top, left = int64_at(record, 7), int64_at(record, 8)
             height, width = (first.size, second.size) if y_first else (second.size, first.size)
             if height < batch.height or width < batch.width:
                 box = (top, left, top + height, left + width)
                 fill_around(batch, image, box, tile * threads + thread, share * threads)
 
-            line_stride, pixel_stride = _field(record, y_first), _field(record, 1 - y_first)
-            source = Source(_field(record, 3), line_stride, pixel_stride, _field(record, 2), batch.channels)
+            line_stride, pixel_stride = int64_at(record, y_first), int64_at(record, 1 - y_first)
+            source = Source(
+                int64_at(record, 3), line_stride, pixel_stride, int64_at(record, 2), batch.channels
+            )
             steps = (batch.x_stride, batch.y_stride) if y_first else (batch.y_stride, batch.x_stride)
             corner = image + top * batch.y_stride + left * batch.x_stride
             target = Target(corner, steps[0], steps[1], batch.channel_stride, 0, batch.table)

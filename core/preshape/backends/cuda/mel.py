@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from preshape.backends.cuda.arrays import GpuArray, Operand, gather, queued
+from preshape.backends.cuda.axes import int64_at
 from preshape.backends.cuda.memory import Allocation, uploaded
 from preshape.backends.cuda.sizes import THREADS, ceiling
 from preshape.backends.cuda.target import Gpu, cuda
@@ -67,11 +68,6 @@ def _tables(gpu: Gpu, plan: MelPlan) -> list[Allocation]:
 @op.inlined
 def _real(table: int, index: int) -> Any:
     return op.load(table + 8 * index, np.float64)
-
-
-@op.inlined
-def _whole(table: int, index: int) -> Any:
-    return op.load(table + 8 * index, np.int64)
 
 
 @op.inlined
@@ -156,7 +152,7 @@ def _bands_kernel() -> Callable[..., None]:
                 if i < length:
                     previous = _sample(frame, i - 1 if i > 0 else 0) - mean
                     value = (_sample(frame, i) - mean - previous * preemphasis) * _real(window, i)
-                place = points + 8 * _whole(places, i)
+                place = points + 8 * int64_at(places, i)
                 op.store(place, value, np.float64)
                 if point_count == size:
                     op.store(place + 8, 0.0, np.float64)
@@ -165,7 +161,7 @@ def _bands_kernel() -> Callable[..., None]:
 
             stage, span = 0, 1
             while stage < stages:
-                radix, i = _whole(radices, stage), thread
+                radix, i = int64_at(radices, stage), thread
                 while i < point_count:
                     re, im = _join(points, i, span, radix, roots, size)
                     op.store(spare + 16 * i, re, np.float64)
@@ -182,9 +178,9 @@ def _bands_kernel() -> Callable[..., None]:
             cuda.syncthreads()
             band = thread
             while band < bands:
-                total, i, stop = 0.0, _whole(starts, band), _whole(starts, band + 1)
+                total, i, stop = 0.0, int64_at(starts, band), int64_at(starts, band + 1)
                 while i < stop:
-                    total += _real(spare, _whole(bins, i)) * _real(weights, i)
+                    total += _real(spare, int64_at(bins, i)) * _real(weights, i)
                     i += 1
                 to = result + row * row_stride + number * frame_stride + band * band_stride
                 op.store(to, op.cast(total, np.float32), np.float32)

@@ -4,6 +4,7 @@ A trial takes the variant's constants, runs it on a small input, and tells wheth
 Inputs are random, span several blocks, and have values that a fused multiply-add would change.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,9 @@ def _noise(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     random, dtype = np.random.default_rng(shape), np.dtype(dtype)
     if dtype.kind == "f":
         return random.uniform(0, 255, shape).astype(dtype)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return random.integers(low, high, shape, dtype.type, endpoint=True)
+    if dtype.kind == "b":
+        return random.random(shape) < 0.5
+    return np.frombuffer(random.bytes(math.prod(shape) * dtype.itemsize), dtype).reshape(shape).copy()
 
 
 def _same(found: Operand, expected: NDArray[Any]) -> bool:
@@ -178,7 +180,8 @@ def _suppresses(real: type, label: type | None = None) -> bool:
 def _merges(label: type | None = None) -> bool:
     boxes, scores, labels, groups = _scene(np.float64, label)
     plan = plan_merging(_OVERLAP, "iou")
-    return all(map(_same, merge(boxes, scores, labels, plan), reference.merge(boxes, scores, groups, plan)))
+    found, expected = merge(boxes, scores, labels, plan), reference.merge(boxes, scores, groups, plan)
+    return all(_same(*pair) for pair in zip(found, expected, strict=True))
 
 
 @trial_of("bands_kernel", "log_kernel")
