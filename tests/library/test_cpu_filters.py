@@ -1,7 +1,6 @@
 """The cpu device's special kernels, on tables made up here, beside the numpy device's plain arithmetic."""
 
 import os
-import platform
 import subprocess
 import sys
 
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 
 import preshape
 from preshape.backends import load_backend
+from preshape.backends.cpu import target
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, make_taps
 
@@ -21,7 +21,7 @@ seeds = st.integers(0, 2**32)
 
 def random_pass(random, axis, n, bits):
     """Windows of any length, some past the edges, whose weights make some sums overflow a byte."""
-    m, taps = random.integers(1, 70), random.integers(1, 12)
+    m, taps = random.integers(1, 70), random.integers(1, 20)
     first = np.sort(random.integers(-2, n, m))
     count = np.maximum.accumulate(first + random.integers(1, taps + 1, m)) - first
     weights = random.uniform(-0.6, 1.5, (m, count.max())) / count[:, None].clip(2)
@@ -58,19 +58,68 @@ def test_fixed_point_filters(channels, bits, y_first, seed):
     check_fixed_point(seed, channels, bits, y_first)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the portable code is all there is")
-def test_fixed_point_filters_in_the_code_of_other_processors(tmp_path):
-    code = """
-from preshape.backends.cpu import sizes
+PORTABLE = """
 from preshape.backends.cpu.kernels import words
 words.X86 = None
-from tests.library.test_cpu_filters import check_fixed_point
-for seed in range(20):
+"""
+# Its instructions work within blocks, so two of AVX2's give the same values.
+AVX512_ON_AVX2 = """
+import importlib, sys
+from preshape.backends.cpu import target
+target.X86 = "avx512"
+for name in ("sizes", "fixed_point", "resample"):
+    importlib.reload(sys.modules[f"preshape.backends.cpu.{name}"])
+from preshape.backends.cpu.kernels import x86
+from preshape.backends.cpu.kernels.vector import shuffled
+def in_halves(builder, name, bits, *operands, whole=x86.instruction):
+    half = operands[0].type.count // 2
+    low, high = (
+        whole(builder, name, bits, *(shuffled(builder, each, each, range(at, at + half)) for each in operands))
+        for at in (0, half)
+    )
+    return shuffled(builder, low, high, range(2 * low.type.count))
+x86.instruction = in_halves
+"""
+
+
+@pytest.mark.skipif(target.X86 not in ("avx2", "avx512"), reason="the others' code is run on AVX2")
+@pytest.mark.parametrize(
+    ("set_up", "features", "register"),
+    [(PORTABLE, "+sse2", 16), (AVX512_ON_AVX2, "+avx2", 64)],
+    ids=["portable", "avx512"],
+)
+def test_the_code_of_other_processors(tmp_path, set_up, features, register):
+    code = f"""{set_up}
+from preshape.backends.cpu import sizes
+from tests.library.test_cpu_filters import check_fixed_point, check_halving
+for seed in range(60):
     check_fixed_point(seed, 3, 22, False)
+    check_halving("uint8", 3, "tf", seed)
 print(sizes.REGISTER)
 """
-    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+sse2", "NUMBA_CACHE_DIR": str(tmp_path)}
-    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings) == b"16\n"
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings)) == register
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"dtype": "float32"}, {"method": "bilinear"}, {"method": "bilinear", "like": "opencv"}],
+    ids=str,
+)
+@given(seeds, st.sampled_from([1, 3]))
+def test_two_taps_along_x(options, seed, channels):
+    random = np.random.default_rng(seed)
+    shape = random.integers(1, 40), random.integers(1, 70)
+    size = (
+        random.integers(1, 90),
+        max(round(shape[1] * random.uniform(0.2 if "method" in options else 1, 3)), 1),
+    )
+    images = random.integers(0, 256, (2, *shape, channels), np.uint8)
+    crop = [random.integers(1, side + 1) for side in size] if seed % 2 else None
+    result, expected = (
+        preshape.resize(images, size, **options, crop=crop, device=each) for each in ("cpu", "numpy")
+    )
+    assert result.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
@@ -106,6 +155,10 @@ def test_compose(dtype, seed, channels_first, plain, bordered):
 )
 @given(seeds)
 def test_halving(dtype, channels, like, seed):
+    check_halving(dtype, channels, like, seed)
+
+
+def check_halving(dtype, channels, like, seed):
     random = np.random.default_rng(seed)
     size = random.integers(1, 6), random.integers(1, 200)
     images = random.integers(0, np.iinfo(dtype).max, (2, 2 * size[0], 2 * size[1], channels), dtype, True)

@@ -1,15 +1,13 @@
 """A plan's weights as pairs of words, and the room that the kernels need."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.kernel import kernel_for
+from preshape.backends.cpu.launch import Launcher, launcher, rows_read
 from preshape.backends.cpu.sizes import CACHE_LINE, LANES, REGISTER, TILE, pairs_in_step, row_pitch
-from preshape.backends.cpu.spread import spread
-from preshape.machine import require_memory
 from preshape.plans.tables import Pass, Resampling, Taps
 
 _MOST_CHANNELS = 4
@@ -17,9 +15,7 @@ _MOST_CHANNELS = 4
 _ROOM_BYTES = 12_000
 
 
-def fixed_point_launcher(
-    plan: Resampling, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
+def fixed_point_launcher(plan: Resampling, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Launcher | None:
     """None unless the plan is one that these kernels can apply."""
     x, y = plan.x, plan.y
     height, width, channels = shape
@@ -43,10 +39,7 @@ def fixed_point_launcher(
     band, pitch = -(-(TILE + room) * pair_size // CACHE_LINE) * CACHE_LINE, row_pitch(x.size * channels)
     tables: tuple[Any, ...]
     if plan.first is x:
-        # Only the rows that some output reads are filtered; `y_rows` counts in that shorter list.
-        is_read = np.zeros(height, bool)
-        is_read[y_index] = True
-        rows, y_rows = np.flatnonzero(is_read), (np.cumsum(is_read) - 1)[y_index]
+        rows, y_rows = rows_read(y_index, height)
         rows = rows.take(np.arange(len(rows) + -len(rows) % LANES), mode="clip")
         ring_rows = (int((y_rows[:, -1] - y_rows[:, 0]).max()) + 2 * LANES - 1) // LANES * LANES
         kernel, size = kernel_for("fixed_point.x_first", channels, digits), band + ring_rows * pitch
@@ -61,24 +54,19 @@ def fixed_point_launcher(
             band + LANES * (pitch + read_pitch),
         )
         tables = (
-            *(band + LANES * pitch + np.arange(LANES) * read_pitch, room, band, read_size, pitch, *across),
+            *(
+                band + LANES * pitch + np.arange(LANES) * read_pitch,
+                room,
+                band,
+                read_size,
+                row_size,
+                pitch,
+                *across,
+            ),
             *((y_index.astype(np.int64) * row_size + left * channels).ravel(), *down),
         )
-    size += CACHE_LINE
-    require_memory(size, "filtering so many rows into one")
-    tables, result_shape = (height * row_size, *tables), (y.size, x.size, channels)
-    moved = min(height, y_index.size) * read_size + y.size * x.size * channels
-
-    def launch(images: NDArray[Any]) -> NDArray[Any]:
-        result = np.empty((len(images), *result_shape), np.uint8)
-
-        def run(start: int, stop: int) -> None:
-            kernel(images.ravel(), result.ravel(), start, stop, np.empty(size, np.uint8), *tables)
-
-        spread(run, len(images) * result_shape[0], len(images) * moved)
-        return result
-
-    return launch
+    buffers, read = [(size + CACHE_LINE, dtype)], min(height, y_index.size) * read_size
+    return launcher(kernel, plan, channels, buffers, (height * row_size, *tables), read)
 
 
 def _gives_bytes(step: Pass) -> bool:

@@ -78,5 +78,5 @@ def _types_of(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(_types_of, value))
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.ndim
+        return "array", value.dtype.str
     return np.dtype(type(value)).str

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,24 @@ from numpy.typing import NDArray
 
 from preshape.backends.cpu.fixed_point import fixed_point_launcher
 from preshape.backends.cpu.kernel import kernel_for
-from preshape.backends.cpu.sizes import BAND, BLOCK_BYTES, CACHE_LINE, FIXED, LERP, SHIFTING, SUM, row_pitch
-from preshape.backends.cpu.spread import spread
+from preshape.backends.cpu.launch import Launcher, launcher, rows_read
+from preshape.backends.cpu.sizes import (
+    BAND,
+    BLOCK,
+    BLOCK_BYTES,
+    CACHE_LINE,
+    FIXED,
+    LERP,
+    PICKED_ROWS,
+    SHIFTING,
+    SUM,
+    row_pitch,
+)
+from preshape.backends.cpu.target import X86
 from preshape.backends.cpu.whole_ratio import whole_ratio_launcher
-from preshape.machine import require_memory
 from preshape.plans.tables import X_AXIS, Y_AXIS, Pass, Resampling, box_taps
 
 _TILE_BYTES = 10_000
-
-Launcher = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def resample(images: NDArray[Any], plan: Resampling) -> NDArray[Any]:
@@ -35,7 +43,11 @@ def _launchers(plan: Resampling, shape: tuple[int, ...], dtype: np.dtype[Any]) -
     if launch := fixed_point_launcher(plan, shape, dtype):
         return [launch]
     if plan.first is x:
-        return [whole_ratio_launcher(plan, shape, dtype) or _launcher(x, y, shape, dtype)]
+        return [
+            whole_ratio_launcher(plan, shape, dtype)
+            or _picking_launcher(plan, shape, dtype)
+            or _launcher(x, y, shape, dtype)
+        ]
     _, width, channels = shape
     return [
         _launcher(_identity(y, X_AXIS, width, dtype), y, shape, dtype),
@@ -52,12 +64,9 @@ def _identity(like: Pass, axis: int, size: int, result: np.dtype[Any]) -> Pass:
 
 def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Launcher:
     height, width, channels = shape
-    # Only the rows that some output reads are filtered; `y_rows` counts in that shorter list.
-    is_read = np.zeros(height, bool)
-    is_read[y.taps.index] = True
-    rows, y_rows = np.flatnonzero(is_read), (np.cumsum(is_read) - 1)[y.taps.index]
+    rows, y_rows = rows_read(y.taps.index, height)
     ring_rows = BAND + int((y_rows[:, -1] - y_rows[:, 0]).max())
-    pitch = row_pitch(x.size * channels * x.result.itemsize + 8 * BLOCK_BYTES) // x.result.itemsize
+    pitch = _ring_pitch(x, channels)
 
     x_columns = x.taps.index.astype(np.int64) * channels
     bytes_per_output = BAND * channels * (dtype.itemsize * width / x.size + x.result.itemsize)
@@ -65,8 +74,7 @@ def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
     widest = int((x_columns[tile - 1 :, -1] - x_columns[: x.size - tile + 1, 0]).max()) + channels
 
     group = max(size for size in (1, 2, 3, 4) if channels % size == 0)
-    dtypes = (dtype, x.taps.weights.dtype, x.result, y.result, x.scale.dtype, y.scale.dtype)
-    kernel = kernel_for("resample.sweep", _scheme(x), _scheme(y), group, *dtypes)
+    kernel = kernel_for("resample.sweep", _scheme(x), _scheme(y), group, *_dtypes(x, y, dtype))
     tables = (
         *(rows * (width * channels), height * width * channels, channels, tile, ring_rows, pitch),
         *((x_columns * BAND).ravel(), *_filter(x)),
@@ -78,19 +86,48 @@ def _launcher(x: Pass, y: Pass, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
         (ring_rows * pitch + CACHE_LINE, x.result),
         *[(BAND, np.dtype(np.int64))] * 2,
     )
-    require_memory(sum(size * each.itemsize for size, each in buffers), "filtering so many rows into one")
+    read = len(rows) * width * channels * dtype.itemsize
+    return launcher(kernel, Resampling(x, y), channels, buffers, tables, read)
 
-    def launch(images: NDArray[Any]) -> NDArray[Any]:
-        result = np.empty((len(images), y.size, x.size, channels), y.result)
 
-        def run(start: int, stop: int) -> None:
-            scratch = [np.empty(*each) for each in buffers]
-            kernel(images.ravel(), result.ravel(), start, stop, *scratch, *tables)
+def _picking_launcher(plan: Resampling, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Launcher | None:
+    """None unless every four outputs along x take their two taps from one block of bytes."""
+    x, y = plan.x, plan.y
+    height, width, channels = shape
+    index, weights, _ = x.taps
+    suits = dtype == np.uint8 and index.shape[1] == 2 and weights.itemsize == 4
+    if not (X86 == "avx2" and suits and width * channels >= BLOCK):
+        return None
+    row_size = x.size * channels
+    pixel, channel = np.divmod(np.minimum(np.arange(row_size + -row_size % 8), row_size - 1), channels)
+    places = (index.astype(np.int64)[pixel] * channels + channel[:, None]).reshape(-1, 8)
+    blocks = np.minimum(places.min(axis=1), width * channels - BLOCK)
+    if (places := places - blocks[:, None]).max() >= BLOCK:
+        return None
+    # For each eight outputs, the first taps and then the second. A pick is one byte of an int32.
+    picks, weights = (each.reshape(-1, 8, 2).transpose(0, 2, 1).ravel() for each in (places, weights[pixel]))
+    picks = (picks | 0x80808000).astype("<u4").view(np.uint8)
 
-        spread(run, len(images) * y.size, images.nbytes * len(rows) // height + result.nbytes)
-        return result
+    rows, y_rows = rows_read(y.taps.index, height)
+    rows = rows.take(np.arange(len(rows) + -len(rows) % PICKED_ROWS), mode="clip")
+    ring_rows = (int((y_rows[:, -1] - y_rows[:, 0]).max()) + 2 * PICKED_ROWS - 1) // PICKED_ROWS * PICKED_ROWS
+    pitch = _ring_pitch(x, channels)
+    tables = (
+        *(rows * (width * channels), height * width * channels, row_size, ring_rows, pitch),
+        *(blocks, picks, weights, _filter(x)[-1]),
+        *(y_rows.ravel(), (y_rows % ring_rows * pitch).ravel(), *_filter(y)),
+    )
+    kernel = kernel_for("resample.picking_sweep", _scheme(x), _scheme(y), *_dtypes(x, y, dtype))
+    ring = ring_rows * pitch + CACHE_LINE, x.result
+    return launcher(kernel, plan, channels, [ring], tables, len(rows) * width * channels)
 
-    return launch
+
+def _ring_pitch(x: Pass, channels: int) -> int:
+    return row_pitch(x.size * channels * x.result.itemsize + 9 * BLOCK_BYTES) // x.result.itemsize
+
+
+def _dtypes(x: Pass, y: Pass, source: np.dtype[Any]) -> tuple[np.dtype[Any], ...]:
+    return source, x.taps.weights.dtype, x.result, y.result, x.scale.dtype, y.scale.dtype
 
 
 def _scheme(step: Pass) -> int:

@@ -20,6 +20,8 @@ BLOCK_BYTES = 32
 """How much of each row one transpose covers."""
 TILE = 16
 """How many pixels of a band a fixed-point filter makes along x, and then transposes back."""
+PICKED_ROWS = 4
+"""How many rows share one reading of the tables, where shuffles pick the taps."""
 SUM, LERP, FIXED, SHIFTING = range(4)
 """A `Pass`'s schemes. The last is "fixed" with a `term_shift`."""
 

@@ -7,7 +7,7 @@ import numba
 from numpy.typing import NDArray
 
 Input = Annotated[NDArray[Any], "read-only"]
-"""A kernel's argument that may be read-only. Like every array a kernel takes, it is flat and contiguous."""
+"""A kernel's argument that may be read-only. Every array must be contiguous, and arrives flat."""
 Buffer = NDArray[Any]
 Definition = Callable[..., int | None]
 """A kernel before it is compiled. It takes arrays, numbers and tuples of numbers."""

@@ -7,13 +7,16 @@ picture, in either order, with a few filtered rows between them.
 
 from preshape.backends.cpu.kernels.declaring import Buffer, Definition, Input, inlined
 from preshape.backends.cpu.kernels.fixed_point_steps import (
-    filter_pixel,
     filter_rows,
+    filter_tile,
     transpose_pairs,
     transpose_sums,
 )
-from preshape.backends.cpu.kernels.memory import aligned, at, copy, load, prefetch, put, store, store_first
+from preshape.backends.cpu.kernels.memory import aligned, at, copy, load, prefetch, put, store
 from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, LANES, REGISTER, TILE, pairs_in_step
+
+# A narrower step would ask for each line several times, which costs more than it saves.
+_ROWS_FETCHED = LANES if REGISTER >= CACHE_LINE else 0
 
 
 @inlined
@@ -42,7 +45,7 @@ def _filter_band(
             x, place = corner + high * 2 * channels, columns + (high - low) * pair_size
             if x <= safe:
                 transpose_pairs(source, x, rows, row, scratch, place, channels)
-                for lane in range(LANES):
+                for lane in range(_ROWS_FETCHED):
                     prefetch(source, at(rows, row + lane) + x + 2 * CACHE_LINE)
                 for line in range(LANES * step * 2 * channels // CACHE_LINE):
                     prefetch(source, ahead + line * CACHE_LINE)
@@ -55,12 +58,8 @@ def _filter_band(
                     put(scratch, place + 2 * word, value)
                     put(scratch, place + 2 * word + 1, 0)
             high += step
-        for x in range(left, right):
-            start = columns + (at(firsts, x) - low) * pair_size
-            filter_pixel(
-                scratch, start, scratch, (x - left) * pair_size,
-                weights, x * pairs, pairs, bias, shift, digits, channels,
-            )  # fmt: skip
+        origin = columns - low * pair_size
+        filter_tile(scratch, origin, firsts, left, right, weights, pairs, bias, shift, digits, channels)
         for x in range(0, (right - left) * channels, BLOCK):
             transpose_sums(scratch, x * REGISTER, scratch, to + left * channels + x, pitch)
 
@@ -89,12 +88,14 @@ def x_first(channels: int, digits: int) -> Definition:
                     x_firsts, x_weights, x_pairs, x_bias, x_shift,
                 )  # fmt: skip
                 row += LANES
-            first, count, to = y * y_pairs, at(y_counts, y), unit * row_size
-            for x in range(0, row_size, REGISTER):
-                down = filter_rows(
-                    scratch, ring + x, y_starts, y_weights, first, count, y_bias, y_shift, digits
-                )
-                store_first(result, to + x, down, stop * row_size - to - x)
+            is_narrow = row_size < REGISTER
+            target, to = (scratch, 0) if is_narrow else (result, unit * row_size)
+            filter_rows(
+                scratch, ring, target, to, max(row_size, REGISTER), None,
+                y_starts, y_weights, y * y_pairs, at(y_counts, y), y_bias, y_shift, digits,
+            )  # fmt: skip
+            if is_narrow:
+                copy(result, unit * row_size, scratch, 0, row_size)
             y += 1
             if y == height:
                 image, y, row = image + 1, 0, 0
@@ -107,7 +108,7 @@ def y_first(channels: int, digits: int) -> Definition:
 
     def filter_y_first(
         source: Input, result: Buffer, start: int, stop: int, scratch: Buffer,
-        image_size: int, rows: Input, room: int, band: int, read_size: int, pitch: int,
+        image_size: int, rows: Input, room: int, band: int, read_size: int, source_row: int, pitch: int,
         x_firsts: Input, x_weights: Input, x_pairs: int, x_bias: int, x_shift: int,
         y_starts: Input, y_weights: Input, y_counts: Input, y_pairs: int, y_bias: int, y_shift: int,
     ) -> None:  # fmt: skip
@@ -117,20 +118,14 @@ def y_first(channels: int, digits: int) -> Definition:
             lanes = min(LANES, stop - top)
             for lane in range(lanes):
                 corner, y = (top + lane) // height * image_size, (top + lane) % height
-                first, count, to = y * y_pairs, at(y_counts, y), at(rows, lane)
-                # The taps `fresh .. end - 1` are the rows that the next output is the first to read.
-                fresh = end = 2 * min(y + 2, height) * y_pairs
-                lowest = at(y_starts, 2 * (first + y_pairs) - 1)
-                while at(y_starts, fresh - 1) > lowest:
-                    fresh -= 1
-                for left in range(0, read_size, REGISTER):
-                    x = min(left, read_size - REGISTER)
-                    down = filter_rows(
-                        source, corner + x, y_starts, y_weights, first, count, y_bias, y_shift, digits
-                    )
-                    store(scratch, to + x, down)
-                    for tap in range(fresh, end):
-                        prefetch(source, corner + at(y_starts, tap) + x)
+                # The rows that the next output is the first to read.
+                lowest = at(y_starts, 2 * (y + 1) * y_pairs - 1)
+                fresh = (at(y_starts, 2 * min(y + 2, height) * y_pairs - 1) - lowest) // source_row
+                ahead = corner + lowest + source_row, min(fresh, 2 * y_pairs), source_row
+                filter_rows(
+                    source, corner, scratch, at(rows, lane), read_size, ahead,
+                    y_starts, y_weights, y * y_pairs, at(y_counts, y), y_bias, y_shift, digits,
+                )  # fmt: skip
             _filter_band(
                 channels, digits, step, scratch, 0, rows, 0, 0, scratch, room, band, pitch,
                 x_firsts, x_weights, x_pairs, x_bias, x_shift,

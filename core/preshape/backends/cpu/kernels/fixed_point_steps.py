@@ -4,29 +4,30 @@ Along y, a register is a piece of a row. Along x, it is one channel of two neigh
 words, in each of a band of `LANES` rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from preshape.backends.cpu.kernels import words
-from preshape.backends.cpu.kernels.memory import address, emit_load, emit_store
-from preshape.backends.cpu.kernels.vector import Typed, Vector, intrinsic, shuffled
+from preshape.backends.cpu.kernels.loops import INDEX, for_each_count, loop, repeat
+from preshape.backends.cpu.kernels.memory import address, emit_load, emit_prefetch, emit_store
+from preshape.backends.cpu.kernels.vector import Typed, intrinsic, shuffled
 from preshape.backends.cpu.kernels.words import BYTES, PAIRS, WORDS
 from preshape.backends.cpu.sizes import BLOCK, LANES, REGISTER
 
-_INDEX = ir.IntType(64)
+# Most filters have a few pairs of taps, for which a loop would cost as much as their arithmetic.
+_UNROLLED_ACROSS, _UNROLLED_DOWN = range(2, 9), range(1, 5)
 _BLOCKS = REGISTER // BLOCK
 
 
 def _entry(context: Any, builder: Any, table_type: Any, table: Any, first: Any, offset: int) -> Any:
-    return builder.load(address(context, builder, table_type, table, builder.add(first, _INDEX(offset)), 1))
+    return builder.load(address(context, builder, table_type, table, builder.add(first, INDEX(offset)), 1))
 
 
 def _register(builder: Any, start: Any, number: int) -> Any:
-    return builder.add(start, _INDEX(number * REGISTER))
+    return builder.add(start, INDEX(number * REGISTER))
 
 
 @intrinsic
@@ -47,7 +48,7 @@ def transpose_pairs(
         def blocks(starts: list[Any], offset: int) -> Any:
             if len(starts) == 1:
                 return emit_load(
-                    context, builder, source, args[0], builder.add(starts[0], _INDEX(offset)), BLOCK
+                    context, builder, source, args[0], builder.add(starts[0], INDEX(offset)), BLOCK
                 )
             halves = blocks(starts[: len(starts) // 2], offset), blocks(starts[len(starts) // 2 :], offset)
             return shuffled(builder, *halves, range(len(starts) * BLOCK))
@@ -61,78 +62,79 @@ def transpose_pairs(
             loaded = [blocks(starts, block * used) for block in range(_BLOCKS)]
             quarters.append([words.within_blocks(builder, BYTES, each, each, picks) for each in loaded])
         tiles = [words.transposed(builder, tile)[: used // 4] for tile in zip(*quarters, strict=True)]
-        for number, both in enumerate(builder.bitcast(each, WORDS) for tile in tiles for each in tile):
-            low, high = (
-                builder.and_(both, words.constant(WORDS, 255)),
-                builder.lshr(both, words.constant(WORDS, 8)),
-            )
-            for half, pairs in enumerate((low, high)):
-                place = _register(builder, args[5], 2 * number + half)
-                emit_store(context, builder, columns, args[4], place, builder.bitcast(pairs, BYTES))
+        halves = (each for tile in tiles for both in tile for each in words.split_words(builder, both))
+        for number, pairs in enumerate(halves):
+            place = _register(builder, args[5], number)
+            emit_store(context, builder, columns, args[4], place, builder.bitcast(pairs, BYTES))
 
     return types.none(source, types.intp, rows, types.intp, columns, types.intp, channels), emit
 
 
-def _weighted_sums(
-    context: Any, builder: Any, operands: Callable[[Any], list[Any]], registers: int,
-    weights_type: Any, arguments: Sequence[Any], digits: int,
-) -> list[Any]:  # fmt: skip
-    """Sums over `count` pairs of taps, one at least. `operands(n)` gives the registers of the nth pair."""
-    weights, first, count, bias, shift = arguments
-    totals = [words.Sums(builder, words.broadcast(builder, bias), digits) for _ in range(registers)]
-    counter = cgutils.alloca_once_value(builder, _INDEX(0))
-    body, done = builder.append_basic_block(), builder.append_basic_block()
-    builder.branch(body)
-    builder.position_at_end(body)
-    pair = builder.load(counter)
-    place = builder.mul(builder.add(first, pair), _INDEX(digits))
-    factors = [
+def _factors(
+    context: Any, builder: Any, weights_type: Any, weights: Any, pair: Any, digits: int
+) -> list[Any]:
+    place = builder.mul(pair, INDEX(digits))
+    return [
         words.broadcast(builder, _entry(context, builder, weights_type, weights, place, digit))
         for digit in range(digits)
     ]
-    for values, total in zip(operands(pair), totals, strict=True):
-        total.add(values, factors)
-    builder.store(pair := builder.add(pair, _INDEX(1)), counter)
-    _keep_rolled(builder.cbranch(builder.icmp_signed("<", pair, count), body, done))
-    builder.position_at_end(done)
+
+
+def _weighted_sums(
+    builder: Any, terms: Callable[[Any], tuple[list[Any], list[Any]]], count: Any,
+    registers: int, digits: int, bias: Any, shift: Any,
+) -> list[Any]:  # fmt: skip
+    """Sums over `count` pairs of taps. `terms(n)` gives the nth pair's registers, and its factors."""
+    totals = [words.Sums(builder, words.broadcast(builder, bias), digits) for _ in range(registers)]
+
+    def add(pair: Any) -> None:
+        operands, factors = terms(pair)
+        for values, total in zip(operands, totals, strict=True):
+            total.add(values, factors)
+
+    repeat(builder, count, add)
     return [builder.ashr(each.total(), words.broadcast(builder, shift)) for each in totals]
 
 
-def _keep_rolled(branch: Any) -> None:
-    """Most filters have a few taps, so an unrolled loop would only add its prologue."""
-    module = branch.module
-    hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
-    loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
-    loop.operands = (loop, hint)
-    branch.set_metadata("llvm.loop", loop)
-
-
 @intrinsic
-def filter_pixel(
-    _: Any, columns: Any, start: Any, sums: Any, to: Any,
-    weights: Any, first: Any, count: Any, bias: Any, shift: Any, digits: Any, channels: Any,
+def filter_tile(
+    _: Any, scratch: Any, origin: Any, firsts: Any, left: Any, right: Any,
+    weights: Any, pairs: Any, bias: Any, shift: Any, digits: Any, channels: Any,
 ) -> Typed:  # fmt: skip
-    """Along x: store a register of sums for each channel of one pixel, from the pairs at `start`."""
+    """Along x: from the pairs that count from `origin`, a register of sums for each channel of each pixel.
+
+    Those of the pixels `left .. right - 1` go to the start of `scratch`.
+    """
     registers = channels.literal_value
+    pair_size = INDEX(registers * REGISTER)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        def operands(pair: Any) -> list[Any]:
-            place = builder.add(args[1], builder.mul(pair, _INDEX(registers * REGISTER)))
-            return [
-                emit_load(context, builder, columns, args[0], _register(builder, place, channel), REGISTER)
-                for channel in range(registers)
-            ]
+        def pixels(count: Any) -> None:
+            with loop(builder, args[3], args[4]) as x:
+                first = _entry(context, builder, firsts, args[2], x, 0)
+                own = builder.mul(x, INDEX(count) if isinstance(count, int) else count)
 
-        totals = _weighted_sums(
-            context, builder, operands, registers, weights, args[4:9], digits.literal_value
-        )
-        for channel, total in enumerate(totals):
-            place = _register(builder, args[3], channel)
-            emit_store(context, builder, sums, args[2], place, builder.bitcast(total, BYTES))
+                def terms(pair: Any) -> tuple[list[Any], list[Any]]:
+                    start = builder.add(args[1], builder.mul(builder.add(first, pair), pair_size))
+                    places = (_register(builder, start, channel) for channel in range(registers))
+                    return (
+                        [emit_load(context, builder, scratch, args[0], each, REGISTER) for each in places],
+                        _factors(
+                            context, builder, weights, args[5], builder.add(own, pair), digits.literal_value
+                        ),
+                    )
+
+                totals = _weighted_sums(builder, terms, count, registers, digits.literal_value, *args[7:9])
+                to = builder.mul(builder.sub(x, args[3]), pair_size)
+                for channel, total in enumerate(totals):
+                    place = _register(builder, to, channel)
+                    emit_store(context, builder, scratch, args[0], place, builder.bitcast(total, BYTES))
+
+        for_each_count(builder, args[6], _UNROLLED_ACROSS, pixels)
 
     index, whole = types.intp, types.int32
     return types.none(
-        columns, index, sums, index, weights, index, index, whole, whole, digits, channels
+        scratch, index, firsts, index, index, weights, index, whole, whole, digits, channels
     ), emit
 
 
@@ -163,24 +165,51 @@ def transpose_sums(_: Any, sums: Any, start: Any, band: Any, to: Any, pitch: Any
 
 @intrinsic
 def filter_rows(
-    _: Any, source: Any, x: Any, starts: Any,
-    weights: Any, first: Any, count: Any, bias: Any, shift: Any, digits: Any,
+    _: Any, source: Any, x: Any, target: Any, to: Any, size: Any, ahead: Any,
+    starts: Any, weights: Any, first: Any, count: Any, bias: Any, shift: Any, digits: Any,
 ) -> Typed:  # fmt: skip
-    """Along y: a register of bytes, from `x` in the rows that begin at `starts`, which has two to a pair."""
+    """Along y: `size` bytes, a register at least, from `x` in the rows at `starts`, which has two to a pair.
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        def operands(pair: Any) -> list[Any]:
-            tap = builder.mul(builder.add(args[4], pair), _INDEX(2))
-            places = (builder.add(_entry(context, builder, starts, args[2], tap, i), args[1]) for i in (0, 1))
-            rows = [emit_load(context, builder, source, args[0], place, REGISTER) for place in places]
-            return [
-                each for half in words.zipped(builder, BYTES, *rows) for each in words.widened(builder, half)
-            ]
+    `ahead` is None, or the start, number and stride of the rows to fetch from memory meanwhile.
+    """
+    # Bytes come apart as even and odd, which takes fewer shuffles than widening them in order.
+    in_order = [half + i // 2 + i % 2 * 4 for half in (0, 8) for i in range(8)]
 
-        sums = _weighted_sums(context, builder, operands, 4, weights, args[3:8], digits.literal_value)
-        return words.clamped_bytes(builder, sums)
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def taps(pair: Any) -> tuple[list[Any], list[Any]]:
+            number = builder.add(args[8], pair)
+            tap = builder.mul(number, INDEX(2))
+            rows = [builder.add(_entry(context, builder, starts, args[6], tap, i), args[1]) for i in (0, 1)]
+            return rows, _factors(context, builder, weights, args[7], number, digits.literal_value)
+
+        def row(pairs: Any) -> None:
+            known = [taps(INDEX(pair)) for pair in range(pairs)] if isinstance(pairs, int) else None
+            last = builder.sub(args[4], INDEX(REGISTER))
+            with loop(builder, INDEX(0), args[4], REGISTER) as step:
+                left = builder.select(builder.icmp_signed("<", step, last), step, last)
+
+                def terms(pair: Any) -> tuple[list[Any], list[Any]]:
+                    rows, factors = known[pair.constant] if known else taps(pair)
+                    loaded = (
+                        emit_load(context, builder, source, args[0], builder.add(each, left), REGISTER)
+                        for each in rows
+                    )
+                    halves = words.zipped(builder, WORDS, *loaded)
+                    return [each for half in halves for each in words.split_words(builder, half)], factors
+
+                sums = _weighted_sums(builder, terms, pairs, 4, digits.literal_value, *args[10:12])
+                packed = words.clamped_bytes(builder, sums)
+                packed = words.within_blocks(builder, BYTES, packed, packed, in_order)
+                emit_store(context, builder, target, args[2], builder.add(args[3], left), packed)
+                if isinstance(ahead, types.BaseTuple):
+                    start, rows, stride = cgutils.unpack_tuple(builder, args[5])
+                    with loop(builder, INDEX(0), rows) as number:
+                        place = builder.add(builder.add(start, left), builder.mul(number, stride))
+                        emit_prefetch(context, builder, source, args[0], place)
+
+        for_each_count(builder, args[9], _UNROLLED_DOWN, row)
 
     index, whole = types.intp, types.int32
-    return Vector(types.uint8, REGISTER)(
-        source, index, starts, weights, index, index, whole, whole, digits
+    return types.none(
+        source, index, target, index, index, ahead, starts, weights, index, index, whole, whole, digits
     ), emit

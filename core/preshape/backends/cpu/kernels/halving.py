@@ -6,16 +6,27 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from preshape.backends.cpu.kernels import x86
 from preshape.backends.cpu.kernels.declaring import Buffer, Definition, Input
 from preshape.backends.cpu.kernels.memory import at, emit_load, prefetch, put, store
 from preshape.backends.cpu.kernels.vector import Typed, Vector, intrinsic, shuffled
 from preshape.backends.cpu.kernels.words import constant
 from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, REGISTER
+from preshape.backends.cpu.target import X86
 
 
 def _used(channels: int, itemsize: int) -> int:
     """How many values of a block make whole pairs of pixels."""
     return BLOCK // itemsize // (2 * channels) * 2 * channels
+
+
+def _pair_sums(builder: Any, values: Any, wide: Any) -> Any:
+    bits = values.type.element.width
+    if bits == 8 and X86 in ("avx2", "avx512"):
+        return x86.instruction(builder, "pmaddubsw", 16, values, constant(values.type, 1))
+    both = builder.bitcast(values, wide)
+    low, high = builder.and_(both, constant(wide, 2**bits - 1)), builder.lshr(both, constant(wide, bits))
+    return builder.add(low, high)
 
 
 @intrinsic
@@ -29,37 +40,34 @@ def _means(_: Any, source: Any, x: Any, row_size: Any, to_even: Any, channels: A
     wide = ir.VectorType(ir.IntType(2 * bits), lanes // 2)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        even = builder.insert_element(
-            constant(wide, 0), builder.trunc(args[3], wide.element), ir.IntType(32)(0)
-        )
-        even, halves = shuffled(builder, even, even, [0] * wide.count), []
+        halves = []
         for offset in (0, len(kept)):
             top, total = builder.add(args[1], args[1].type(offset)), constant(wide, 0)
             for start in (top, builder.add(top, args[2])):
                 values = emit_load(context, builder, source, args[0], start, lanes)
-                both = builder.bitcast(shuffled(builder, values, values, picks), wide)
-                low, high = (
-                    builder.and_(both, constant(wide, 2**bits - 1)),
-                    builder.lshr(both, constant(wide, bits)),
+                total = builder.add(
+                    total, _pair_sums(builder, shuffled(builder, values, values, picks), wide)
                 )
-                total = builder.add(total, builder.add(low, high))
-            odd = builder.and_(builder.lshr(total, constant(wide, 2)), even)
-            total = builder.add(builder.add(total, builder.sub(constant(wide, 2), even)), odd)
-            halves.append(builder.lshr(total, constant(wide, 2)))
+            half = constant(wide, 2)
+            if to_even.literal_value:
+                odd = builder.and_(builder.lshr(total, constant(wide, 2)), constant(wide, 1))
+                half = builder.add(odd, constant(wide, 1))
+            halves.append(builder.lshr(builder.add(total, half), constant(wide, 2)))
         means = builder.trunc(shuffled(builder, halves[0], halves[1], range(lanes)), values.type)
         return shuffled(builder, means, means, (kept * 2)[:lanes])
 
-    return Vector(source.dtype, lanes)(source, types.intp, types.intp, types.intp, channels), emit
+    return Vector(source.dtype, lanes)(source, types.intp, types.intp, to_even, channels), emit
 
 
-def halving(channels: int, dtype: np.dtype[Any]) -> Definition:
-    """Halves round to even if `to_even` is 1, and up if it is 0."""
+def halving(channels: int, dtype: np.dtype[Any], rounds_to_even: bool) -> Definition:
+    """Otherwise halves round up."""
+    to_even = int(rounds_to_even)
     lanes, step = REGISTER // dtype.itemsize, _used(channels, dtype.itemsize) * REGISTER // BLOCK
     line = CACHE_LINE // dtype.itemsize
 
     def halve_rows(
         source: Input, result: Buffer, start: int, stop: int,
-        corner: int, image_size: int, row_size: int, height: int, result_row: int, to_even: int,
+        corner: int, image_size: int, row_size: int, height: int, result_row: int,
     ) -> None:  # fmt: skip
         image, y = start // height, start % height
         for unit in range(start, stop):

@@ -8,17 +8,16 @@ from numba import types
 from numba.core import cgutils
 
 from preshape.backends.cpu.kernels.declaring import Buffer, inlined
+from preshape.backends.cpu.kernels.loops import INDEX
 from preshape.backends.cpu.kernels.vector import Typed, Vector, intrinsic, shuffled
 from preshape.backends.cpu.sizes import BAND, BLOCK_BYTES, CACHE_LINE
-
-_INDEX = ir.IntType(64)
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: Any) -> Any:
     """A pointer to `count` elements from `index`."""
     parts = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
-        count = _INDEX(count) if isinstance(count, int) else count
+        count = INDEX(count) if isinstance(count, int) else count
         edges = (
             builder.icmp_unsigned(">", edge, parts.nitems) for edge in (index, builder.add(index, count))
         )
@@ -77,7 +76,7 @@ def store_first(_: Any, array: Any, index: Any, vector: Vector, count: Any) -> T
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         target, position, value, wanted = args
-        with builder.if_else(builder.icmp_signed(">=", wanted, _INDEX(vector.lanes)), likely=True) as (
+        with builder.if_else(builder.icmp_signed(">=", wanted, INDEX(vector.lanes)), likely=True) as (
             whole,
             part,
         ):
@@ -118,7 +117,7 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 
 def _row_start(context: Any, builder: Any, starts_type: Any, starts: Any, row: int, x: Any) -> Any:
-    return builder.add(builder.load(address(context, builder, starts_type, starts, _INDEX(row), 1)), x)
+    return builder.add(builder.load(address(context, builder, starts_type, starts, INDEX(row), 1)), x)
 
 
 @intrinsic
@@ -134,7 +133,7 @@ def rows_to_columns(_: Any, rows: Any, starts: Any, x: Any, columns: Any, to: An
             )
             for c, pair in enumerate(tile):
                 for half in (0, side):
-                    place = builder.add(args[4], _INDEX((c + half) * BAND + top))
+                    place = builder.add(args[4], INDEX((c + half) * BAND + top))
                     column = shuffled(builder, pair, pair, range(half, half + side))
                     emit_store(context, builder, columns, args[3], place, column)
 
@@ -149,7 +148,7 @@ def columns_to_rows(_: Any, columns: Any, start: Any, rows: Any, starts: Any, x:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         def column(c: int, top: int) -> Any:
             return emit_load(
-                context, builder, columns, args[0], builder.add(args[1], _INDEX(c * BAND + top)), side
+                context, builder, columns, args[0], builder.add(args[1], INDEX(c * BAND + top)), side
             )
 
         for top in range(0, BAND, side):
@@ -163,17 +162,19 @@ def columns_to_rows(_: Any, columns: Any, start: Any, rows: Any, starts: Any, x:
     return types.none(columns, types.intp, rows, starts, types.intp), emit
 
 
+def emit_prefetch(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> None:
+    place = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    arguments = [builder.bitcast(place, cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
+    signature = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+    builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Typed:
     """Start to fetch the cache line of `array[index]`. It is only a hint, so any index is safe."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        place = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        arguments = [builder.bitcast(place, cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
-        signature = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
-        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
-
-    return types.none(array, types.intp), emit
+    return types.none(array, types.intp), lambda context, builder, _, args: emit_prefetch(
+        context, builder, array, *args
+    )
 
 
 @inlined

@@ -12,6 +12,9 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from preshape.backends.cpu.kernels import x86
+from preshape.backends.cpu.target import X86
+
 Emitter = Callable[[Any, Any, Any, Any], Any]
 Typed = tuple[Any, Emitter]
 
@@ -61,6 +64,19 @@ def _pick(builder: Any, vector: Vector, test: str, first: Any, second: Any) -> A
     return builder.select(compare(test, first, second), first, second)
 
 
+def _packed_bytes(builder: Any, value: Any) -> Any:
+    """LLVM would put the lanes back in order after every pack. Once at the end is enough."""
+    if (count := value.type.count) > 32:
+        halves = (shuffled(builder, value, value, range(at, at + count // 2)) for at in (0, count // 2))
+        first, second = (_packed_bytes(builder, half) for half in halves)
+        return shuffled(builder, first, second, range(count))
+    quarters = [shuffled(builder, value, value, range(at, at + 8)) for at in range(0, 32, 8)]
+    words = [x86.instruction(builder, "packssdw", 16, *quarters[at : at + 2]) for at in (0, 2)]
+    packed = x86.instruction(builder, "packuswb", 8, *words)
+    fours = builder.bitcast(packed, quarters[0].type)
+    return builder.bitcast(shuffled(builder, fours, fours, (0, 4, 1, 5, 2, 6, 3, 7)), packed.type)
+
+
 def _converted(context: Any, builder: Any, value: Any, source: Vector, target: Vector) -> Any:
     """Floats become integers rounded half to even, which must fit int32; integers narrow by clamping."""
     kind = context.get_value_type(target)
@@ -79,6 +95,12 @@ def _converted(context: Any, builder: Any, value: Any, source: Vector, target: V
         return builder.sitofp(_converted(context, builder, value, source, whole), kind)
     if wider:
         return (builder.sext if source.dtype.signed else builder.zext)(value, kind)
+    if (
+        X86 == "avx2"
+        and (source.dtype, target.dtype) == (types.int32, types.uint8)
+        and source.lanes % 32 == 0
+    ):
+        return _packed_bytes(builder, value)
     for test, bound in ((">", target.dtype.minval), ("<", target.dtype.maxval)):
         value = _pick(builder, source, test, value, ir.Constant(value.type, [bound] * source.lanes))
     return builder.trunc(value, kind)
@@ -161,14 +183,6 @@ least_lane, greatest_lane = _across("<"), _across(">")
 
 
 @intrinsic
-def leading_lanes(_: Any, vector: Vector, count: Any, period: Any) -> Typed:
-    """The first `count` of every `period` lanes."""
-    picks = [lane for lane in range(vector.lanes) if lane % period.literal_value < count.literal_value]
-    signature = Vector(vector.dtype, len(picks))(vector, count, period)
-    return signature, lambda context, builder, _, args: shuffled(builder, args[0], args[0], picks)
-
-
-@intrinsic
 def look_up(_: Any, table: Vector, picks: Vector, least_pick: Any, others: Vector) -> Typed:
     """`table[pick % lanes]` in the lanes whose pick is at least `least_pick`, and `others` in the rest."""
 
@@ -182,6 +196,17 @@ def look_up(_: Any, table: Vector, picks: Vector, least_pick: Any, others: Vecto
         return builder.select(builder.icmp_signed(">=", args[1], bound), found, args[3])
 
     return table(table, picks, types.intp, others), emit
+
+
+@intrinsic
+def picked_bytes(_: Any, low: Vector, high: Vector, picks: Vector) -> Typed:
+    """With AVX2: eight int32, half of them from each block of bytes. `picks` has 128 where zeros go."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        found = x86.instruction(builder, "pshufb", 8, shuffled(builder, args[0], args[1], range(32)), args[2])
+        return builder.bitcast(found, ir.VectorType(ir.IntType(32), 8))
+
+    return Vector(types.int32, 8)(low, high, picks), emit
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """Arithmetic on 16-bit words in the processor's own registers, for kernels on bytes.
 
-x86 multiplies pairs of words and adds each pair in one instruction, which LLVM does not reliably find by
-itself, so it is named here. Every other processor gets the same values from portable code.
+x86 multiplies pairs of words and adds each pair in one instruction. Every other processor gets
+the same values from portable code.
 
 A register is made of 16-byte blocks. Shuffles and packs stay within a block, as that is quickest on x86.
 """
@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from preshape.backends.cpu.kernels import x86
 from preshape.backends.cpu.kernels.vector import shuffled
 from preshape.backends.cpu.sizes import BLOCK, LANES, REGISTER
 from preshape.backends.cpu.target import X86
@@ -45,11 +46,10 @@ def zipped(builder: Any, kind: Any, first: Any, second: Any, run: int = 1) -> li
     return [within_blocks(builder, kind, first, second, half) for half in (picks[:size], picks[size:])]
 
 
-def widened(builder: Any, values: Any) -> list[Any]:
-    """Bytes as words: from the low half of every block, and from the high half."""
-    if X86:
-        return zipped(builder, BYTES, values, constant(BYTES, 0))
-    return [builder.zext(shuffled(builder, values, values, range(at, at + 8)), WORDS) for at in (0, 8)]
+def split_words(builder: Any, values: Any) -> list[Any]:
+    """The low byte of each word, and the high one, as words."""
+    both = builder.bitcast(values, WORDS)
+    return [builder.and_(both, constant(WORDS, 255)), builder.lshr(both, constant(WORDS, 8))]
 
 
 def transposed(builder: Any, rows: Sequence[Any]) -> list[Any]:
@@ -76,7 +76,7 @@ class Sums:
         for place, digit in zip(self._totals, digits, strict=True):
             total, words = builder.load(place), [builder.bitcast(each, WORDS) for each in (pairs, digit)]
             if X86:
-                products = _call_x86(builder, "pmaddw.d" if X86 == "avx512" else "pmadd.wd", PAIRS, words)
+                products = x86.instruction(builder, "pmaddwd", 32, *words)
             else:
                 products = builder.mul(*(builder.sext(each, total.type) for each in words))
             builder.store(builder.add(total, products), place)
@@ -100,15 +100,9 @@ def clamped_bytes(builder: Any, sums: Sequence[Any]) -> Any:
 
 def _packed(builder: Any, name: str, kind: Any, bounds: tuple[int, int], halves: Sequence[Any]) -> Any:
     if X86:
-        return _call_x86(builder, name + ".128" * (X86 == "sse2"), kind, halves)
+        return x86.instruction(builder, name, kind.element.width, *halves)
     both = shuffled(builder, halves[0], halves[1], range(kind.count))
     for test, bound in zip("><", bounds, strict=True):
         limit = constant(both.type, bound)
         both = builder.select(builder.icmp_signed(test, both, limit), both, limit)
     return builder.trunc(both, kind)
-
-
-def _call_x86(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
-    signature = ir.FunctionType(result, [each.type for each in arguments])
-    full_name = f"llvm.x86.{X86}.{name}" + ".512" * (X86 == "avx512")
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), arguments)
