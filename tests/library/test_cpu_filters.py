@@ -74,7 +74,7 @@ from preshape.backends.cpu.kernels.vector import shuffled
 def in_halves(builder, name, bits, *operands, whole=x86.instruction):
     half = operands[0].type.count // 2
     low, high = (
-        whole(builder, name, bits, *(shuffled(builder, each, each, range(at, at + half)) for each in operands))
+        whole(builder, name, bits, *(shuffled(builder, x, x, range(at, at + half)) for x in operands))
         for at in (0, half)
     )
     return shuffled(builder, low, high, range(2 * low.type.count))

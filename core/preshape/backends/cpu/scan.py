@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from preshape.backends.cpu.kernel import kernel_for
 from preshape.backends.cpu.sizes import FAN
+from preshape.backends.cpu.target import X86
 from preshape.plans.suppression import Suppression
 
-MOST_BOXES = 1536
+MOST_BOXES = 1536 if X86 == "avx512" else 768
+"""Past so many, the tree is quicker."""
 
 
 def suppress_by_scanning(

@@ -77,6 +77,8 @@ def put_box(nodes: Buffer, slot: int, boxes: Input, index: int) -> None:
 @helper
 def sort_corners(nodes: Buffer, leaf: int) -> None:
     left, top, right, bottom = _corners(nodes, leaf * LEAF_SIZE)
+    if not above(left, right) | above(top, bottom):
+        return
     store(nodes, leaf * LEAF_SIZE + _LEFT, least(left, right))
     store(nodes, leaf * LEAF_SIZE + _TOP, least(top, bottom))
     store(nodes, leaf * LEAF_SIZE + _RIGHT, greatest(left, right))

@@ -154,9 +154,19 @@ at_most = _lanewise(lambda builder, _, a, b: _bits(builder, builder.fcmp_ordered
 
 @intrinsic
 def cleared(_: Any, vector: Vector, bits: Any) -> Typed:
-    """Zero the lanes whose bit is set."""
+    """Of 16 integers, zero those whose bit is set."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        # From a selection, LLVM would make a masked store, which is very slow on AMD's processors.
+        if X86 == "avx2" and vector.dtype == types.int32:
+            kept = _spread(context, builder, builder.not_(args[1]), types.int64, vector)
+            signs = builder.and_(kept, ir.Constant(kept.type, [1 << lane for lane in range(vector.lanes)]))
+            halves = (
+                [shuffled(builder, each, each, range(at, at + 8)) for each in (args[0], signs)]
+                for at in (0, 8)
+            )
+            low, high = (x86.instruction(builder, "psignd", 32, *half) for half in halves)
+            return shuffled(builder, low, high, range(vector.lanes))
         lanes = builder.bitcast(
             builder.trunc(args[1], ir.IntType(vector.lanes)), ir.VectorType(ir.IntType(1), vector.lanes)
         )

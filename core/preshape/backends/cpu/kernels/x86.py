@@ -12,6 +12,7 @@ _NAMES = {
     "packssdw": ("sse2.packssdw.128", "avx2.packssdw", "avx512.packssdw.512"),
     "packuswb": ("sse2.packuswb.128", "avx2.packuswb", "avx512.packuswb.512"),
     "pshufb": ("ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"),
+    "psignd": ("ssse3.psign.d.128", "avx2.psign.d"),
 }
 
 
