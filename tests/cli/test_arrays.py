@@ -150,11 +150,12 @@ def test_an_archives_checksum_is_checked(run, line):
     assert "CRC" in result.err
 
 
-def test_a_second_array_in_one_file_is_told(run):
+def test_a_second_array_in_one_file_fails(run):
     with open("a.npy", "wb") as file:
         np.save(file, [1, 2])
         np.save(file, [3, 4])
-    assert "were not read" in run("pad a.npy -o b.npy --pad 1").err
+    result = run("pad a.npy -o b.npy --pad 1")
+    assert (result.code, "holds several arrays" in result.err) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_only_the_tags_that_a_format_lacks_are_told(lacks, extension):
         (0x3F, "wav", False),
         (0x707, "wav", True),
         (0x3F, "aiff", True),
-        (0x3F, "ogg", True),
+        (0x3F, "ogg", False),
         (0, "wav", False),
     ],
 )

@@ -213,23 +213,6 @@ def test_a_picture_left_sideways_unasked_gets_a_note(cli, flags, noted):
     assert ("--orient" in err, "--no-orient" in err) == (noted, noted)
 
 
-@pytest.mark.parametrize("command", ["resize --size 20 --method nearest", "pad --pad 1"])
-@pytest.mark.parametrize(
-    ("output", "levels", "warns"),
-    [
-        ("jpg", 4, True),
-        ("webp", 4, True),
-        ("webp --quality 100", 4, False),
-        ("png", 4, False),
-        ("jpg", 255, False),
-    ],
-)
-def test_a_mask_in_a_lossy_format_warns(cli, command, output, levels, warns):
-    Image.fromarray(noise(40, 40) % levels).save("in.png")
-    result = cli(*f"{command} in.png --device numpy -o out.{output}".split())
-    assert (result.code, "like a mask" in result.err) == (0, warns)
-
-
 def test_averaging_a_palette_gets_a_note(cli):
     paletted([[0, 1]], [[100, 0, 0], [0, 20, 0]]).save("in.png")
     assert (

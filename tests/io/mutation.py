@@ -40,6 +40,8 @@ class Sample(NamedTuple):
 
     Ask an independent reader. None for a format in which any change to the values must be noticed.
     """
+    may_be_partial: Callable = lambda right, values: True
+    """From the right values and the new: whether a warning will do, where the rest must be an error."""
 
 
 def mutate(data, rng):
@@ -101,7 +103,7 @@ def _fault(sample, path, right, capfd):
         return f"a library printed {printed!r}"
     if unclear := [message for message in told if not message.isprintable() or not 0 < len(message) < 400]:
         return f"an unclear message, {unclear[0]!r}"
-    if told or values == right:
+    if values == right or (told and sample.may_be_partial(right, values)):
         return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -53,9 +54,16 @@ def by_pillow(path, values):
 
 
 def by_libtiff(path, values):
-    """It must at least find no fault. A tag that was changed into another has no single reading."""
-    with open(path, "rb") as file:
-        return imagecodecs.tiff_decode(file.read()).size > 0
+    """Page by page. It gives a palette's indices, so there Pillow is asked."""
+    data = Path(path).read_bytes()
+    with tifffile.TiffFile(path) as file:
+        if file.pages.first.photometric == tifffile.PHOTOMETRIC.PALETTE:
+            return by_pillow(path, values)
+        if len(file.pages) < len(values):  # a stack's further planes follow its one page, unknown to libtiff
+            return values[0] == values_of(imagecodecs.tiff_decode(data, 0)) and b"".join(values) == values_of(
+                file.asarray()
+            )
+    return values == [values_of(imagecodecs.tiff_decode(data, index)) for index in range(len(values))]
 
 
 def by_libheif(path, values):
@@ -104,5 +112,17 @@ SAMPLES = [
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
-def test_damage_gives_the_right_values_a_warning_or_an_error(sample, tmp_path, capfd):
-    check(sample, tmp_path, capfd)
+def test_damage_gives_the_right_values_or_an_error(sample, tmp_path, capfd):
+    check(
+        sample._replace(may_be_partial=lambda right, values: values == right[: len(values)]), tmp_path, capfd
+    )
+
+
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if each.undetectable], ids=lambda each: each.name
+)
+def test_an_independent_reader_tells_right_values_from_wrong(sample, tmp_path):
+    (path := tmp_path / sample.name).write_bytes(sample.make())
+    *others, last = values = sample.read(str(path), pytest.fail)
+    assert sample.undetectable(str(path), values)
+    assert not sample.undetectable(str(path), [*others, values_of(np.frombuffer(last) + 1)])

@@ -98,11 +98,13 @@ def test_a_tiff_with_another_damaged_tag_is_read(name):
     assert name in warnings
 
 
-@pytest.mark.parametrize("name", ["ImageWidth", "ImageLength"])
+@pytest.mark.parametrize(
+    ("name", "value"), [("ImageWidth", 0), ("ImageLength", 0), ("ImageWidth", 5), ("ImageWidth", 9)]
+)
 @pytest.mark.parametrize("options", [{}, {"imagej": True}, {"imagej": True, "truncate": True}])
-def test_a_tiff_with_a_side_of_zero_fails_as_damaged(name, options):
+def test_a_tiff_with_a_damaged_side_fails(name, value, options):
     data = bytearray(tiff(noise(5, 6, 7), **options))
-    struct.pack_into("<I", data, tifffile.TiffFile(io.BytesIO(data)).pages[0].tags[name].valueoffset, 0)
+    struct.pack_into("<I", data, tifffile.TiffFile(io.BytesIO(data)).pages[0].tags[name].valueoffset, value)
     assert "damaged" in refusal(data)
 
 

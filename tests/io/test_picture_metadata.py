@@ -25,7 +25,7 @@ def halve(source, output, **options):
     warnings = []
     picture = read_picture(source, **options)
     picture = picture.with_pixels(frame.pixels[::2, ::2] for frame in picture.frames)
-    write_picture(output, picture, warn=warnings.append)
+    write_picture(output, picture, metadata="all", warn=warnings.append)
     return " ".join(warnings)
 
 

@@ -128,9 +128,11 @@ def test_a_truncated_progressive_jpeg_is_refused(mode, least_size):
 
 
 @pytest.mark.parametrize("ending", [b"\xff\xd9", bytes(9000)], ids=["an end marker", "zeros"])
-def test_a_jpeg_with_a_hole_gets_a_warning(ending):
+def test_a_jpeg_with_a_hole_fails_unless_accepted(ending):
     data, warnings = encoded(Image.fromarray(noise(64, 64, 3)), "JPEG"), []
-    read(data[: len(data) // 2] + ending, warn=warnings.append)
+    with pytest.raises(FileError, match="accept_damaged"):
+        read(data[: len(data) // 2] + ending)
+    read(data[: len(data) // 2] + ending, warn=warnings.append, accept_damaged=True)
     assert "damaged" in warnings[0]
 
 
@@ -238,8 +240,8 @@ def test_damage_that_only_libtiff_notices_is_told_in_our_words(capfd):
 
     warnings = []
     damage("YCbCr")
-    read_picture("in.tif", warn=warnings.append)
-    assert warnings == ["the TIFF data is damaged, so part of the picture may be wrong"]
+    read_picture("in.tif", warn=warnings.append, accept_damaged=True)
+    assert warnings == ["the TIFF data is damaged, so part of the picture is wrong"]
     damage("LAB")
     with pytest.raises(FileError, match="cannot be read as TIFF"):
         read_picture("in.tif", warn=pytest.fail)

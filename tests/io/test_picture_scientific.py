@@ -11,7 +11,14 @@ import tifffile
 from PIL import Image
 
 from preshape.errors import FileError, LimitError
-from preshape.io.picture import Picture, convert_color, picture_to_array, read_picture, write_picture
+from preshape.io.picture import (
+    Picture,
+    convert_color,
+    picture_size,
+    picture_to_array,
+    read_picture,
+    write_picture,
+)
 from tests.io.picture_makers import noise, photo
 
 
@@ -209,14 +216,36 @@ def test_every_pixel_stays_at_its_place_on_the_map(tags, orientation, raster_typ
     assert on_the_map("out.tif", 1, 0) == pytest.approx(np.mean(centres, axis=0), abs=1e-4, rel=0)
 
 
-def test_gdals_items_are_kept_only_with_the_values_they_were_written_for():
+def test_gdals_items_are_kept_but_for_statistics():
     items = '<GDALMetadata><Item name="SCALE">0.1</Item><Item name="STATISTICS_MEAN">9</Item></GDALMetadata>'
-    tifffile.imwrite("in.tif", noise(8, 8), extratags=[(42112, "s", 0, items)])
-    assert through(crop) == ""
-    with tifffile.TiffFile("out.tif") as file:
-        assert file.gdal_metadata == '<GDALMetadata><Item name="SCALE">0.1</Item></GDALMetadata>'
-    assert "GDAL metadata" in through(halve)
-    assert b"SCALE" not in Path("out.tif").read_bytes()
+    tifffile.imwrite("in.tif", noise(8, 8, 3), extratags=[(42112, "s", 0, items)])
+    for change in crop, halve:
+        assert through(change) == ""
+        with tifffile.TiffFile("out.tif") as file:
+            assert file.gdal_metadata == '<GDALMetadata><Item name="SCALE">0.1</Item></GDALMetadata>'
+    for change in (
+        lambda frame: convert_color(frame, "gray"),
+        lambda frame: frame.converted(frame.pixels // 2),
+    ):
+        assert "GDAL metadata" in through(change)
+        assert b"SCALE" not in Path("out.tif").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((48, 40, 5), None), ((48, 40, 2), None), ((6, 7, 5), "YXC"), ((2, 6, 7, 5), "TYXC")]
+)
+def test_bands_that_tifffile_saved_a_row_to_a_page_are_one_picture(shape, axes):
+    tifffile.imwrite("in.tif", noise(*shape), metadata={"axes": axes} if axes else {})
+    assert np.array_equal(picture_to_array(read_picture("in.tif", warn=pytest.fail)), noise(*shape))
+    assert picture_size("in.tif", orient=True) == shape[-3:-1]
+    assert through(halve) == ""
+    assert np.array_equal(tifffile.imread("out.tif"), noise(*shape)[..., ::2, ::2, :])
+
+
+def test_other_axes_that_are_not_pages_fail():
+    tifffile.imwrite("in.tif", noise(6, 7, 5), metadata={"axes": "XYZ"})
+    with pytest.raises(FileError, match=r"XYZ.*as_array"):
+        read_picture("in.tif")
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -238,7 +267,7 @@ def test_a_stack_of_one_page_gives_every_plane(options, order):
     [
         (lambda it: it.write(noise(4, 4), description='{"shape": [3, 4, 4]}', metadata=None), "counts 3"),
         (lambda it: (it.write(noise(2, 2), subfiletype=1, subifds=1), it.write(noise(8, 8))), "further"),
-        (lambda it: (it.write(noise(4, 4)), it.write(np.ones((4, 4), bool), subfiletype=4)), "mask"),
+        (lambda it: (it.write(noise(4, 4)), it.write(np.ones((2, 2), bool), subfiletype=4)), "mask"),
     ],
 )
 def test_planes_that_are_not_read_are_told(write, told):

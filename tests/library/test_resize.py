@@ -8,9 +8,6 @@ from preshape.frameworks.rules import RULES
 from tests.oracle import loops
 from tests.oracle.cases import values
 
-# Tiny shapes can look like the other layout.
-pytestmark = pytest.mark.filterwarnings("ignore::preshape.PreshapeWarning")
-
 sides = st.integers(2, 24)
 sizes = st.tuples(sides, sides)
 PICTURE = values(1, (21, 34, 3), "uint8")
@@ -179,7 +176,7 @@ def test_letterbox(device, fill):
         ({"images": [["a"]]}, "numbers"),
         ({"images": [1, 2]}, "axes"),
         ({"images": np.zeros((0, 3))}, "no pixels"),
-        ({"images": np.ones((3, 3), bool)}, 'dtype="float32"'),
+        ({"images": np.ones((3, 3), bool), "method": "area"}, 'dtype="float32"'),
         ({"images": [[1, 2]], "coords": "align-corners"}, "side of 1"),
         ({"like": "onnx"}, "it has nearest .* exists in tf"),
         ({"method": ["area"]}, "wrong type"),
@@ -213,3 +210,24 @@ def test_a_long_row_is_summed_in_order(device):
 def test_work_between_the_passes_that_cannot_fit_is_refused(host):
     with pytest.raises(preshape.PreshapeError, match="of memory"):
         preshape.resize(np.zeros((10**6, 1), np.uint8), (1, 10**6), device=host)
+
+
+@pytest.mark.parametrize("call", [preshape.resize, preshape.tile])
+@pytest.mark.parametrize("shape", [(3, 48, 64), (13, 104, 120), (1, 16, 16), (2, 3, 24, 24)])
+def test_a_shape_that_may_have_its_channels_first_needs_a_layout(call, shape):
+    array = values(1, shape, "uint8")
+    with pytest.raises(ValueError, match=r'layout="chw".*layout="hwc"'):
+        call(array, 8)
+    assert preshape.resize(array, 8, layout="chw").shape == (*shape[:-2], 8, 8)
+    assert preshape.resize(array, 8, layout="hwc").shape == (*shape[:-3], 8, 8, shape[-1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(14, 14, 256), (3, 23, 64), (1, 15, 99), (2, 3, 5), (48, 64, 3), (3, 64)])
+def test_other_shapes_are_ordinary(shape):
+    assert preshape.resize(values(1, shape, "uint8"), 2, device="numpy").shape == (2, 2, *shape[2:])
+
+
+def test_bool_is_resized_by_nearest():
+    mask = values(1, (9, 12), "uint8") > 127
+    assert np.array_equal(preshape.resize(mask, (3, 4), device="numpy"), mask[1::3, 1::3])

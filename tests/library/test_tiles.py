@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from preshape import stitch, tile
 
-# Tiny shapes and made-up origins look like slips.
+# Made-up origins look like slips.
 pytestmark = pytest.mark.filterwarnings("ignore::preshape.PreshapeWarning")
 
 EDGES = ["shift", "reflect", "symmetric", "constant"]

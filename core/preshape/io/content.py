@@ -12,6 +12,7 @@ from preshape.io.kinds import kind_of
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     READ_EXTENSIONS,
+    MetadataPolicy,
     Orient,
     Picture,
     array_to_picture,
@@ -33,21 +34,38 @@ def read(
     orient: Orient = True,
     max_pixels: int | None = None,
     least_size: Callable[[Size], Size] | None = None,
+    accept_damaged: bool = False,
+    world_file: bool = False,
     warn: Warn = ignore,
 ) -> Content:
-    """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`."""
+    """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`.
+
+    `world_file` looks for one beside the file, which is of use only if the result will be a picture.
+    """
     is_named_as_picture = isinstance(source, str) and extension_of(source) in READ_EXTENSIONS
     data = read_if_small(os.fsdecode(source)) if is_named_as_picture else source
     if kind_of(data, ("picture", "array")) == "picture":
-        limit = max_pixels or DEFAULT_MAX_PIXELS
-        return read_picture(data, orient=orient, max_pixels=limit, warn=warn, least_size=least_size)
+        return read_picture(
+            data,
+            orient=orient,
+            max_pixels=max_pixels or DEFAULT_MAX_PIXELS,
+            warn=warn,
+            accept_damaged=accept_damaged,
+            least_size=least_size,
+            beside=source if world_file and isinstance(source, str) else None,
+        )
     from preshape.io.array import read_array
 
     return read_array(data, warn)
 
 
 def write(
-    path: str, content: Content, *, quality: int | None = None, warn: Warn = ignore
+    path: str,
+    content: Content,
+    *,
+    quality: int | None = None,
+    metadata: MetadataPolicy = "safe",
+    warn: Warn = ignore,
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """In the format that `path` names. Gives the shape and dtype that were stored."""
     if extension_of(path) in ARRAY_EXTENSIONS:
@@ -57,6 +75,6 @@ def write(
         write_array(path, array)
         return array.shape, array.dtype
     picture = content if isinstance(content, Picture) else array_to_picture(content)
-    first, *others = write_picture(path, picture, quality=quality, warn=warn).frames
+    first, *others = write_picture(path, picture, quality=quality, metadata=metadata, warn=warn).frames
     shape = (len(others) + 1, *np.atleast_3d(first.pixels).shape) if others else first.pixels.shape
     return shape, first.pixels.dtype

@@ -17,6 +17,6 @@ def refusing_damage(warn: Warn, accept_damaged: bool) -> Warn:
     def warn_or_refuse(message: str) -> None:
         if isinstance(message, Damage) and not accept_damaged:
             raise FileError(f"{message}; {option('accept_damaged', True)} reads it as it is")
-        warn(str(message))
+        warn(message)
 
     return warn_or_refuse

@@ -15,34 +15,28 @@ from preshape.ops.resizing import (
     apply_resize,
     fill_values,
     is_pil_image,
-    other_layout,
     plan_resize,
     require_room,
     whole_size,
 )
 from preshape.plans.geometry import ANCHORS, CROP_ROUNDINGS, FITS, ROUNDINGS, Geometry, Size, fitted_size
+from preshape.plans.layouts import LAYOUTS, layout_of
 from preshape.plans.mirror import MODES
 from preshape.plans.resizing import Border, ResizePlan, plan_border
 
 _FLOAT32 = np.dtype(np.float32)
-_IGNORED_MODES = {
-    "P": "palette indices are averaged like values",
-    "PA": "palette indices are averaged like values",
-    "LA": "colour is not weighted by alpha",
-    "RGBA": "colour is not weighted by alpha",
-}
 
 
 def resize(
     images: Any,
     size: Any,
     *,
-    method: str = "area",
+    method: str | None = None,
     coords: str | None = None,
     like: str = "tf",
     antialias: bool | None = None,
     dtype: Any = None,
-    layout: str = "hwc",
+    layout: str | None = None,
     fit: str = "stretch",
     rounding: str = "nearest",
     fill: Any = 0,
@@ -56,15 +50,16 @@ def resize(
 
     `images` is HW, HWC or NHWC (CHW or NCHW with `layout="chw"`), with any number of channels, all treated
     alike. The result keeps the dtype, integers rounded half to even and clamped; `dtype="float32"` converts
-    first, without rescaling. `coords` and `antialias` default to the framework's own.
+    first, without rescaling. `method` is "area" by default, but "nearest" for bool. `coords` and `antialias`
+    default to the framework's own.
 
     `fit` is "stretch" (exactly `size`), "inside" or "outside" (keep the aspect; the derived side is rounded
     by `rounding`), or "pad": "inside", then a border of `fill`, which is a value, one for each channel,
     "reflect" or "symmetric". `crop` then cuts out a part of that size, its offset rounded by `crop_rounding`.
     `anchor` places both. Without `enlarge`, no side grows.
 
-    Raises `ValueError` for a bad argument, or a combination that the framework does not have. Warns if the
-    array looks like the other layout, and of a PIL image whose mode matters: a `Recipe` respects that.
+    Raises `ValueError` for a bad argument, or a combination that the framework does not have. So does
+    a shape such as (3, 480, 640) without a `layout`, and a PIL palette image unless `method` is "nearest".
 
     >>> resize([[0, 90, 180]], (1, 2), device="numpy").tolist()
     [[30, 150]]
@@ -89,13 +84,8 @@ def resize(
         constant = fill_values(fill, job.channels, job.plan.result)
         if layout == "chw":  # each channel is a picture of the batch
             constant = np.resize(constant, (job.batch_shape[0], 1, 1, 1)).astype(constant.dtype)
-    if job.averages and is_pil_image(images) and (loss := _IGNORED_MODES.get(images.mode)):
-        _warn(f"resize ignores a PIL image's mode, {images.mode}, so {loss}; a Recipe respects it")
-    if job.other_layout:
-        _warn(
-            f"images of shape {source.shape} are read as {layout}, but look like "
-            f"{option('layout', job.other_layout)}"
-        )
+    if job.averages and is_pil_image(images):
+        _check_mode(images)
 
     if 0 in job.batch_shape:
         return backend.deliver(backend.adopt(np.empty(job.shape, job.plan.result)), images)
@@ -113,7 +103,6 @@ class _Job(NamedTuple):
     channels: int
     shape: tuple[int, ...]
     averages: bool
-    other_layout: str | None
 
 
 @functools.lru_cache(128)
@@ -125,18 +114,18 @@ def _prepare(
     antialias: bool | None,
     enlarge: bool,
     edge: str,
-    method: str,
+    method: str | None,
     coords: str | None,
     like: str,
     dtype: Any,
-    layout: str,
+    layout: str | None,
     fit: str,
     rounding: str,
     crop_rounding: str,
     anchor: str,
 ) -> _Job:
     """All that does not depend on the pixels, remembered because it can take longer than a small resize."""
-    choice(layout, "layout", ("hwc", "chw"))
+    layout = choice(layout_of(shape, layout), "layout", LAYOUTS)
     choice(crop_rounding, "crop_rounding", CROP_ROUNDINGS)
     choice(anchor, "anchor", ANCHORS)
     if not 2 <= len(shape) <= 4:
@@ -148,6 +137,8 @@ def _prepare(
     if dtype is not None and (np.dtype(dtype) != _FLOAT32 or source_dtype.kind == "c"):
         raise ArgumentError(f"{option('dtype')} must be None or, for real numbers, 'float32', not {dtype!r}")
     result = source_dtype if dtype is None else _FLOAT32
+    if method is None:
+        method = "nearest" if result.kind == "b" else "area"
     rule = find_rule(like, method, coords, antialias, result)
 
     height, width = fitted_size(
@@ -169,9 +160,15 @@ def _prepare(
         channels,
         result_shape,
         rule.method != "nearest",
-        other_layout(shape, layout),
     )
 
 
-def _warn(message: str) -> None:
-    warn_caller(message)
+def _check_mode(image: Any) -> None:
+    """A PIL image's channels are not all alike."""
+    if image.mode in ("P", "PA"):
+        raise ArgumentError(
+            f"a palette image's indices cannot be averaged; give {option('method', 'nearest')} for a mask, "
+            "or convert it to RGB"
+        )
+    if image.mode in ("LA", "RGBA") and image.getextrema()[-1][0] < 255:
+        warn_caller("resize treats alpha like any other channel; a Recipe weights the colours by it")

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import load_backend
-from preshape.errors import option, warn_caller
 from preshape.machine import require_array
 from preshape.ops.arguments import element, numeric_array
-from preshape.ops.resizing import other_layout
+from preshape.plans.layouts import layout_of
 from preshape.plans.mirror import extended
 from preshape.plans.tables import Selection
 from preshape.tiles.grid import Grid
@@ -23,13 +22,13 @@ def tile(
     overlap: Any = 0,
     edge: str = "shift",
     pad_value: float = 0,
-    layout: str = "hwc",
+    layout: str | None = None,
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Cut a picture on SAHI's grid: (a batch of tiles, the (top, left) of each), row by row.
 
-    `image` is HW, HWC or NHWC; with `layout="chw"`, the rows and columns are its last two axes. `size` is
-    (height, width). `overlap` is in pixels, or a float that is a share of the side: 0.2 is `int(0.2 * side)`.
-    For both, one number serves both axes.
+    `image` is HW, HWC or NHWC; with `layout="chw"`, the rows and columns are its last two axes. A shape
+    such as (3, 480, 640) needs a `layout`. `size` is (height, width). `overlap` is in pixels, or a float that
+    is a share of the side: 0.2 is `int(0.2 * side)`. For both, one number serves both axes.
 
     With `edge="shift"` a tile that would pass the edge moves back to end on it, and a picture smaller than
     `size` gives a smaller tile. "reflect", "symmetric" and "constant" (`pad_value`) pad that tile instead.
@@ -39,12 +38,8 @@ def tile(
     ([[[1, 2, 3]], [[3, 4, 5]]], [[0, 0], [0, 2]])
     """
     array = np.asarray(numeric_array(image, "image", load_backend("numpy")))
+    layout = layout_of(array.shape, layout)
     grid, source = Grid.of(size, overlap, edge), size_of(array.shape, layout)
-    if other := other_layout(array.shape, layout):
-        message = (
-            f"an image of shape {array.shape} is read as {layout}, but looks like {option('layout', other)}"
-        )
-        warn_caller(message)
     origins = grid.origins(source)
     shape = (len(origins), *with_size(array.shape, layout, grid.tile_size(source)))
     require_array(shape, array.itemsize, "a batch")

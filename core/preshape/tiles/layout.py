@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice
-
-LAYOUTS = ("hwc", "chw")
+from preshape.plans.layouts import LAYOUTS as LAYOUTS
 
 
 def row_axis(shape: tuple[int, ...], layout: str) -> int:

@@ -22,23 +22,27 @@ from preshape.io.picture.formats import (
     is_picture,
 )
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
-from preshape.io.picture.masks import looks_like_mask
+from preshape.io.picture.masks import is_mask, looks_like_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.orientation import Orient, turn_upright
+from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
 from preshape.io.picture.reading import picture_of_image, picture_size, read_picture
 from preshape.io.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
-from preshape.io.picture.writing import encode_picture, is_lossy, write_picture
+from preshape.io.picture.world import world_files
+from preshape.io.picture.writing import encode_picture, is_lossy, require_labels_kept, write_picture
 
 __all__ = [
     "DEFAULT_MAX_PIXELS",
     "DEFAULT_QUALITY",
     "LOSSY_EXTENSIONS",
+    "METADATA_POLICIES",
     "MOST_COLOR_CHANNELS",
     "READ_EXTENSIONS",
     "SUBSTITUTE_EXTENSIONS",
     "WRITE_EXTENSIONS",
     "Frame",
     "Metadata",
+    "MetadataPolicy",
     "Orient",
     "Picture",
     "array_to_picture",
@@ -49,6 +53,7 @@ __all__ = [
     "fill_16_bits",
     "flatten",
     "is_lossy",
+    "is_mask",
     "is_opaque",
     "is_picture",
     "looks_like_mask",
@@ -56,9 +61,11 @@ __all__ = [
     "picture_size",
     "picture_to_array",
     "read_picture",
+    "require_labels_kept",
     "require_pixels",
     "round_to",
     "to_depth",
     "turn_upright",
+    "world_files",
     "write_picture",
 ]

@@ -38,14 +38,21 @@ def is_opaque(frame: Frame) -> bool:
     return not frame.has_alpha or bool(frame.pixels[..., -1].min() >= frame.full_scale)
 
 
+def judge_alpha(frame: Frame) -> Frame:
+    """For a TIFF's band that is marked as alpha. True alpha is mostly opaque where it is not clear."""
+    band = frame.pixels[..., -1]
+    is_alpha = 2 * np.count_nonzero(band == frame.full_scale) > np.count_nonzero(band)
+    return replace(frame, metadata=replace(frame.metadata, last_is_alpha=bool(is_alpha)))
+
+
 def convert_color(frame: Frame, color: Literal["rgb", "gray"], warn: Warn = ignore) -> Frame:
     """As Pillow's `convert`, which drops alpha without blending; but the depth is kept."""
     frame = expand(frame)
     if frame.mode == "bands":
         raise FileError(f"its {frame.pixels.shape[2]} channels are not a colour that can become {color}")
-    if not is_opaque(frame):
+    if frame.has_true_alpha and not is_opaque(frame):
         warn(f"{option('color', color)} dropped the transparency")
-    frame = _without_alpha(frame, frame.pixels)
+    frame = without_alpha(frame)
     if frame.mode == color:
         return frame
     if frame.mode == "gray":
@@ -61,18 +68,16 @@ def convert_color(frame: Frame, color: Literal["rgb", "gray"], warn: Warn = igno
         pixels = round_to(values @ _LUMA if color == "gray" else values, frame.pixels.dtype)
     if (no_data := frame.no_data) is not None and frame.mode == "rgb":
         missing = frame.pixels == no_data
-        if (missing.any(axis=2) != missing.all(axis=2)).any():
-            warn(
-                f"{option('color', 'gray')} took the no-data value for data where only some of a pixel's "
-                "channels hold it"
-            )
-        pixels = np.where(missing.all(axis=2), no_data, pixels)
+        # In bytes the value is also a level of a pure colour. In other types no grey can be made without it.
+        pixels = np.where(
+            missing.all(axis=2) if pixels.dtype == np.uint8 else missing.any(axis=2), no_data, pixels
+        )
     return replace(frame, pixels=pixels, mode=color, metadata=_in_space(frame.metadata, color, warn))
 
 
 def add_color(frame: Frame, warn: Warn) -> Frame:
     """Grey as RGB, keeping any alpha."""
-    colored = convert_color(_without_alpha(frame, frame.pixels), "rgb", warn)
+    colored = convert_color(without_alpha(frame), "rgb", warn)
     if not frame.has_alpha:
         return colored
     return replace(colored, pixels=np.dstack([colored.pixels, frame.pixels[..., -1]]), mode="rgba")
@@ -82,10 +87,10 @@ def flatten(frame: Frame) -> Frame:
     """The frame as it looks on white."""
     frame = expand(frame)
     if is_opaque(frame):
-        return _without_alpha(frame, frame.pixels)
+        return without_alpha(frame)
     white, values = frame.full_scale, frame.pixels.astype(np.float32)
     blended = white - (white - values) * (values[..., -1:] / white)
-    return _without_alpha(frame, round_to(blended, frame.pixels.dtype))
+    return without_alpha(replace(frame, pixels=round_to(blended, frame.pixels.dtype)))
 
 
 def to_depth(frame: Frame, bits: int, warn: Warn = ignore) -> Frame:
@@ -150,17 +155,17 @@ def invert(frame: Frame) -> Frame:
 
 def fill_16_bits(frame: Frame) -> Frame:
     """Values of fewer bits, such as 12, scaled up to their dtype."""
-    if not (bits := frame.metadata.used_bits) or frame.pixels.dtype != np.uint16:
+    if (bits := frame.metadata.used_bits or 0) <= 8 or frame.pixels.dtype != np.uint16:
         return frame
     pixels = widen(np.minimum(frame.pixels, frame.full_scale), bits)
     return replace(frame, pixels=pixels, metadata=replace(frame.metadata, bits=bits, used_bits=None))
 
 
-def _without_alpha(frame: Frame, pixels: NDArray[Any]) -> Frame:
+def without_alpha(frame: Frame) -> Frame:
     if not frame.has_alpha:
         return frame
     mode: Mode = "rgb" if frame.mode == "rgba" else "gray"
-    return replace(frame, pixels=pixels[..., :3] if mode == "rgb" else pixels[..., 0], mode=mode)
+    return replace(frame, pixels=frame.pixels[..., :3] if mode == "rgb" else frame.pixels[..., 0], mode=mode)
 
 
 def _in_space(metadata: Metadata, color: str, warn: Warn) -> Metadata:

@@ -165,7 +165,15 @@ def refresh_xmp(xmp: bytes, orientation: int, size: Size) -> bytes:
         (b"(?:tiff:ImageWidth|exif:PixelXDimension)", size[1]),
     ):
         xmp = re.sub(_XMP_FIELD % name, rb"\g<1>%d" % value, xmp)
-    return xmp
+    return without_xmp_fields(xmp, b"Thumbnails") if b"Thumbnails" in xmp else xmp
+
+
+def without_xmp_fields(xmp: bytes, names: bytes) -> bytes:
+    """`names` is a pattern for names without their prefix. A field is an attribute or an element."""
+    name = rb"(?!xmlns:)[\w.-]{1,40}:(?:%s)" % names
+    attribute = rb"""\s%s\s*=\s*(?:"[^"]*"?|'[^']*'?)""" % name
+    element = rb"<(%s)(?=[\s/>])[^>]*?(?:/>|\Z|>.*?(?:</\1\s*>|\Z))" % name
+    return re.sub(b"%s|%s" % (attribute, element), b"", xmp, flags=re.DOTALL)
 
 
 def _erase_thumbnail(data: bytearray, directory: _Directory) -> None:

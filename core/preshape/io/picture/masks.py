@@ -1,18 +1,153 @@
-"""Telling a mask, whose values are labels, from a grey picture. It is a guess, good only for a warning."""
+"""Telling a mask, whose values are labels, from a picture. Only strong evidence counts.
 
+A mask is flat regions with hard edges. So are scans, logos and test patterns, so it also needs a path that
+says what it is, or values that nobody would choose to look at.
+"""
+
+import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-_FEW_VALUES = 32
-_SAMPLES_PER_SIDE = 64
+from preshape.io.picture.model import Picture
+
+_LEAST_PIXELS = 256
+_GLANCED_ROWS, _SAMPLED_ROWS, _SAMPLED_FRAMES = 8, 96, 16
+_FLAT, _VERY_FLAT, _THIN = 0.6, 0.85, 0.25
+"""Shares of neighbours that are equal. Lines one pixel wide have half."""
+_FEW_LEVELS, _SOME_LEVELS = 4, 16
+_DARK, _NEARLY_BLACK, _IGNORE = 64, 32, 255
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_MASK_WORD = re.compile(r"(?:seg)?(?:mask|label)(?:s|ids?|maps?)?")
+_PICTURE_WORD = re.compile(r"(?:image|img|photo|picture|scan)s?")
+_NAMING_FOLDERS, _WORDS_IN_A_FOLDER_NAME = 3, 3
+
+
+def is_mask(content: Picture | NDArray[Any], path: str | None) -> bool:
+    """An array is HW, HWC or NHWC. `path` is where it was read from, if anywhere."""
+    if not isinstance(content, Picture):
+        planes = content[:: len(content) // _SAMPLED_FRAMES + 1] if content.ndim == 4 else [content]
+        return content.ndim in (2, 3, 4) and content.size > 0 and _hold_labels(list(planes), path)
+    first = content.frames[0]
+    if content.format in ("JPEG", "HEIC"):  # their labels would be lost already
+        return False
+    if first.mode == "palette" or first.full_scale == 1 == first.pixels.itemsize:  # made to be looked at
+        return names_a_mask(path) and _hold_labels([first.pixels], path)
+    frames = content.frames[:: len(content.frames) // _SAMPLED_FRAMES + 1]
+    alike = [each.pixels for each in frames if (each.size, each.mode) == (first.size, first.mode)]
+    return _hold_labels(alike, path, first.no_data, first.has_alpha)
+
+
+def names_a_mask(path: str | None) -> bool:
+    """By the file's name, or the nearest folder that says what it holds: not `face-masks/images/`."""
+    *folders, name = os.path.abspath(path).split(os.sep) if path else [""]
+    if any(map(_MASK_WORD.fullmatch, _words_of(name))):
+        return True
+    for words in map(_words_of, folders[: -_NAMING_FOLDERS - 1 : -1]):
+        if len(words) <= _WORDS_IN_A_FOLDER_NAME and any(map(_MASK_WORD.fullmatch, words)):
+            return True
+        if any(map(_PICTURE_WORD.fullmatch, words)):
+            break
+    return False
+
+
+def _words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name)]
+
+
+def _hold_labels(
+    planes: Sequence[NDArray[Any]], path: str | None, no_data: Any = None, has_alpha: bool = False
+) -> bool:
+    middle = planes[len(planes) // 2]
+    if middle.dtype.kind not in "iuf" or middle.shape[0] * middle.shape[1] < _LEAST_PIXELS:
+        return False
+    # A photograph is told from a few rows, in microseconds.
+    rows = middle[len(middle) // (2 * _GLANCED_ROWS) :: len(middle) // _GLANCED_ROWS + 1]
+    if np.count_nonzero(abs(rows[:, 1:] - rows[:, :-1]) > 0) > (1 - _FLAT) * rows.size:
+        return False
+    is_named = names_a_mask(path)
+    if not is_named and _has_bright_colors(rows[..., :-1] if has_alpha else rows):
+        return False
+    pairs = np.concatenate([_row_pairs(plane, _SAMPLED_ROWS // len(planes)) for plane in planes])
+    if not pairs.size:
+        return False
+    levels, ranks = _ranked(pairs)
+    if not _are_regions(ranks, len(levels)):
+        return False
+    if has_alpha and levels[:, -1].min() == levels[:, -1].max():
+        levels = levels[:, :-1]
+    levels = levels[~(np.isnan(levels) | (levels == no_data)).all(axis=1)]
+    is_whole = bool(np.isfinite(levels).all() and (levels == np.rint(levels)).all())
+    return is_whole and len(levels) > 0 and (is_named or not _are_for_viewing(levels))
+
+
+def _row_pairs(plane: NDArray[Any], count: int) -> NDArray[Any]:
+    """(N, 2, W, C): some rows that cross an edge, each with the row below it."""
+    plane = np.atleast_3d(plane)
+    rows = plane.reshape(len(plane), -1)
+    busy = np.flatnonzero((rows != np.tile(plane[0, 0], plane.shape[1])).any(axis=1))
+    busy = np.union1d(np.maximum(busy[:1] - 1, 0), busy)
+    busy = busy[busy < len(plane) - 1]
+    step = len(busy) // count + 1 | 1  # odd, or it could miss every edge of a grid
+    return plane[busy[::step, None] + [0, 1]]
+
+
+def _ranked(pairs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct pixels, (K, C) in order, and each pixel's number among them."""
+    pixels = pairs.reshape(-1, pairs.shape[-1])
+    starts = np.r_[True, (pixels[1:] != pixels[:-1]).any(axis=1)]  # sorting runs is far quicker
+    runs = pixels[starts]
+    levels, ranks = np.unique(runs, return_inverse=True, axis=None if runs.shape[1] == 1 else 0)
+    return levels.reshape(len(levels), -1), ranks.ravel()[starts.cumsum() - 1].reshape(pairs.shape[:-1])
+
+
+def _are_regions(ranks: NDArray[np.intp], count: int) -> bool:
+    here = ranks[:, 0, :-1]
+    steps = abs(np.stack([ranks[:, 0, 1:], ranks[:, 1, :-1]]) - here)
+    if count < 2 or not here.size:
+        return False
+    # An empty background says nothing: microscopes and scanners leave one too.
+    foreground = steps[:, here != np.bincount(here.ravel()).argmax()]
+    flatness = float(np.mean((foreground if foreground.size else steps) == 0))
+    if count <= _FEW_LEVELS:
+        return flatness >= _FLAT or (flatness >= _THIN and float(np.mean(steps == 0)) >= _VERY_FLAT)
+    # Smoothed edges add levels that fill no area, and shading passes from each level to the next.
+    is_smoothed = 2 * len(np.unique(here[~steps.any(axis=0)])) < count
+    is_shaded = np.count_nonzero(steps == 1) > _FLAT * np.count_nonzero(steps)
+    is_shaded = is_shaded and (count > _SOME_LEVELS or flatness < _VERY_FLAT)
+    return flatness >= _FLAT and not is_smoothed and not is_shaded
+
+
+def _has_bright_colors(pixels: NDArray[Any]) -> bool:
+    """Labels in three channels are all near black, or the same in each, or in one alone."""
+    if pixels.ndim < 3 or pixels.dtype != np.uint8 or pixels.max() < _NEARLY_BLACK:
+        return False
+    used = pixels[..., pixels.any(axis=(0, 1))]
+    return bool((used != used[..., :1]).any())
+
+
+def _are_for_viewing(levels: NDArray[Any]) -> bool:
+    """Whether someone could see what they show. `levels` is (K, C)."""
+    low, high = levels.min(), levels.max()
+    if _has_bright_colors(levels[None]) or (levels.dtype.kind == "f" and low >= -1 and high <= 1):
+        return True
+    values = np.unique(levels).astype(np.float64)
+    if levels.dtype == np.uint16:
+        return bool(high >= _DARK << 8 and np.diff(values).min(initial=256) >= 256)
+    if low < 0 or high > _IGNORE:
+        return False
+    if high < _DARK:
+        return False
+    # 255 is white, or a mask's "ignore". Beside it, shades of black that no eye tells apart are classes.
+    dark = values[values < _NEARLY_BLACK]
+    closest = 7 if values[values < _IGNORE].max(initial=0) < _DARK else 2
+    return bool(np.diff(dark).min(initial=_IGNORE) > closest)
 
 
 def looks_like_mask(pixels: NDArray[Any]) -> bool:
-    """`pixels` is HW."""
-    if pixels.dtype.kind not in "iu":
-        return False
-    down, across = (max(side // _SAMPLES_PER_SIDE, 1) for side in pixels.shape)
-    sample = pixels[::down, ::across]
-    distinct = len(set(sample.ravel().tolist()))
-    return distinct <= min(_FEW_VALUES, sample.size // 2) and bool(pixels.min() != pixels.max())
+    """For values without their places, such as a sample: whether they are few."""
+    distinct = len(np.unique(pixels))
+    return pixels.dtype.kind in "iu" and 1 < distinct <= min(2 * _SOME_LEVELS, pixels.size // 2)

@@ -50,9 +50,9 @@ def _turn_frame(frame: Frame) -> Frame:
     if orientation == 1:
         return frame
     down, across = _STEPS[orientation]
-    pixels = frame.pixels[::down, ::across]
+    pixels = _turned(frame.pixels, orientation)
     if orientation >= 5:
-        pixels, dpi = pixels.swapaxes(0, 1), dpi and (dpi[1], dpi[0])
+        dpi = dpi and (dpi[1], dpi[0])
     placement = frame.known_placement
     if placement:
         height, width = pixels.shape[:2]
@@ -62,4 +62,11 @@ def _turn_frame(frame: Frame) -> Frame:
     metadata = replace(
         frame.metadata, orientation=1, dpi=dpi, placement=placement or frame.metadata.placement
     )
-    return replace(frame, pixels=np.ascontiguousarray(pixels), metadata=metadata)
+    valid = None if frame.valid is None else _turned(frame.valid, orientation)
+    return replace(frame, pixels=pixels, metadata=metadata, valid=valid)
+
+
+def _turned(values: NDArray[Any], orientation: int) -> NDArray[Any]:
+    down, across = _STEPS[orientation]
+    values = values[::down, ::across]
+    return np.ascontiguousarray(values.swapaxes(0, 1) if orientation >= 5 else values)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from preshape.errors import FileError, PreshapeError, Warn, ignore
 from preshape.io.damage import refusing_damage
+from preshape.io.picture.color import judge_alpha
 from preshape.io.picture.formats import (
     FORMATS,
     SIGNATURE_LENGTH,
@@ -18,6 +19,7 @@ from preshape.io.picture.formats import (
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
 from preshape.io.picture.model import Metadata, Picture, Size
 from preshape.io.picture.orientation import Orient, turn_upright, turn_wanted, turned_size
+from preshape.io.picture.world import with_world_file
 from preshape.machine import require_memory
 
 if TYPE_CHECKING:
@@ -35,11 +37,12 @@ def read_picture(
     warn: Warn = ignore,
     accept_damaged: bool = False,
     least_size: Callable[[Size], Size] | None = None,
+    beside: str | None = None,
 ) -> Picture:
     """Decode every frame of a file, or of a file's bytes, whatever its name. `orient` turns them upright.
 
     `least_size` maps the picture's size to the least that the caller needs, and so lets a JPEG be decoded at
-    a half, a quarter or an eighth of its size.
+    a half, a quarter or an eighth of its size. `beside` is the file's path, if its world file is wanted.
     """
     data = bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else _read_bytes(source)
     found = _format_of(data)
@@ -63,7 +66,7 @@ def read_picture(
         raise _unreadable(found, error) from error
     if picture.format is None:
         picture = replace(picture, format=found.name)
-    return turn_upright(picture, orient)
+    return turn_upright(with_world_file(picture, beside, warn) if beside else picture, orient)
 
 
 def picture_size(path: str | os.PathLike[str], *, orient: Orient) -> Size:
@@ -89,9 +92,10 @@ def picture_of_image(image: "Image.Image") -> Picture:
     if 0 in image.size:
         raise FileError("the PIL image has no pixels")
     try:
-        return Picture((replace(frame_of(image, metadata_in_memory(image)), duration=None),), named)
+        frame = replace(frame_of(image, metadata_in_memory(image)), duration=None)
     except (OSError, ValueError, SyntaxError) as error:  # it is loaded only now, and may be damaged or closed
         raise FileError(f"the PIL image cannot be read: {error}") from error
+    return Picture((judge_alpha(frame) if named == "TIFF" and frame.has_alpha else frame,), named)
 
 
 def _format_of(data: bytes) -> Format:

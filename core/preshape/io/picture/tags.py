@@ -17,7 +17,7 @@ _LAYOUTS = {
     **dict.fromkeys((12, 16, 17, 18), (8, 1)),
 }
 """By type: the bytes in a number, and the numbers in a value."""
-_EXIF_HEADER = b"II*\0\x08\0\0\0"
+_EXIF_HEADERS = {"<": b"II*\0\x08\0\0\0", ">": b"MM\0*\0\0\0\x08"}
 
 
 class Field(NamedTuple):
@@ -68,27 +68,25 @@ class TagReader:
         if not size or len(body) < size:
             self.damaged = True
             return None
-        if self._order == ">" and width > 1:
-            body = np.frombuffer(body, f"u{width}").byteswap().tobytes()
-        return Field(kind, length, body)
+        return Field(kind, length, _reordered(body, kind, self._order))
 
 
-def pack_directory(tags: Tags, start: int, big: bool = False) -> bytes:
-    """Little-endian, to be written at `start`. Long values and inner directories follow it."""
-    counter, entry = (struct.Struct("<" + each) for each in _structure(big))
+def pack_directory(tags: Tags, start: int, big: bool = False, order: str = "<") -> bytes:
+    """To be written at `start`. Long values and inner directories follow it."""
+    counter, entry = (struct.Struct(order + each) for each in _structure(big))
     slot = 8 if big else 4
     end = start + counter.size + len(tags) * entry.size + slot
     entries, values = [], bytearray()
     for code, value in sorted(tags.items()):
-        place = (end + len(values)).to_bytes(slot, "little")
+        place = (end + len(values)).to_bytes(slot, "little" if order == "<" else "big")
         if isinstance(value, dict):
             entries.append(entry.pack(code, LONG8 if big else LONG, 1, place))
-            values += pack_directory(value, end + len(values), big)
-        elif len(value.body) > slot:
-            entries.append(entry.pack(code, value.kind, value.length, place))
-            values += value.body + bytes(len(value.body) % 2)
-        else:
-            entries.append(entry.pack(code, *value))
+            values += pack_directory(value, end + len(values), big, order)
+            continue
+        body = _reordered(value.body, value.kind, order)
+        entries.append(entry.pack(code, value.kind, value.length, place if len(body) > slot else body))
+        if len(body) > slot:
+            values += body + bytes(len(body) % 2)
     return b"".join([counter.pack(len(tags)), *entries, bytes(slot), values])
 
 
@@ -101,8 +99,15 @@ def unpack_exif(exif: bytes | None) -> tuple[Tags, bool]:
     return tags, reader.damaged
 
 
-def pack_exif(tags: Tags) -> bytes | None:
-    return _EXIF_HEADER + pack_directory(tags, len(_EXIF_HEADER)) if tags else None
+def pack_exif(tags: Tags, order: str = "<") -> bytes | None:
+    header = _EXIF_HEADERS[order]
+    return header + pack_directory(tags, len(header), order=order) if tags else None
+
+
+def _reordered(body: bytes, kind: int, order: str) -> bytes:
+    """Between little-endian and `order`."""
+    width = _LAYOUTS[kind][0]
+    return np.frombuffer(body, f"u{width}").byteswap().tobytes() if order == ">" and width > 1 else body
 
 
 def _structure(big: bool) -> tuple[str, str]:

@@ -15,12 +15,15 @@ from preshape.io.picture.color import (
     invert,
     is_opaque,
     to_depth,
+    without_alpha,
 )
 from preshape.io.picture.exif import describe, is_placeholder_dpi, refresh_exif, refresh_xmp
 from preshape.io.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
-from preshape.io.picture.masks import looks_like_mask
+from preshape.io.picture.masks import is_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
+from preshape.io.picture.privacy import MetadataPolicy, apply_policy
 from preshape.io.picture.stacking import in_one_mode
+from preshape.io.picture.world import world_files
 from preshape.machine import require_disk
 
 _TAGS = {"icc": "ICC profile", "exif": "EXIF data", "xmp": "XMP data"}
@@ -30,28 +33,40 @@ _BYTE = np.dtype(np.uint8)
 _DEFAULT_DURATION = 100.0
 
 
-def write_picture(path: str, picture: Picture, *, quality: int | None = None, warn: Warn = ignore) -> Picture:
+def write_picture(
+    path: str,
+    picture: Picture,
+    *,
+    quality: int | None = None,
+    metadata: MetadataPolicy = "safe",
+    warn: Warn = ignore,
+) -> Picture:
     """Write in the format that the extension names, and return the picture as that format holds it.
 
     Without `quality`, lossy formats get the default, and a lossless WebP stays lossless.
     """
-    data, written = encode_picture(path, picture, quality=quality, warn=warn)
+    data, written = encode_picture(path, picture, quality=quality, metadata=metadata, warn=warn)
     require_disk(len(data), path)
-    write_file(path, data)
+    for name, contents in [(path, data), *world_files(path, written)]:
+        write_file(name, contents)
     return written
 
 
 def encode_picture(
-    path: str, picture: Picture, *, quality: int | None = None, warn: Warn = ignore
+    path: str,
+    picture: Picture,
+    *,
+    quality: int | None = None,
+    metadata: MetadataPolicy = "safe",
+    warn: Warn = ignore,
 ) -> tuple[bytes, Picture]:
-    """What `write_picture` would write, and what it would return."""
+    """What `write_picture` would write at `path` itself, and what it would return."""
     target = _target(path, picture)
-    chosen = _choose_quality(target, picture, quality)
     frames = []
     for given in _fit_frames(picture.frames, target, warn):
-        if chosen is not None and given.mode == "gray" and looks_like_mask(given.pixels):
-            warn(f"has few distinct values, like a mask, and lossy {target.name} changes them; write .png")
-        frames.append(_fit_metadata(_fit_pixels(given, target, warn), target, picture.format, warn))
+        frame = _fit_pixels(apply_policy(given, metadata, warn), target, warn)
+        frames.append(_fit_metadata(frame, target, picture.format, warn))
+    chosen = _choose_quality(target, picture, quality)
     if len(frames) > 1 or frames[0] is not picture.frames[0]:
         picture = Picture(tuple(frames), picture.format, picture.plays)
     return load_codec(target.name).encode(picture, chosen, warn), picture
@@ -60,6 +75,23 @@ def encode_picture(
 def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:
     """Whether `write_picture` would use a codec that changes values."""
     return _choose_quality(_target(path, picture), picture, quality) is not None
+
+
+def require_labels_kept(path: str, source: Picture, name: str | None, quality: int | None) -> None:
+    """Refuse an output whose format would change a mask's labels. `name` is the source's path.
+
+    It is asked of the whole source: one tile of a picture may well be flat and dark.
+    """
+    if quality is not None or (target := format_of_output(path, source)) is None:
+        return
+    lossy = _choose_quality(target, source, None) is not None
+    if (lossy or (target.depth == 8 and source.frames[0].pixels.dtype == np.uint16)) and is_mask(
+        source, name
+    ):
+        raise FileError(
+            f"looks like a mask, and {target.name} would change its labels; write .png or .tiff"
+            + f"; {option('quality', DEFAULT_QUALITY)} accepts the loss" * lossy
+        )
 
 
 def _target(path: str, picture: Picture) -> Format:
@@ -115,6 +147,12 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
     if frame.metadata.zero_is_white and (name != "TIFF" or frame.mode == "rgb"):
         warn("the values were inverted, because only grey TIFF can say that zero is white")
         frame = invert(frame)
+    if frame.metadata.used_bits == 1 and name != "TIFF" and frame.pixels.dtype is _BYTE:
+        bilevel = replace(frame.metadata, bits=1, used_bits=None)  # or its white would be nearly black
+        frame = replace(frame, pixels=(frame.pixels != 0) * np.uint8(255), metadata=bilevel)
+    if frame.has_alpha and not frame.has_true_alpha and name not in ("TIFF", "PNG"):
+        warn(f"the last band was dropped, because {name} would take it for alpha; write .tiff or .npy")
+        frame = without_alpha(frame)
     if frame.mode == "bands" and "bands" not in target.modes:
         raise FileError(f"{name} cannot hold {frame.pixels.shape[2]} channels of data; write .tiff or .npy")
     if target.depth and frame.pixels.dtype is not _BYTE:
@@ -149,6 +187,8 @@ def _fit_metadata(frame: Frame, target: Format, source_format: str | None, warn:
         for noun in filter(None, dict(metadata.extras)):
             warn(f"the {noun} was dropped, because it is not carried over into {target.name}")
         metadata = replace(metadata, extras=())
+    if metadata.world and not frame.known_placement:
+        warn("the world file was dropped, because it does not fit the new pixels")
     if metadata.measured and not frame.known_placement:
         warn("the physical size was dropped, because it does not fit the new pixels")
         metadata = replace(metadata, dpi=None)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from preshape.errors import FileError, Warn
 from preshape.io.picture.exif import EXIF_PREFIX, describe, to_dpi
+from preshape.io.picture.iptc import IPTC, unwrap_iptc, wrap_iptc
 from preshape.io.picture.jpeg.segments import (
     COMMENT,
     FRAME_HEADERS,
@@ -28,7 +29,6 @@ _MPO_PREFIX = b"MPF\0"
 _MPO_ENTRIES, _MPO_ENTRY, _MPO_FURTHER_VIEW = 0xB002, 16, 2
 _GAIN_MAP = re.compile(rb"(?i)gain_?map|hdrgm|21496")
 _PHOTOSHOP_PREFIX = b"Photoshop 3.0\0"
-_IPTC = re.compile(rb"8BIM\x04\x04\0\0(....)", re.DOTALL)
 _LONGEST_BODY = 65_533
 _MODES: dict[int, Mode] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _METADATA = frozenset([TAGS, PROFILE, PHOTOSHOP, COMMENT])
@@ -113,8 +113,12 @@ def metadata_segments(metadata: Metadata, warn: Warn) -> Iterator[tuple[int, byt
             starts = range(0)
         for number, start in enumerate(starts, start=1):
             yield PROFILE, _ICC_PREFIX + bytes([number, len(starts)]) + metadata.icc[start : start + length]
-    for _, extra in metadata.extras:
-        yield extra
+    for noun, body in metadata.extras:
+        yield (
+            (PHOTOSHOP, (_PHOTOSHOP_PREFIX + wrap_iptc(body))[:_LONGEST_BODY])
+            if noun == IPTC
+            else (COMMENT, body)
+        )
 
 
 @functools.lru_cache(maxsize=64)
@@ -135,9 +139,9 @@ def _with_segments(plain: Metadata, found: list[tuple[int, int, bytes]], warn: W
         elif marker == PROFILE and body.startswith(_ICC_PREFIX):
             profile.append(body.removeprefix(_ICC_PREFIX))
         elif marker == COMMENT:
-            extras.append(("comment", (marker, body)))
-        elif marker == PHOTOSHOP and body.startswith(_PHOTOSHOP_PREFIX) and (captions := _captions(body)):
-            extras.append(("IPTC data", (marker, captions)))
+            extras.append(("comment", body))
+        elif marker == PHOTOSHOP and body.startswith(_PHOTOSHOP_PREFIX) and (captions := unwrap_iptc(body)):
+            extras.append((IPTC, captions))
     profile = sorted(set(profile))
     if any(piece[1:2] != bytes([len(profile) % 256]) for piece in profile):  # each states how many there are
         warn("the ICC profile was dropped, because it is damaged")
@@ -153,14 +157,6 @@ def _with_segments(plain: Metadata, found: list[tuple[int, int, bytes]], warn: W
         bits=plain.bits,
         subsampled=plain.subsampled,
     )
-
-
-def _captions(resources: bytes) -> bytes | None:
-    """Photoshop's IPTC block. Its other resources, such as paths and a thumbnail, fit the old pixels."""
-    if not (match := _IPTC.search(resources)):
-        return None
-    end = match.end() + int.from_bytes(match[1])
-    return _PHOTOSHOP_PREFIX + resources[match.start() : end] if end <= len(resources) else None
 
 
 def _has_further_views(data: bytes, start: int, body: bytes, frame_header: bytes) -> bool:

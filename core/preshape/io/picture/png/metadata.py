@@ -4,10 +4,12 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
 from preshape.errors import Warn
 from preshape.io.picture.exif import EXIF_PREFIX, describe
-from preshape.io.picture.model import Metadata, OrientationTag
+from preshape.io.picture.iptc import IPTC, unwrap_iptc, wrap_iptc
+from preshape.io.picture.model import TEXT, Metadata, OrientationTag
 
 Chunk = tuple[bytes, bytes]
 """Type and body."""
@@ -15,7 +17,8 @@ Chunk = tuple[bytes, bytes]
 _COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
 _TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 _XMP_KEYWORD = b"XML:com.adobe.xmp\0"
-_HEX_EXIF_KEYWORDS = (b"Raw profile type exif\0", b"Raw profile type APP1\0")
+_HEX_NOUNS = {"exif": "EXIF data", "APP1": "EXIF data", "xmp": "XMP data", "iptc": IPTC, "8bim": IPTC}
+_HEX_KEYWORDS = tuple(f"Raw profile type {name}\0".encode() for name in _HEX_NOUNS)
 _HEX_PROFILE = re.compile(rb"\n?[^\n]*\n\s*+\d+\s(.*)", re.DOTALL)
 """A name, a length and the digits, as ImageMagick writes them."""
 _XMP_IN_APP1 = b"http://ns.adobe.com/xap/1.0/\0"
@@ -29,7 +32,7 @@ def read_metadata(chunks: list[Chunk], bits: int | None, warn: Warn) -> Metadata
     if not chunks and not bits:
         return _NO_METADATA
     dpi = None
-    texts = []
+    texts: list[tuple[str, Any]] = []
     packed: dict[str, Chunk] = {}  # the last of each kind, so that many cannot each be inflated
     for kind, body in chunks:
         if kind == b"iCCP":
@@ -39,23 +42,25 @@ def read_metadata(chunks: list[Chunk], bits: int | None, warn: Warn) -> Metadata
             dpi = (across, down) if across and down else None
         elif kind in _TEXT_CHUNKS and body.startswith(_XMP_KEYWORD):
             packed["XMP data"] = kind, body
-        elif kind in _TEXT_CHUNKS and body.startswith(_HEX_EXIF_KEYWORDS):
+        elif kind in _TEXT_CHUNKS and body.startswith(_HEX_KEYWORDS):
             packed[body.partition(b"\0")[0].decode()] = kind, body
         elif kind in _TEXT_CHUNKS:
-            texts.append(("text", (kind, body)))
+            texts.append((TEXT, (kind, body)))
     found = {"EXIF data": dict(chunks).get(b"eXIf")}
     tag: OrientationTag = "irregular EXIF" if (found["EXIF data"] or b"").startswith(EXIF_PREFIX) else "EXIF"
     for noun, (kind, body) in packed.items():
         try:
             value = _text_of(kind, body)
-            if body.startswith(_HEX_EXIF_KEYWORDS):
-                noun, value = _unhex(value)
+            if body.startswith(_HEX_KEYWORDS):
+                noun, value = _unhex(value, _HEX_NOUNS[noun.split()[-1]])
                 if noun == "EXIF data" and not found[noun]:
-                    tag = "APP1 text" if body.startswith(_HEX_EXIF_KEYWORDS[1]) else "irregular EXIF"
+                    tag = "APP1 text" if body.startswith(_HEX_KEYWORDS[1]) else "irregular EXIF"
         except (ValueError, zlib.error):
             warn(f"the {noun} was dropped, because it is damaged or over {_LONGEST_INFLATED >> 20} MiB")
         else:
             found[noun] = found.get(noun) or value
+    if captions := unwrap_iptc(found.get(IPTC) or b""):
+        texts.append((IPTC, captions))
     return describe(
         found["EXIF data"],
         found.get("XMP data"),
@@ -69,12 +74,12 @@ def read_metadata(chunks: list[Chunk], bits: int | None, warn: Warn) -> Metadata
     )
 
 
-def _unhex(text: bytes) -> tuple[str, bytes]:
+def _unhex(text: bytes, noun: str) -> tuple[str, bytes]:
     if not (match := _HEX_PROFILE.match(text)):
         raise ValueError("no header")
     value = bytes.fromhex(b"".join(match[1].split()).decode())
     is_xmp = value.startswith(_XMP_IN_APP1)
-    return "XMP data" if is_xmp else "EXIF data", value.removeprefix(_XMP_IN_APP1)
+    return "XMP data" if is_xmp else noun, value.removeprefix(_XMP_IN_APP1)
 
 
 def _per_inch(per_metre: int) -> float:
@@ -110,4 +115,10 @@ def metadata_chunks(metadata: Metadata) -> Iterator[Chunk]:
         yield b"eXIf", metadata.exif
     if metadata.xmp:
         yield b"iTXt", _XMP_KEYWORD + bytes(4) + metadata.xmp
-    yield from (chunk for _, chunk in metadata.extras)
+    for noun, value in metadata.extras:
+        yield _iptc_chunk(wrap_iptc(value)) if noun == IPTC else value
+
+
+def _iptc_chunk(resource: bytes) -> Chunk:
+    text = f"\niptc\n{len(resource):8}\n{resource.hex()}\n"
+    return b"zTXt", b"Raw profile type iptc\0\0" + zlib.compress(text.encode())

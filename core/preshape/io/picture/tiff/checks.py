@@ -1,6 +1,7 @@
 """Damage that tifffile passes over: lost pages, strips and tags, and faults within JPEG strips."""
 
 import math
+import re
 import struct
 from collections.abc import Iterable, Iterator
 
@@ -18,10 +19,24 @@ _WHOLE_NUMBERS = {
     DATATYPE.SSHORT,
     DATATYPE.SLONG,
 }
-_PHOTOMETRIC = 262
+_PHOTOMETRIC, _ROWS_PER_STRIP = 262, 278
 _SINGLE = {254, 256, 257, 259, _PHOTOMETRIC, 266, 277, 278, 284, 317, 322, 323, 32997, 32998}
 _LAYOUT = _SINGLE | {258, 273, 279, 320, 324, 325, 338, 339}
 """The tags without which the pixels would be misread. Those of `_SINGLE` hold one number."""
+_ALREADY_HANDLED = re.compile(r"GDAL_NODATA|coercing invalid ASCII|TiffTag\.fromfile|raised TiffFileError")
+_ABOUT_PIXELS = re.compile(
+    r"missing|incorrect Strip|ignoring predictor|failed to reshape \(|zeroed|incompletely"
+)
+_OBJECT = re.compile(r"<(?:tifffile\.)?Tiff[^>]*> ?")
+
+
+def warn_of_complaints(complaints: list[str], warn: Warn) -> None:
+    """The worst of what tifffile logged while it read on."""
+    new = [_OBJECT.sub("", each)[:200] for each in complaints if not _ALREADY_HANDLED.search(each)]
+    if harmful := next(filter(_ABOUT_PIXELS.search, new), None):
+        warn(Damage(f"the TIFF is damaged: {harmful!r}"))
+    elif new:
+        warn(f"the TIFF's metadata is damaged or irregular: {new[0]!r}")
 
 
 def each_page(pages: Iterable[tifffile.TiffPage | tifffile.TiffFrame]) -> Iterator[tifffile.TiffPage]:
@@ -72,6 +87,23 @@ def check_tags(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:
         raise FileError("cannot be read as TIFF: a page has no pixels, so it is damaged")
     if not len(page.dataoffsets) == len(page.databytecounts) >= math.prod(page.chunked):
         raise FileError("cannot be read as TIFF: some of its strips or tiles are missing")
+    if _has_rows_of_another_length(page):
+        warn(Damage("the TIFF is damaged: its rows are not of the width and depth that it states"))
+
+
+def _has_rows_of_another_length(page: tifffile.TiffPage) -> bool:
+    """An uncompressed strip's size tells. Programs that only round it up do not give each row the same."""
+    is_plain = page.compression == COMPRESSION.NONE and not (page.is_tiled or page.is_subsampled)
+    rows, size = min(page.rowsperstrip, page.imagelength), page.databytecounts[0]
+    if not (is_plain and size and rows > 1 and isinstance(page.bitspersample, int)):
+        return False
+    row = -(-page.imagewidth * page.shaped[-1] * page.bitspersample // 8)
+    return bool(size % rows == 0 and size // rows != row and size != row * _stated_rows(page))
+
+
+def _stated_rows(page: tifffile.TiffPage) -> int:
+    """In a strip. It may be more than the page has, and the strip be filled up to that."""
+    return int(page.tags.valueof(_ROWS_PER_STRIP, 0))
 
 
 def check_jpeg_strips(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:

@@ -13,9 +13,12 @@ from preshape.transform import Transform
 
 _PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _KEY_NUMBERS, _KEY_TEXTS = 33550, 33922, 34264, 34735, 34736, 34737
 GEO_TAGS = (_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS)
-GDAL_METADATA = 42112
+GDAL_METADATA, RPC = 42112, 50844
+RPC_LENGTH, _RPC_ROW, _RPC_COLUMN, _RPC_ROW_SCALE, _RPC_COLUMN_SCALE = 92, 2, 3, 7, 8
 _PIXEL_IS_POINT = [1025, 0, 1, 2]
-_STATISTICS = re.compile(rb'\s*<Item name="STATISTICS_[^<]*</Item>')
+_OF_THE_OLD_PIXELS = re.compile(
+    rb'(?:\n *)?<Item [^<>]*(?:name="STATISTICS_|domain="(?:IMAGE_STRUCTURE|TILING_SCHEME)")[^<]*</Item>'
+)
 
 ExtraTag = tuple[int, int, int, Any]
 """Code, type, count and value, as tifffile takes them."""
@@ -28,6 +31,22 @@ class Georeferencing(NamedTuple):
     """The tags that say which map it is."""
     origin: float
     """Where the first pixel's coordinates are 0: at its corner, or 0.5 for its centre."""
+
+
+class GdalItems(NamedTuple):
+    """XML with each band's scale, offset, unit and name."""
+
+    text: bytes
+    samples: int
+
+
+class CameraModel(NamedTuple):
+    """A satellite's rational polynomial coefficients (RPC)."""
+
+    numbers: tuple[float, ...]
+
+
+Geography = Georeferencing | GdalItems | CameraModel
 
 
 def read_georeferencing(page: tifffile.TiffPage, data: bytes) -> Georeferencing:
@@ -52,7 +71,14 @@ def read_georeferencing(page: tifffile.TiffPage, data: bytes) -> Georeferencing:
     return Georeferencing(numbers, tuple(system), 0.5 * is_point)
 
 
-def geo_tags(geo: Georeferencing, placement: Transform) -> list[ExtraTag]:
+def geography_tags(item: Geography, placement: Transform, samples: int, warn: Warn) -> list[ExtraTag]:
+    """The tags for pixels of `samples` bands that lie on the source's as `placement` says."""
+    if isinstance(item, GdalItems):
+        return _gdal_tags(item, samples, warn)
+    return _rpc_tags(item, placement, warn) if isinstance(item, CameraModel) else _map_tags(item, placement)
+
+
+def _map_tags(geo: Georeferencing, placement: Transform) -> list[ExtraTag]:
     with np.errstate(all="ignore"):  # numbers that were not finite stay so
         numbers = _move(geo, placement)
     return [
@@ -61,12 +87,23 @@ def geo_tags(geo: Georeferencing, placement: Transform) -> list[ExtraTag]:
     ]
 
 
-def gdal_tags(text: bytes, placement: Transform | None, warn: Warn) -> list[ExtraTag]:
-    """GDAL's items are free text, so they are kept only with the values that they were written for."""
-    if placement is None or placement.resamples:
-        warn("the GDAL metadata (scale, offset, band names) was dropped, because the pixels were resampled")
+def _gdal_tags(items: GdalItems, samples: int, warn: Warn) -> list[ExtraTag]:
+    if samples != items.samples:
+        warn("the GDAL metadata (scale, offset, band names) was dropped, because it is for other bands")
         return []
-    return [(GDAL_METADATA, ASCII, 0, _STATISTICS.sub(b"", text))]
+    return [(GDAL_METADATA, ASCII, 0, _OF_THE_OLD_PIXELS.sub(b"", items.text))]
+
+
+def _rpc_tags(rpc: CameraModel, placement: Transform, warn: Warn) -> list[ExtraTag]:
+    if placement.transposed:
+        warn("the RPC camera model was dropped, because it does not fit the new pixels")
+        return []
+    numbers = list(rpc.numbers)
+    column, row = placement.point((numbers[_RPC_COLUMN] + 0.5, numbers[_RPC_ROW] + 0.5))
+    numbers[_RPC_COLUMN], numbers[_RPC_ROW] = column - 0.5, row - 0.5  # it counts from a pixel's centre
+    numbers[_RPC_COLUMN_SCALE] *= placement.scale[0]
+    numbers[_RPC_ROW_SCALE] *= placement.scale[1]
+    return [(RPC, DOUBLE, len(numbers), numbers)]
 
 
 def _move(geo: Georeferencing, placement: Transform) -> dict[int, NDArray[np.float64]]:
@@ -74,8 +111,8 @@ def _move(geo: Georeferencing, placement: Transform) -> dict[int, NDArray[np.flo
     forward[:2, 0], forward[:2, 1] = (placement.point(step, as_length=True) for step in ((1, 0), (0, 1)))
     forward[:2, 3] = np.subtract(placement.point((geo.origin, geo.origin)), geo.origin)
     scale, ties = geo.numbers.get(_PIXEL_SCALE), geo.numbers.get(_TIEPOINTS)
-    if scale is not None and ties is not None:
-        matrix = np.diag([scale[0], -scale[1], scale[2] if len(scale) > 2 else 0, 1])
+    if scale is not None and ties is not None:  # GDAL takes north as up, whatever the sign of the y scale
+        matrix = np.diag([scale[0], -abs(scale[1]), scale[2] if len(scale) > 2 else 0, 1])
         matrix[:3, 3] = ties[0, 3:] - matrix[:3, :3] @ ties[0, :3]
         matrix = matrix @ np.linalg.inv(forward)
         if placement.transposed or min(placement.scale) < 0:

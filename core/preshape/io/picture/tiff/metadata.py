@@ -12,7 +12,8 @@ from tifffile import DATATYPE, PHOTOMETRIC, RESUNIT
 
 from preshape.errors import Warn
 from preshape.io.picture.exif import ORIENTATION, describe, is_placeholder_dpi, to_dpi
-from preshape.io.picture.model import GEOREFERENCING, NO_DATA, Frame, Metadata
+from preshape.io.picture.iptc import IPTC
+from preshape.io.picture.model import GDAL_ITEMS, GEOREFERENCING, MASK, NO_DATA, Bands, Frame, Metadata
 from preshape.io.picture.tags import (
     ASCII,
     EXIF_DIRECTORY,
@@ -27,17 +28,19 @@ from preshape.io.picture.tags import (
 from preshape.io.picture.tiff.geo import (
     GDAL_METADATA,
     GEO_TAGS,
+    RPC,
+    RPC_LENGTH,
+    CameraModel,
     ExtraTag,
-    Georeferencing,
-    gdal_tags,
-    geo_tags,
+    GdalItems,
+    Geography,
+    geography_tags,
     read_georeferencing,
 )
 from preshape.transform import Pair, Transform
 
-_DESCRIPTION, _MAX_SAMPLE, _SOFTWARE, _XMP, _NO_DATA, _RPC = 270, 281, 305, 700, 42113, 50844
+_DESCRIPTION, _MAX_SAMPLE, _SOFTWARE, _XMP, _NO_DATA = 270, 281, 305, 700, 42113
 _IPTC = 33723
-_IPTC_NOUN = "IPTC data"
 _TEXTS = (269, _DESCRIPTION, 271, 272, 285, _SOFTWARE, 306, 315, 316, 33432)
 """Document and page name, description, make, model, software, date, artist, computer and copyright."""
 _DIRECTORIES = (EXIF_DIRECTORY, GPS_DIRECTORY)
@@ -60,7 +63,6 @@ _INSTRUMENTS = {
     "is_tvips": "TVIPS",
 }
 """Makers whose own text or tags state the pixels' number and size, by tifffile's test for each."""
-_GDAL = "GDAL metadata"
 _FINEST_PRINT_DPI = 2400
 
 
@@ -77,16 +79,13 @@ def read_metadata(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Metadata:
     unit = int(page.resolutionunit) if page.resolutionunit in list(RESUNIT) else RESUNIT.NONE.value
     dpi = to_dpi(*density, unit)
     instrument = next((name for test, name in _INSTRUMENTS.items() if getattr(page, test)), None)
-    extras = [
-        ("", page.photometric),
-        *_extras(page, data, warn),
-    ]  # the first says what several bands begin with
+    extras = [("", Bands(page.photometric, page.extrasamples)), *read_extras(page, data, warn)]
     if instrument:
         extras.append((f"{instrument} metadata", None))
     if measured := all(density) and _is_measured(page, density, dpi, instrument):
         extras.append(("", _Resolution(density, unit)))
-    # 9 to 15 bits are measurements, and stay as they are. Fewer are grey levels, which all readers scale.
-    scaled = bits in range(1, 8) and page.photometric != PHOTOMETRIC.PALETTE
+    # Measurements stay as they are, and 9 to 15 bits always are. Grey levels are scaled, as all readers do.
+    scaled = bits in range(1, 8) and page.photometric != PHOTOMETRIC.PALETTE and not holds_data(page)
     metadata = describe(
         _gather_exif(page, data, instrument, warn),
         _xmp_of(page),
@@ -95,12 +94,17 @@ def read_metadata(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Metadata:
         extras=tuple(extras),
         bits=bits if scaled else None,
         used_bits=_used_bits(page),
-        no_data=_no_data(page, warn),
+        no_data=read_no_data(page, warn),
         measured=measured,
         placement=Transform((page.imagelength, page.imagewidth), (page.imagelength, page.imagewidth)),
     )
     found = orientation_of(page)
     return replace(metadata, orientation=found.orientation, orientation_tag=found.orientation_tag)
+
+
+def holds_data(page: tifffile.TiffPage) -> bool:
+    """Whether its values are measurements or classes, and not shades to look at."""
+    return any(code in page.tags for code in (_NO_DATA, *GEO_TAGS))
 
 
 def orientation_of(page: tifffile.TiffPage) -> Metadata:
@@ -143,17 +147,17 @@ def arguments_for(frame: Frame, big: bool, warn: Warn) -> dict[str, Any]:
         tags.append((_MAX_SAMPLE, SHORT, samples, [frame.full_scale] * samples))
     placement = frame.known_placement
     for noun, value in metadata.extras:
-        if noun == _IPTC_NOUN:
+        if noun == MASK and frame.valid is not None:
+            continue  # it is a page of its own
+        if noun == IPTC:
             tags.append((_IPTC, DATATYPE.UNDEFINED, len(value), value))
         elif noun == NO_DATA and metadata.no_data is not None:
             tags.append((_NO_DATA, ASCII, 0, repr(metadata.no_data)))
-        elif noun == _GDAL:
-            tags += gdal_tags(value, placement, warn)
-        elif isinstance(value, Georeferencing) and placement:
-            tags += geo_tags(value, placement)
+        elif isinstance(value, Geography) and placement:
+            tags += geography_tags(value, placement, math.prod(frame.pixels.shape[2:]), warn)
         elif isinstance(value, _Resolution) and placement:
             arguments.update(resolution=placement.density(value.density), resolutionunit=value.unit)
-        elif value is None or isinstance(value, Georeferencing):
+        elif value is None or isinstance(value, Geography):
             warn(f"the {noun} was dropped, because it does not fit the new pixels")
     if not all(2**-32 < each < 2**32 for each in arguments["resolution"] or ()):
         warn("the resolution was dropped, because TIFF cannot hold it")
@@ -168,7 +172,7 @@ def attach_directories(buffer: io.BytesIO, pages: Sequence[Metadata]) -> None:
     buffer.seek(0)
     with tifffile.TiffFile(buffer, is_ome=False) as file:
         big, pointer_size = file.is_bigtiff, file.tiff.offsetsize
-        written = [page.aspage().tags for page in file.pages]
+        written = [page.aspage().tags for page in file.pages if not page.aspage().is_mask]
     for metadata, tags in zip(pages, written, strict=True):
         for code, directory in unpack_exif(metadata.exif)[0].items():
             if not isinstance(directory, dict) or (stand_in := tags.get(_stand_in(code))) is None:
@@ -206,8 +210,10 @@ def _is_measured(page: tifffile.TiffPage, density: Pair, dpi: Pair | None, instr
 
 
 def _used_bits(page: tifffile.TiffPage) -> int | None:
-    if page.dtype != "uint16" or page.photometric == PHOTOMETRIC.PALETTE:
+    if page.photometric == PHOTOMETRIC.PALETTE:
         return None
+    if page.dtype != "uint16":
+        return 1 if page.bitspersample == 1 and holds_data(page) else None
     top = page.tags.valueof(_MAX_SAMPLE)
     top = top[0] if isinstance(top, tuple) and top else top
     stated = (
@@ -218,7 +224,7 @@ def _used_bits(page: tifffile.TiffPage) -> int | None:
     return next(stated, None)
 
 
-def _no_data(page: tifffile.TiffPage, warn: Warn) -> float | None:
+def read_no_data(page: tifffile.TiffPage, warn: Warn) -> float | None:
     if (text := page.tags.valueof(_NO_DATA)) is None:
         return None
     with contextlib.suppress(TypeError, ValueError):
@@ -230,20 +236,22 @@ def _no_data(page: tifffile.TiffPage, warn: Warn) -> float | None:
         return None
 
 
-def _extras(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Iterator[tuple[str, Any]]:
+def read_extras(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Iterator[tuple[str, Any]]:
     """A value of None cannot be written back from here."""
     if any(code in page.tags for code in GEO_TAGS):
         try:
             yield GEOREFERENCING, read_georeferencing(page, data)
         except (TypeError, ValueError):
             warn("the georeferencing was dropped, because it is damaged")
-    if _RPC in page.tags:
-        yield "RPC camera model", None
+    if (numbers := page.tags.valueof(RPC)) is not None:
+        is_whole = isinstance(numbers, tuple) and len(numbers) == RPC_LENGTH
+        yield "RPC camera model", CameraModel(numbers) if is_whole else None
     if _NO_DATA in page.tags:
         yield NO_DATA, None
-    for noun, code in (_IPTC_NOUN, _IPTC), (_GDAL, GDAL_METADATA):
+    for noun, code in (IPTC, _IPTC), (GDAL_ITEMS, GDAL_METADATA):
         if (tag := page.tags.get(code)) is not None and tag.valuebytecount:
-            yield noun, data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]
+            body = data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]
+            yield noun, body if noun == IPTC else GdalItems(body, page.samplesperpixel)
 
 
 def _xmp_of(page: tifffile.TiffPage) -> bytes | None:

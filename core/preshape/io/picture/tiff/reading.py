@@ -1,7 +1,6 @@
 """A TIFF's pages to frames."""
 
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -12,21 +11,32 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from preshape.errors import FileError, Warn
-from preshape.io.picture.color import divide_by_alpha, widen
+from preshape.io.picture.color import divide_by_alpha, judge_alpha, widen
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.logs import capture_log
-from preshape.io.picture.model import Frame, Metadata, Mode, Picture, Size
-from preshape.io.picture.tiff.checks import check_jpeg_strips, check_tags, each_page, require_whole
-from preshape.io.picture.tiff.metadata import orientation_of, read_metadata
+from preshape.io.picture.model import MASK, Frame, Metadata, Mode, Picture, Size, in_dtype
+from preshape.io.picture.tiff.checks import (
+    check_jpeg_strips,
+    check_tags,
+    each_page,
+    require_whole,
+    warn_of_complaints,
+)
+from preshape.io.picture.tiff.metadata import holds_data, orientation_of, read_metadata
 from preshape.io.picture.tiff.ome import OmeStack
-from preshape.io.picture.tiff.stacks import is_one_page_stack, is_planar, planes_described, read_stack
+from preshape.io.picture.tiff.stacks import (
+    is_one_page_stack,
+    is_planar,
+    planes_described,
+    read_stack,
+    rows_as_pages,
+)
 from preshape.io.picture.tiff.writing import COLOR_SAMPLES, most_threads
+from preshape.transform import Transform
 
 _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _FOR_PILLOW = (2, 3, 4, COMPRESSION.OJPEG)
 """The first three are the fax codes."""
-_ALREADY_HANDLED = re.compile(r"GDAL_NODATA|coercing invalid ASCII|TiffTag\.fromfile|raised TiffFileError")
-_OBJECT = re.compile(r"<(?:tifffile\.)?Tiff[^>]*> ?")
 _LARGEST_USUAL_TILE = 1024 * 1024
 _RGB_FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 
@@ -34,7 +44,8 @@ _RGB_FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136,
 def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
     with capture_log("tifffile"), _open(file) as tiff:
         page = next(filter(_is_picture, each_page(tiff.pages)), tiff.pages.first)
-        return (page.imagelength, page.imagewidth), orientation_of(page)
+        rows = rows_as_pages(page)
+        return (rows, page.imagelength) if rows else (page.imagelength, page.imagewidth), orientation_of(page)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
@@ -45,28 +56,32 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
             check_tags(page, data, warn)
         require_whole(file, stored, data)
         pages = [page for page in stored if _is_picture(page)] or stored[:1]
-        _warn_of_unread(stored, pages, warn)
+        masks = _masks_of(stored, pages)
+        _warn_of_unread(stored, [*pages, *masks.values()], warn)
         counts = [
             max(planes_described(page), 1) if is_one_page_stack(page, len(stored)) else 1 for page in pages
         ]
         _require_room(pages, counts, options)
-        ome = _ome_stack(pages, stored)
+        ome, rows = _ome_stack(pages, stored), rows_as_pages(pages[0])
         frames: list[Frame] = []
         left, scratch = sum(counts), io.BytesIO(data)
         for page, count in zip(pages, counts, strict=True):
             stack = None
-            if not frames or page.is_shaped:
+            if not rows and (not frames or page.is_shaped):
                 if (described := planes_described(page)) > left:
                     warn(f"its description counts {described:,} planes, but it holds {left:,}")
-                stack = ome if ome and not frames else read_stack(page, warn)
+                stack = ome if ome and not frames else read_stack(page)
             first, *others = _read_page(page, count, data, scratch, warn)
             if stack:
                 extras = (*first.metadata.extras, stack)
                 first = replace(first, metadata=replace(first.metadata, extras=extras))
+            if (mask := masks.get(page.offset)) is not None:
+                first = _with_mask(first, mask)
             frames += [first, *others]
             left -= count
-    if complaint := next((each for each in complaints if not _ALREADY_HANDLED.search(each)), None):
-        warn(f"the TIFF is damaged or irregular: {_OBJECT.sub('', complaint)[:200]!r}")
+        if rows:
+            frames = list(_joined_rows(frames, rows))
+    warn_of_complaints(complaints, warn)
     return Picture(tuple(frames))
 
 
@@ -79,13 +94,43 @@ def _is_picture(page: tifffile.TiffPage) -> bool:
     return not (page.is_reduced or page.is_mask)
 
 
+def _masks_of(
+    stored: list[tifffile.TiffPage], pages: list[tifffile.TiffPage]
+) -> dict[int, tifffile.TiffPage]:
+    """By its page's offset. A mask belongs to the last picture before it, as GDAL has it."""
+    masks: dict[int, tifffile.TiffPage] = {}
+    owner = pages[0]
+    for page in stored:
+        if _is_picture(page):
+            owner = page
+        elif page.is_mask and page is not owner and page.shaped[1:4] == (1, *owner.shaped[2:4]):
+            masks.setdefault(owner.offset, page)
+    return masks
+
+
+def _with_mask(frame: Frame, mask: tifffile.TiffPage) -> Frame:
+    """A mask for each band counts as one for all."""
+    valid = mask.asarray(squeeze=False, maxworkers=1).all(axis=(0, 1, 4))
+    extras = (*frame.metadata.extras, (MASK, None))
+    return replace(frame, valid=valid, metadata=replace(frame.metadata, extras=extras))
+
+
+def _joined_rows(rows: list[Frame], height: int) -> Iterator[Frame]:
+    if len(rows) % height:
+        raise FileError("cannot be read as TIFF: the stack is truncated")
+    for start in range(0, len(rows), height):
+        pixels = np.stack([row.pixels for row in rows[start : start + height]])
+        size = pixels.shape[0], pixels.shape[1]
+        yield Frame(pixels, "bands", metadata=replace(rows[0].metadata, placement=Transform(size, size)))
+
+
 def _warn_of_unread(stored: list[tifffile.TiffPage], pages: list[tifffile.TiffPage], warn: Warn) -> None:
     """Smaller copies of a picture are left out with no warning."""
     largest = max(page.imagewidth * page.imagelength for page in pages)
     children = [child for page in stored if page.subifds for child in each_page(page.pages or ())]
     read = {page.offset for page in pages}
     for page in (*stored, *children):
-        if page.is_mask and page.offset not in read:
+        if page.is_mask and not page.is_reduced and page.offset not in read:
             warn("its transparency mask was not read")
         elif page.offset not in read and page.imagewidth * page.imagelength >= largest:
             warn("it holds further pictures, as previews or in sub-directories, which were not read")
@@ -119,11 +164,12 @@ def _read_page(
     if (mode := _mode_of(page)) is None:
         from preshape.io.picture.tiff.libtiff import read_with_pillow
 
-        yield read_with_pillow(page, metadata, scratch, warn)
+        frame = read_with_pillow(page, metadata, scratch, warn)
+        yield _as_stored(frame, page) if metadata.used_bits == 1 else frame
         return
     if count == 1:
         check_jpeg_strips(page, data, warn)
-        blocks = page.asarray(squeeze=False, maxworkers=most_threads())[None]
+        blocks = stored_values(page, data, metadata.no_data)[None]
     elif page.dataoffsets[0] + count * page.nbytes > len(data):
         raise FileError("cannot be read as TIFF: the stack is truncated")
     else:
@@ -138,6 +184,24 @@ def _read_page(
         yield from _frames_of(
             np.moveaxis(stored[..., 0], 0, -1) if len(stored) > 1 else stored[0], page, mode, metadata
         )
+
+
+def stored_values(page: tifffile.TiffPage, data: bytes, no_data: float | None) -> NDArray[Any]:
+    """What a sparse file leaves out is no-data, which tifffile misreads near the ends of a dtype's range."""
+    assert page.dtype is not None
+    page.nodata = in_dtype(no_data, page.dtype) or 0  # type: ignore[assignment]
+    if page.compression != COMPRESSION.LERC:
+        return page.asarray(squeeze=False, maxworkers=most_threads())
+    from preshape.io.picture.tiff.lerc import read_lerc
+
+    return read_lerc(page, data)
+
+
+def _as_stored(frame: Frame, page: tifffile.TiffPage) -> Frame:
+    """Bits that Pillow gave as black and white."""
+    zero_is_white = page.photometric == PHOTOMETRIC.MINISWHITE
+    bits = ((frame.pixels != 0) != zero_is_white).view(np.uint8)
+    return replace(frame, pixels=bits, metadata=replace(frame.metadata, zero_is_white=zero_is_white))
 
 
 def _frames_of(volume: NDArray[Any], page: tifffile.TiffPage, mode: Mode, metadata: Metadata) -> list[Frame]:
@@ -158,10 +222,8 @@ def _frames_of(volume: NDArray[Any], page: tifffile.TiffPage, mode: Mode, metada
     if metadata.used_bits and volume.max() >> metadata.used_bits:  # the stated maximum is not true
         metadata = replace(metadata, used_bits=None)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
-        if volume.itemsize == 1:
+        if volume.itemsize == 1 and not holds_data(page):
             volume[..., 0] = ~volume[..., 0]
-            if isinstance(metadata.no_data, int):
-                metadata = replace(metadata, no_data=~metadata.no_data + 256 * (volume.dtype.kind == "u"))
         else:
             metadata = replace(metadata, zero_is_white=True)
     elif page.photometric == PHOTOMETRIC.YCBCR and is_planar(page):  # each plane is a grey JPEG
@@ -171,6 +233,8 @@ def _frames_of(volume: NDArray[Any], page: tifffile.TiffPage, mode: Mode, metada
     frames = [Frame(pixels, mode, palette, metadata=metadata) for pixels in planes]
     if frames[0].has_alpha and page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,):
         divide_by_alpha(volume, frames[0].full_scale)
+    elif frames[0].has_alpha or (mode == "bands" and page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,)):
+        return list(map(judge_alpha, frames))
     return frames
 
 

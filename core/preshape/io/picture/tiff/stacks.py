@@ -13,9 +13,10 @@ from typing import Any
 
 import tifffile
 
-from preshape.errors import Warn
+from preshape.errors import FileError, Warn, option
 from preshape.io.picture.model import Frame
 from preshape.io.picture.tiff.geo import ExtraTag
+from preshape.plans.layouts import is_channel_axis
 from preshape.transform import Transform
 
 _IMAGEJ_METADATA = 50839
@@ -137,7 +138,25 @@ def is_planar(page: tifffile.TiffPage) -> bool:
     return page.planarconfig == tifffile.PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
 
 
-def read_stack(page: tifffile.TiffPage, warn: Warn) -> tuple[str, Stack] | None:
+def rows_as_pages(page: tifffile.TiffPage) -> int:
+    """The picture's height, if each page is only one row of it, or else 0.
+
+    tifffile saves an HWC array so unless it is RGB or RGBA: a page's rows are then pixels, of several bands.
+    """
+    fields = _shaped_fields(page) or {}
+    shape, axes = fields.get("shape", []), fields.get("axes")
+    if (
+        len(shape) < 3
+        or shape[-2:] != list(page.shape)
+        or page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
+    ):
+        return 0
+    if isinstance(axes, str) and {"X", "Y"} <= set(axes):
+        return shape[-3] if axes[-3:-1] == "YX" else 0
+    return shape[-3] if is_channel_axis(shape[-1], *shape[-3:-1]) else 0
+
+
+def read_stack(page: tifffile.TiffPage) -> tuple[str, Stack] | None:
     """A noun for the page's description, empty if it says little, and the stack that it describes."""
     samples, planar = page.samplesperpixel, is_planar(page)
     if page.is_imagej:
@@ -157,7 +176,10 @@ def read_stack(page: tifffile.TiffPage, warn: Warn) -> tuple[str, Stack] | None:
     axes = fields.get("axes")
     at = axes.find("YX") if isinstance(axes, str) and axes.find("YX") in places else places[-1]
     if isinstance(axes, str) and {"X", "Y"} <= set(axes) and set(axes[at : at + 2]) != {"X", "Y"}:
-        warn(f"its axes are {axes!r}, but the pictures are its pages, which hold {axes[at : at + 2]!r}")
+        raise FileError(
+            f"its axes are {axes[:20]!r}, so its pages are not pictures; save it with Y and X last; "
+            f"or give {option('as_array', True)}"
+        )
     planar = planar and shape[at - 1 : at] == [samples]
     count = planes_described(page) * page.imagedepth
     return "" if plain else "description of its axes", ShapedStack(count, samples, planar, fields, at)

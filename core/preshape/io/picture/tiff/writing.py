@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, FILETYPE, PHOTOMETRIC
 
 from preshape.errors import Warn
-from preshape.io.picture.model import Frame, Mode, Picture
+from preshape.io.picture.model import Bands, Frame, Mode, Picture
 from preshape.io.picture.tiff.geo import ExtraTag
 from preshape.io.picture.tiff.metadata import arguments_for, attach_directories
 from preshape.io.picture.tiff.stacks import Stack, StackError
@@ -47,6 +47,10 @@ def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
                 metadata=None,
                 maxworkers=most_threads(),
             )
+            if frame.valid is not None:
+                writer.write(
+                    frame.valid, subfiletype=FILETYPE.MASK, compression="zlib", metadata=None, maxworkers=1
+                )
     attach_directories(buffer, [frame.metadata for frame in frames])
     return buffer.getvalue()
 
@@ -86,12 +90,17 @@ def _layout(frame: Frame, planar: bool) -> dict[str, Any]:
     photometric = _PHOTOMETRICS.get(frame.mode, gray)
     extra_samples = [EXTRASAMPLE.UNASSALPHA] * frame.has_alpha
     if frame.mode == "bands":
-        photometric = next((each for each in COLOR_SAMPLES if ("", each) in metadata.extras), photometric)
-        extra_samples = [EXTRASAMPLE.UNSPECIFIED] * (pixels.shape[2] - COLOR_SAMPLES.get(photometric, 1))
+        bands = next((value for _, value in metadata.extras if isinstance(value, Bands)), Bands(gray, ()))
+        photometric = PHOTOMETRIC(bands.photometric) if bands.photometric in COLOR_SAMPLES else gray
+        count = pixels.shape[2] - COLOR_SAMPLES.get(photometric, 1)
+        is_marked = len(bands.extra_samples) == count and set(bands.extra_samples) <= set(EXTRASAMPLE)
+        extra_samples = list(map(EXTRASAMPLE, bands.extra_samples if is_marked else [0] * count))
     elif frame.palette is not None:
         colormap = frame.padded_palette(256**pixels.itemsize).T.astype(np.uint16) * 257
     elif metadata.bits == 1 and (levels := frame.narrow_levels()) is not None:
         pixels = levels.astype(bool)
+    elif frame.mode == "gray" and frame.full_scale == 1 and pixels.dtype == np.uint8 and pixels.max() <= 1:
+        pixels = pixels.astype(bool)
     return {
         "data": np.moveaxis(pixels, 2, 0) if planar else pixels,
         "photometric": photometric,
