@@ -1,6 +1,7 @@
 """Sources for model recipes, and results in a form that is small enough to keep."""
 
 import hashlib
+import json
 
 import numpy as np
 from PIL import Image
@@ -17,6 +18,16 @@ def image(height, width, mode="RGB"):
         return Image.fromarray(picture(height, width)).quantize(50)
     pixels = picture(height, width, Image.getmodebands(mode))
     return Image.frombytes(mode, (width, height), pixels.tobytes())
+
+
+def write_model(folder, **configs):
+    """A model's folder with these files, named without ".json", and no others."""
+    folder.mkdir(exist_ok=True)
+    for old in folder.glob("*.json"):
+        old.unlink()
+    for name, content in configs.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
 
 
 def summary(array, exact):

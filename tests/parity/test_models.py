@@ -7,7 +7,7 @@ from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPI
 
 from preshape import PreshapeError, Recipe
 from preshape.recipes.models.families import FAMILIES
-from tests.oracle.model_cases import image, picture
+from tests.oracle.model_cases import image, picture, write_model
 from tests.parity import processors
 from tests.parity.processors import BACKENDS, RESIZE_FLOATS, live_batch, plain_config, recipe_of
 
@@ -37,19 +37,19 @@ def test_the_defaults(family, backend, tmp_path):
 def test_random_settings(family, backend, tmp_path):
     random, compared = np.random.default_rng(), 0
     for _ in range(CASES):
-        config = processors.random_config(family, random)
+        config, settings = processors.random_case(family, random)
         sizes = random.integers(20, 160, (random.integers(1, 3), 2)).tolist()
         sources = [image(*size) for size in sizes]
         try:
-            expected = live_batch(family, backend, config, sources)
+            expected = live_batch(family, backend, config, sources, settings)
         except Exception:  # the processor itself cannot do this
             continue
         try:
-            found = recipe_of(config, backend, tmp_path).batch(sources, device="numpy")
+            found = recipe_of(config, backend, tmp_path, settings).batch(sources, device="numpy")
         except PreshapeError as error:
-            print(error)
+            assert processors.is_refused_on_purpose(family, error), (config, settings, sizes)
             continue
-        assert_same(found, expected, family, (config, sizes))
+        assert_same(found, expected, family, (config, settings, sizes))
         compared += 1
     assert compared >= CASES // 8
 
@@ -102,12 +102,29 @@ def test_timm(tmp_path):
         assert np.array_equal(recipe(source), processors.live_timm(config, source)), (config, source.size)
 
 
-def test_the_yolo_preset():
+def test_open_clip(tmp_path):
     random = np.random.default_rng()
-    for height, width, size in [(420, 768, 416), *random.integers(10, 900, (100, 3)).tolist()]:
+    for mode in ("RGB", "RGB", "L", "P", "RGBA", "LA", "1", "CMYK") * 20:
+        config, source = (
+            processors.random_open_clip_config(random),
+            image(*random.integers(20, 160, 2).tolist(), mode),
+        )
+        recipe = Recipe.from_model(write_model(tmp_path, open_clip_config=config))
+        assert np.array_equal(recipe(source), processors.live_open_clip(config, source)), (config, source)
+
+
+@pytest.mark.parametrize("name", ["yolo", "yolo-rect"])
+def test_the_yolo_presets(name):
+    random = np.random.default_rng()
+    for height, width, down, across in [(420, 768, 416, 416), *random.integers(10, 900, (100, 4)).tolist()]:
         rgb = picture(height, width)
-        expected = processors.live_yolo(rgb[..., ::-1].copy(), size)
-        assert np.array_equal(Recipe.from_model(f"yolo:{size}")(rgb), expected), (height, width, size)
+        for argument, size in ((across, across), (f"{across}x{down}", [down, across])):
+            expected = processors.live_yolo(rgb[..., ::-1].copy(), size, name == "yolo-rect")
+            assert np.array_equal(Recipe.from_model(f"{name}:{argument}")(rgb), expected), (
+                height,
+                width,
+                size,
+            )
 
 
 def test_the_imagenet_preset():

@@ -9,8 +9,10 @@ import pytest
 from PIL import Image
 
 from preshape import PreshapeError, PreshapeWarning, Recipe
+from preshape.recipes.models.auto_processors import AUTO_PROCESSORS
 from preshape.recipes.models.families import FAMILIES
-from tests.oracle.model_cases import image, picture, summary
+from tests.oracle.model_cases import image, picture, summary, write_model
+from tests.oracle.speech import clips_of
 
 RECORDS = [
     json.loads(line) for line in (Path(__file__).parents[1] / "golden/models.jsonl").read_text().splitlines()
@@ -29,25 +31,36 @@ def from_config(tmp_path):
     return make
 
 
-@pytest.mark.parametrize("name", [*(family.name for family in FAMILIES), "timm", "yolo"])
-def test_the_frameworks_own_tensors(name, from_config, tmp_path):
+CHANGING = [auto.name for auto in AUTO_PROCESSORS if auto.model_types and not auto.refusal]
+
+
+@pytest.mark.filterwarnings("ignore:.*transparency")
+@pytest.mark.parametrize(
+    "name", [*(family.name for family in FAMILIES), *CHANGING, "timm", "open_clip", "yolo"]
+)
+def test_the_frameworks_own_tensors(name, tmp_path):
     cases = [each for each in RECORDS if each["name"] == name and "keys" in each]
-    assert len(cases) >= 3
+    assert len(cases) >= (1 if name in CHANGING else 3)
     for case in cases:
-        recipe = (
-            Recipe.from_model(case["preset"])
-            if "preset" in case
-            else from_config(case["config"], case.get("backend"))
+        is_audio = "clips" in case
+        recipe = Recipe.from_model(
+            case.get("preset") or write_model(tmp_path, **case["files"]),
+            backend=case.get("backend"),
+            modality="audio" if is_audio else None,
+            **case.get("settings", {}),
         )
-        batch = recipe.batch([image(*size) for size in case["sizes"]], device="numpy", jobs=1)
+        sources = (
+            clips_of(case) if is_audio else [image(*size, case.get("mode", "RGB")) for size in case["sizes"]]
+        )
+        batch = recipe.batch(sources, device="numpy", jobs=1)
         assert set(batch) == set(case["keys"])
         for key, expected in case["keys"].items():
             if "values" in expected:
-                tolerance = 1e-5 * expected["peak"]
+                tolerance = 1e-4 if key == "input_features" else 1e-5 * expected["peak"]
                 expected = expected | {
                     each: pytest.approx(expected[each], abs=tolerance, rel=0) for each in ("peak", "values")
                 }
-            assert summary(batch[key], "hash" in expected) == expected, (key, case["config"])
+            assert summary(batch[key], "hash" in expected) == expected, (key, case)
         recipe.save(tmp_path / "saved")
         assert Recipe.from_model(tmp_path / "saved") == recipe
 
@@ -94,7 +107,7 @@ def test_every_way_to_name_the_class(from_config, tmp_path):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ({"image_processor_type": "LlavaNextImageProcessor"}, "LlavaNextImageProcessor"),
+        ({"image_processor_type": "FuyuImageProcessor"}, "FuyuImageProcessor"),
         ({"image_processor_type": ["x"]}, "class"),
         ({"size": 8}, "image_processor_type"),
         (VIT | {"auto_map": {"AutoImageProcessor": "own.Processor"}}, "never runs"),
@@ -109,7 +122,7 @@ def test_every_way_to_name_the_class(from_config, tmp_path):
         (VIT | {"image_std": [1, 0, 1]}, "std"),
         (VIT | {"rescale_factor": 0}, "rescale_factor"),
         ({"image_processor_type": "DonutImageProcessor", "do_align_long_axis": True}, "do_align_long_axis"),
-        ({"image_processor_type": "Gemma3ImageProcessor", "do_pan_and_scan": True}, "do_pan_and_scan"),
+        ({"image_processor_type": "Gemma3ImageProcessor", "do_pan_and_scan": True}, "pan_and_scan_max"),
         ({"image_processor_type": "LayoutLMv3ImageProcessor"}, "apply_ocr"),
         ({"pretrained_cfg": {"crop_mode": "rrc"}}, "crop_mode"),
         ({"pretrained_cfg": {"interpolation": "hamming"}}, "interpolation"),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from preshape.errors import ArgumentError, option
 from preshape.loading import loading
 from preshape.plans.composition import Canvas, Placement, Scaling
+from preshape.plans.cutting import Cutting, Window
 from preshape.plans.mel import MelPlan
 from preshape.plans.merging import Merging
 from preshape.plans.suppression import Suppression
@@ -67,6 +68,9 @@ class Backend(Protocol):
 
     def compose(self, pictures: Iterable[tuple[Array, Placement]], count: int, canvas: Canvas) -> Array:
         """A batch from `count` HWC uint8 pictures of any sizes, which may still be arriving."""
+
+    def cut(self, crops: Sequence[tuple[Array, Window, int]], shape: tuple[int, int], plan: Cutting) -> Array:
+        """Zeros, but for the rows of each window of an HWC uint8 picture, from the row given. Those rise."""
 
     def frames(
         self,

@@ -64,6 +64,8 @@ class Reader:
     """Whether it takes only the first frame, and only as 8 bits."""
     clips_gray: bool = False
     """Whether 16-bit grey is clipped at 255 on the way to 8 bits."""
+    converts_last: bool = False
+    """Whether a picture is resized and cropped in its own mode, by Pillow, and only then made RGB."""
     blend: Callable[[NDArray[np.uint8]], NDArray[np.uint8]] | None = None
     """How an RGBA array is laid on white, if not as Pillow does it."""
     blends_keys: bool = False
@@ -82,6 +84,8 @@ class Limits(NamedTuple):
     multiple_of: int
     pixels: tuple[int, int]
     """The fewest and the most."""
+    frames: int = 1
+    """How many copies of the picture `pixels` counts."""
 
 
 class Fit(NamedTuple):

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from preshape.errors import ArgumentError, option
-from preshape.frameworks import onnx, opencv, pillow, tensorflow, timm, torch, transformers, ultralytics
+from preshape.frameworks import (
+    onnx,
+    open_clip,
+    opencv,
+    pillow,
+    tensorflow,
+    timm,
+    torch,
+    transformers,
+    ultralytics,
+)
 from preshape.frameworks.rows import COORDS, Reader, Rule
 
 RULES = (*tensorflow.RULES, *torch.RULES, *opencv.RULES, *pillow.RULES, *onnx.RULES)
@@ -18,11 +28,12 @@ READERS: dict[str | None, Reader] = {
     "opencv": opencv.READER,
     "pillow": pillow.READER,
     "onnx": onnx.READER,
+    "open_clip": open_clip.READER,
     "timm": timm.READER,
     "ultralytics": ultralytics.READER,
     **transformers.READERS,
 }
-FITS = {**timm.FITS, **transformers.FITS, **ultralytics.FITS}
+FITS = {**open_clip.FITS, **timm.FITS, **transformers.FITS, **ultralytics.FITS}
 """The frameworks' own ways to choose a size."""
 HEADS = {**ultralytics.HEADS, **transformers.HEADS}
 

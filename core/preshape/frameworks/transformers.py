@@ -14,6 +14,7 @@ from preshape.plans.geometry import Size
 
 _YOLOS_MULTIPLE = 16
 _QWEN_MOST_ASPECT = 200
+_IDEFICS3_LONGEST = 4096
 _SIGLIP_PRECISION = 1e-5
 
 
@@ -101,18 +102,61 @@ def _pixtral(source: Size, limits: Limits) -> Size:
     return math.floor(source[0] / ratio), math.floor(source[1] / ratio)
 
 
+def within_pixels(source: Size, unit: int, pixels: tuple[int, int], frames: int = 1, least: int = 0) -> Size:
+    """Qwen's `smart_resize`: the nearest multiples of `unit`, scaled where that is not within `pixels`."""
+    (fewest, most), area = pixels, frames * source[0] * source[1]
+    down, across = (max(least, round(side / unit)) for side in source)
+    if frames * down * across * unit**2 > most:
+        down, across = (max(1, math.floor(side / math.sqrt(area / most) / unit)) for side in source)
+    elif frames * down * across * unit**2 < fewest:
+        down, across = (math.ceil(side * math.sqrt(fewest / area) / unit) for side in source)
+    return down * unit, across * unit
+
+
 def _qwen2_vl(source: Size, limits: Limits) -> Size:
     if max(source) / min(source) > _QWEN_MOST_ASPECT:
         raise ArgumentError(
             f"this model takes no picture over {_QWEN_MOST_ASPECT} times as long as it is wide"
         )
-    (fewest, most), unit, area = limits.pixels, limits.multiple_of, source[0] * source[1]
-    down, across = (round(side / unit) for side in source)
-    if down * across * unit**2 > most:
-        down, across = (max(1, math.floor(side / math.sqrt(area / most) / unit)) for side in source)
-    elif down * across * unit**2 < fewest:
-        down, across = (math.ceil(side * math.sqrt(fewest / area) / unit) for side in source)
+    return within_pixels(source, limits.multiple_of, limits.pixels, limits.frames)
+
+
+def _glm4v(source: Size, limits: Limits) -> Size:
+    scale = max(limits.multiple_of / min(source), 1)
+    return _qwen2_vl((int(source[0] * scale), int(source[1] * scale)), limits)
+
+
+def _paddleocr_vl(source: Size, limits: Limits) -> Size:
+    (height, width), unit = source, limits.multiple_of
+    if height < unit:
+        height, width = unit, round(width * unit / height)
+    if width < unit:
+        height, width = round(height * unit / width), unit
+    return _qwen2_vl((height, width), limits)
+
+
+def _gemma4(source: Size, limits: Limits) -> Size:
+    """The most pixels that are allowed. A thin picture keeps one row of blocks."""
+    unit, most = limits.multiple_of, limits.pixels[1]
+    down, across = (math.floor(math.sqrt(most / math.prod(source)) * side / unit) for side in source)
+    if bool(down) != bool(across):
+        length = min(math.floor(max(source) / min(source)), most // unit**2)
+        down, across = (length, 1) if down else (1, length)
     return down * unit, across * unit
+
+
+def _idefics3(source: Size, limits: Limits) -> Size:
+    """The long side is `size`, and the short one is even, unless both must then shrink to the limit."""
+
+    def with_long_side(size: Size, long: int) -> Size:
+        aspect = size[1] / size[0]
+        return (int(long / aspect), long) if size[1] >= size[0] else (long, int(long * aspect))
+
+    short_axis, sides = int(source[1] < source[0]), list(with_long_side(source, limits.size[0]))
+    sides[short_axis] = max(sides[short_axis] + sides[short_axis] % 2, 1)
+    size = sides[0], sides[1]
+    height, width = with_long_side(size, _IDEFICS3_LONGEST) if max(size) > _IDEFICS3_LONGEST else size
+    return max(height, 1), max(width, 1)
 
 
 def _siglip2(source: Size, limits: Limits) -> Size:
@@ -142,6 +186,10 @@ FITS = {
     "donut": Fit(_donut),
     "pixtral": Fit(_pixtral),
     "qwen2_vl": Fit(_qwen2_vl, ("pixels",)),
+    "glm4v": Fit(_glm4v, ("pixels",)),
+    "paddleocr_vl": Fit(_paddleocr_vl, ("pixels",)),
+    "gemma4": Fit(_gemma4, ("pixels",)),
+    "idefics3": Fit(_idefics3),
     "siglip2": Fit(_siglip2, ("pixels",)),
 }
 

@@ -18,8 +18,9 @@ from preshape.identification.measuring import errors, judge
 from preshape.identification.result import NO_MATCH, Identification
 from preshape.identification.views import Content
 from preshape.io.picture import Picture, turn_upright
-from preshape.recipes.models import presets, processors
+from preshape.recipes.models import processors
 from preshape.recipes.models.families import FAMILIES
+from preshape.recipes.models.settings import Choices
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.reading import applies_exif_orientation
 from preshape.recipes.recipe import Recipe
@@ -33,7 +34,7 @@ def matching_models(source: Content, target: Content) -> Iterator[Identification
     wanted = target[0] if target.ndim > 2 and len(target) == 1 else target
     if wanted.ndim > 3 or (wanted.ndim == 3 and len(wanted) != 3):
         return
-    yolo = Pipeline(presets.PRESETS["yolo"](None, wanted.shape[-1]))
+    yolo = Recipe.from_model(f"yolo:{wanted.shape[-1]}").pipeline
     for pipeline, names in {**_defaults(), yolo: [f"yolo:{wanted.shape[-1]}"]}.items():
         turned = (
             turn_upright(source, applies_exif_orientation(pipeline))
@@ -49,15 +50,16 @@ def matching_models(source: Content, target: Content) -> Iterator[Identification
 
 @functools.cache
 def _defaults() -> dict[Pipeline, list[str]]:
-    named = {name: presets.PRESETS[name](None) for name in ("imagenet", "clip")}
+    named = {name: list(Recipe.from_model(name)) for name in ("imagenet", "clip")}
     for family in FAMILIES:
         name = f"{family.stem}ImageProcessor"
         config = {"image_processor_type": name, **dict.fromkeys(family.refuses, False)}
         for backend in processors.BACKENDS[: 1 + family.has_pil]:
-            named[name + " (pil)" * (backend == "pil")] = processors.steps_of(config, dict, backend)
+            named[name + " (pil)" * (backend == "pil")] = processors.steps_of(config, Choices(backend))
     found: dict[Pipeline, list[str]] = {}
     for name, steps in named.items():
-        found.setdefault(Pipeline([step for step in steps if not isinstance(step, Collate)]), []).append(name)
+        if not (pipeline := Pipeline([step for step in steps if not isinstance(step, Collate)])).multi_crop:
+            found.setdefault(pipeline, []).append(name)
     return found
 
 

@@ -1,13 +1,14 @@
 """From steps and a source's size to operations. Neighbouring steps are fused where they can be.
 
 A stage is a resize, crops, one border and scalings. On bytes all of that is one `Composing`: a scaling is a
-table of 256 values a channel, and a border that comes before it is filled with the table's value.
+table of 256 values a channel, and a border that comes before it is filled with the table's value. For crops
+and patches the table is a `Cutting` of its own, after the bytes are resized.
 """
 
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +16,17 @@ from numpy.typing import NDArray
 from preshape.backends import Backend
 from preshape.errors import ArgumentError, option
 from preshape.frameworks.rules import find_rule
+from preshape.io.picture import DEFAULT_MAX_PIXELS, require_pixels
 from preshape.ops.resizing import apply_resize, fill_values, plan_resize, require_room
 from preshape.plans.composition import Canvas, Placement, Scaling
+from preshape.plans.cutting import Cutting, Patching
 from preshape.plans.geometry import Geometry, Size
 from preshape.plans.resizing import Border, ResizePlan, as_filter, needed_part, plan_border
 from preshape.plans.scaling import plan_scaling, scaled
-from preshape.plans.tables import Selection
+from preshape.plans.tables import Resampling, Selection
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.step import per_channel
-from preshape.recipes.steps import Crop, Layout, Normalize, Pad, Resize
+from preshape.recipes.steps import Crop, Normalize, Pad, Resize
 
 _BYTE, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
@@ -83,30 +86,34 @@ class Reordering(NamedTuple):
     channels: Selection
 
 
-Operation = Filtering | Composing | Scaling | Storing | Reordering
+Operation = Filtering | Composing | Cutting | Scaling | Storing | Reordering
+Ending = Literal["compose", "cut", "continue"] | None
+"""Bytes end in a `Composing` or a `Cutting`, which a batch can share; or other steps follow."""
 
 
 @functools.lru_cache(512)
-def plan(pipeline: Pipeline, form: Form, composed: bool = False) -> tuple[Operation, ...]:
-    """With `composed`, bytes always end in a `Composing`, which a whole batch can share."""
-    planner = _Planner(form, swapped=pipeline.read.color == "bgr")
+def plan(pipeline: Pipeline, form: Form, ending: Ending = None) -> tuple[Operation, ...]:
+    planner = _Planner(pipeline, form)
     for step in (pipeline.by_nearest if form.by_nearest else pipeline).middle:
         if isinstance(step, Resize):
             planner.resize(step)
         elif isinstance(step, Normalize):
             planner.normalize(step)
         else:
+            assert isinstance(step, Crop | Pad)
             planner.frame(step)
-    planner.finish(pipeline.layout, composed)
+    planner.finish(ending)
     return tuple(planner.operations)
 
 
 class _Planner:
-    def __init__(self, form: Form, swapped: bool) -> None:
+    def __init__(self, pipeline: Pipeline, form: Form) -> None:
         self.operations: list[Operation] = []
-        self._form, self._dtype, self._is_scaled = form, form.dtype, False
-        self._order = tuple(range(form.channels))[:: -1 if swapped else 1]
+        self._pipeline, self._form, self._dtype, self._is_scaled = pipeline, form, form.dtype, False
+        self._order = tuple(range(form.channels))[:: -1 if pipeline.read.color == "bgr" else 1]
         self._no_data = None if form.no_data is None else form.dtype.type(form.no_data)
+        self._largest = 0
+        """The most pixels that an operation makes."""
         self._begin(form.size, form.stored_size)
 
     def _begin(self, size: Size, stored_size: Size) -> None:
@@ -117,13 +124,25 @@ class _Planner:
         self._fill: NDArray[Any] | None = None
 
     def resize(self, step: Resize) -> None:
-        geometry = step.place(self._geometry)
-        if self._resize and geometry.output == self._geometry.output and not step.dtype:
-            return  # as Donut's second resize is, for most pictures
-        self._flush()
         if self._form.is_indexed and step.method is None:
             step = dataclasses.replace(step, method="nearest", antialias=None)
+        geometry = step.place(self._geometry)
+        if geometry.output == self._geometry.output and self._changes_nothing(step, geometry):
+            return  # as Donut's second resize does, for most pictures
+        self._flush()
         self._resize, self._geometry = step, geometry
+
+    def _changes_nothing(self, step: Resize, geometry: Geometry) -> bool:
+        """Of a resize to the same size. Only bytes are sure to pass through a filter's arithmetic whole."""
+        is_reduced = not self._resize and self._source != self._geometry.resized
+        if is_reduced or self._scalings or self._filtered != _BYTE or step.dtype:
+            return False
+        size, channels = geometry.output, self._form.channels
+        require_room(size, geometry, (1, *size, channels), 1)
+        rule = find_rule(*step.rule_name, _BYTE)
+        return _is_identity(
+            as_filter(plan_resize(rule, size, geometry, "constant", channels, _BYTE, _BYTE)[0])
+        )
 
     def frame(self, step: Crop | Pad) -> None:
         """A crop or a border."""
@@ -160,16 +179,27 @@ class _Planner:
             self._dtype = _FLOAT32
         self._is_scaled = True
 
-    def finish(self, layout: Layout | None, composed: bool) -> None:
-        channels_first, dtype = (layout.order == "chw", layout.dtype) if layout else (False, None)
-        if composed and not self._can_compose:
+    def finish(self, ending: Ending) -> None:
+        layout, channels_first = self._pipeline.layout, self._pipeline.channels_first
+        dtype = layout and layout.dtype
+        if ending and not self._can_compose:
             self._flush()
-        if self._can_compose and (composed or channels_first or dtype or self._is_swapped):
+        if ending == "continue":
+            self._flush()
+        elif ending == "cut" and self._can_compose and not (self._scalings and self._geometry.has_border):
+            self._cut(channels_first, dtype)
+        elif self._can_compose and (ending or channels_first or dtype or self._is_swapped):
             self._compose(channels_first, dtype)
-            return
-        self._flush()
-        if channels_first or dtype or not self.operations:  # the result is never the caller's own array
-            self.operations.append(Storing(np.dtype(dtype or self._dtype), channels_first))
+        else:
+            self._flush()
+            if channels_first or dtype or not self.operations:  # the result is never the caller's own array
+                self.operations.append(Storing(np.dtype(dtype or self._dtype), channels_first))
+        # A source and a result have limits of their own.
+        if self._largest > max(
+            math.prod(self._form.size), 0 if ending == "continue" else math.prod(self._source)
+        ):
+            most = self._pipeline.read.max_pixels or DEFAULT_MAX_PIXELS
+            require_pixels(self._largest, most, "the picture between two steps")
 
     @property
     def _filtered(self) -> np.dtype[Any]:
@@ -236,8 +266,15 @@ class _Planner:
         self._dtype, self._order = result, tuple(sorted(self._order))
         self._begin(geometry.output, geometry.output)
 
+    def _cut(self, channels_first: bool, dtype: str | None) -> None:
+        scalings, self._scalings = self._scalings, ()
+        self._flush()
+        result, patching = np.dtype(dtype or (_FLOAT32 if scalings else _BYTE)), self._pipeline.patching
+        self.operations.append(_cutting(scalings, self._form.channels, result, channels_first, patching))
+
     def _tables(self, result: np.dtype[Any]) -> ResizePlan:
         geometry, channels = self._geometry, self._form.channels
+        self._largest = max(self._largest, math.prod(geometry.output))
         require_room(self._source, geometry, (1, *geometry.output, channels), result.itemsize)
         if self._resize is None:
             rows, columns = (
@@ -246,6 +283,12 @@ class _Planner:
             return ResizePlan((None, rows, columns, None), self._dtype, self._dtype)
         rule = find_rule(*self._resize.rule_name, self._filtered)
         return plan_resize(rule, self._source, geometry, self._edge, channels, self._dtype, self._filtered)
+
+
+def _is_identity(tables: Resampling) -> bool:
+    """Whether each output takes only the input in its own place."""
+    both = tables.x.taps, tables.y.taps
+    return not any(taps.weights[taps.index != np.arange(len(taps.index))[:, None]].any() for taps in both)
 
 
 @functools.lru_cache(32)
@@ -274,6 +317,19 @@ def _canvas(
     with np.errstate(over="ignore"):
         fills = np.resize(np.array(fill, np.float32), len(order)).astype(dtype)
         return Canvas(size, order, _table(scalings, len(order), dtype), fills, channels_first)
+
+
+@functools.lru_cache(32)
+def _cutting(
+    scalings: tuple[Normalize, ...],
+    channels: int,
+    dtype: np.dtype[Any],
+    channels_first: bool,
+    patching: Patching | None,
+) -> Cutting:
+    """All the crops of a batch share it."""
+    with np.errstate(over="ignore"):
+        return Cutting(_table(scalings, channels, dtype), channels_first, patching)
 
 
 @functools.lru_cache(32)

@@ -151,7 +151,7 @@ def convert_frame(pipeline: Pipeline, frame: Frame, picture: Picture, warn: Warn
     """The frame in the colours and depth that the steps take. Red and blue are swapped later."""
     reader, resizes = pipeline.reader, pipeline.resizes
     if pipeline.read.color:
-        frame = _reduce_depth(pipeline, frame, picture.format, warn)
+        frame = reduce_depth(pipeline, frame, picture.format, warn)
         if caution := reader.cautions.get(frame.mode):
             warn(caution)
         color: Literal["rgb", "gray"] = "gray" if pipeline.read.color == "gray" else "rgb"
@@ -177,7 +177,7 @@ def convert_frame(pipeline: Pipeline, frame: Frame, picture: Picture, warn: Warn
     )
 
 
-def _reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, warn: Warn) -> Frame:
+def reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, warn: Warn) -> Frame:
     """Where only 8 bits will do, 16 are cut down as the framework's reader cuts them."""
     reader, dtype = pipeline.reader, frame.pixels.dtype
     if dtype == np.uint8 or frame.mode == "palette":

@@ -74,18 +74,26 @@ class Recipe:
 
     @classmethod
     def from_model(
-        cls, model: str | os.PathLike[str], *, backend: str | None = None, truncate: bool = False
+        cls,
+        model: str | os.PathLike[str],
+        *,
+        backend: str | None = None,
+        modality: str | None = None,
+        truncate: bool = False,
+        **settings: Any,
     ) -> "Recipe":
-        """The preprocessing of a preset, a saved recipe, a config file, a model's folder or a Hub id.
+        """What the model's processor gives it. Raises `ValueError` for anything that would not be exact.
 
-        `backend` is transformers' "torchvision", its default, or "pil". A recording that is longer than the
-        model takes is refused, unless `truncate` is given. Raises `ValueError` for a class or a setting that
-        preshape does not implement.
+        model: a preset, a saved recipe, a config file, a model's folder or a Hub id.
+        backend: transformers' "torchvision", its default, or "pil".
+        modality: for a model that takes both, "picture", the default, or "audio".
+        truncate: cut a recording that is longer than the model takes, and do not refuse it.
+        settings: as the same keywords to the framework's call, such as `max_pixels` or `size`.
         """
         from preshape.recipes.models import steps_for
 
         with _naming(model):
-            return cls(steps_for(model, backend, switch(truncate, "truncate")))
+            return cls(steps_for(model, backend, switch(truncate, "truncate"), modality, settings))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps as JSON that a person can edit."""
@@ -94,6 +102,7 @@ class Recipe:
     def __call__(self, source: Any, *, device: str = "cpu") -> Any:
         """The result for a file, a PIL image, or an HWC array or tensor, with no batch axis.
 
+        After `MultiCrop`, the first axis counts the crops.
         A file is a path, its bytes, or an open binary file. An audio recipe takes a file, or mono samples.
         Raises `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
         """
@@ -103,9 +112,12 @@ class Recipe:
             if isinstance(pipeline, Pipeline):
                 result = run_to_array(pipeline, _read(pipeline, source, backend, warn), backend, warn)
             else:
-                from preshape.recipes.audio.running import finish
+                from preshape.recipes.audio import reading, running
 
-                result = finish(pipeline, self._item(source, device, warn).values, backend)
+                samples = reading.read_source(pipeline, source, backend, warn)
+                result = running.finish(
+                    pipeline, running.make_clip(pipeline, samples, backend, warn).values, backend
+                )
         return backend.deliver(result, source)
 
     def batch(
@@ -146,7 +158,7 @@ class Recipe:
                 return collate(self._pipeline, items(), len(sources), backend)
             from preshape.recipes.audio import running
 
-            batch = running.collate(self._pipeline, list(items()), backend)
+            batch = running.collate(self._pipeline, [clip for clips in items() for clip in clips], backend)
             return {key: backend.resident(array) for key, array in batch.items()}
 
         numbers = range(len(sources))
@@ -165,12 +177,15 @@ class Recipe:
             return make_item(pipeline, content, backend, warn, together=device == "cuda")
         from preshape.recipes.audio import reading, running
 
-        return running.make_clip(
+        return running.make_rows(
             pipeline, reading.read_source(pipeline, source, backend, warn), backend, warn
         )
 
     def transform(self, size: Any) -> Transform:
-        """How the result lies on a picture of `size`, (height, width), once it is read and turned."""
+        """How the result lies on a picture of `size`, (height, width), once it is read and turned.
+
+        Raises `ValueError` if the picture becomes several crops.
+        """
         return self.pipeline.transform(whole_size(size, "size"))
 
     def __iter__(self) -> Iterator[Step]:

@@ -1,13 +1,12 @@
 """One source's way through a picture recipe: convert its colours, look up its plan, and apply that."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from preshape.backends import Array, Backend
-from preshape.errors import Note, Warn, option
+from preshape.errors import ArgumentError, Note, Warn, ignore, option
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
@@ -17,28 +16,20 @@ from preshape.io.picture import (
     picture_to_array,
     require_pixels,
 )
-from preshape.machine import require_array
-from preshape.ops.resizing import add_border, apply_resize
-from preshape.plans.composition import Scaling
 from preshape.plans.geometry import Size
-from preshape.recipes.alpha import may_be_data, resize_weighted
-from preshape.recipes.no_data import is_no_data, resize_valid
-from preshape.recipes.patches import cut_patches
+from preshape.recipes.alpha import may_be_data
+from preshape.recipes.applying import Part, Pixels, apply, make_parts
+from preshape.recipes.joining import join
+from preshape.recipes.no_data import is_no_data
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.planning import Composing, Filtering, Form, Operation, Reordering, plan
-from preshape.recipes.reading import Content, as_picture_if_colored, convert_frame, forces_nearest
-
-_FLOAT32 = np.dtype(np.float32)
-
-
-class Pixels(NamedTuple):
-    """A source that is ready for its plan."""
-
-    batch: Array
-    """NHWC."""
-    form: Form
-    rank: int
-    """Of the source: 2 for grey, 3 for a picture with channels, 4 for a batch."""
+from preshape.recipes.planning import Form, plan
+from preshape.recipes.reading import (
+    Content,
+    as_picture_if_colored,
+    convert_frame,
+    forces_nearest,
+    reduce_depth,
+)
 
 
 def size_of(content: Content) -> Size:
@@ -49,19 +40,43 @@ def size_of(content: Content) -> Size:
     return (shape[0], shape[1]) if len(shape) < 4 else (shape[1], shape[2])
 
 
+def has_frames(content: Content) -> bool:
+    """Whether it is an animation, a stack of pages, or an NHWC array."""
+    return len(content.frames) > 1 if isinstance(content, Picture) else len(content.shape) == 4
+
+
 def run_to_array(pipeline: Pipeline, content: Content, backend: Backend, warn: Warn) -> Array:
     """HW, HWC or NHWC as the source was, unless a step lays it out otherwise."""
-    rank = 0 if isinstance(content, Picture) else len(content.shape)
+    parts = run_to_parts(pipeline, content, backend, warn)
+    if not pipeline.cuts:
+        return parts[0].array
+    if pipeline.multi_crop or not pipeline.patches:
+        return join(pipeline, [parts], backend, nested=False)
+    if not parts:
+        raise ArgumentError("has no pictures to cut into patches")
+    rows = join(pipeline, [[part] for part in parts], backend, nested=not pipeline.patches.count)
+    return rows if has_frames(content) else rows.reshape(rows.shape[1:])
+
+
+def run_to_parts(
+    pipeline: Pipeline, content: Content, backend: Backend, warn: Warn, together: bool = False
+) -> list[Part]:
+    """The way of every source, alone or in a batch, up to the last pass. See `make_parts`."""
+    was_array, is_stack = not isinstance(content, Picture), has_frames(content)
     content = content if isinstance(content, Picture) else as_picture_if_colored(pipeline, content)
-    if isinstance(content, Picture) and (rank == 4 or len(content.frames) > 1 or content.frames[0].key):
-        # Frames can differ in mode, and only a picture knows its transparent value.
-        first, pipeline = pipeline.halves
-        array = picture_to_array(run_to_picture(first, content, backend, warn, rank > 0), warn)
-        content = np.atleast_3d(array)[None] if rank == 4 and array.ndim < 4 else array
+    if pipeline.reader.converts_last and isinstance(content, Picture):
+        pipeline, content = _placed_in_own_mode(pipeline, content, backend, warn)
+    if is_stack and isinstance(content, Picture):
+        # Frames can differ in mode and size, so they stay pictures as long as they can.
+        first, rest = pipeline.halves
+        if rest.averages:
+            frames = (convert_frame(pipeline, frame, content, warn) for frame in content.frames)
+            content = replace(content, frames=tuple(frames))
+        array = picture_to_array(run_to_picture(first, content, backend, warn, was_array), warn)
+        pipeline, content = rest, np.atleast_3d(array)[None] if array.ndim < 4 else array
         if not pipeline.steps:
-            return content
-    pixels = make_ready(pipeline, content, warn, rank > 0)
-    return finish(pipeline, pixels, apply(pixels.batch, plan(pipeline, pixels.form), backend), backend)
+            return [Part(content)]
+    return make_parts(pipeline, _make_ready(pipeline, content, warn, was_array), backend, together)
 
 
 def run_to_picture(
@@ -87,51 +102,34 @@ def run_to_picture(
     return Picture(tuple(frames), picture.format, picture.plays)
 
 
-def make_ready(pipeline: Pipeline, content: Content, warn: Warn, was_array: bool = False) -> Pixels:
-    """Of a picture, its first frame."""
+def _placed_in_own_mode(
+    pipeline: Pipeline, picture: Picture, backend: Backend, warn: Warn
+) -> tuple[Pipeline, Picture]:
+    """The steps that are left, and the picture for them. RGB and grey are the same in either order."""
+    frame = picture.frames[0]
+    if not pipeline.read.color or (frame.mode in ("rgb", "gray") and frame.metadata.bits != 1):
+        return pipeline, picture
+    first, rest = pipeline.halves
+    picture = replace(picture, frames=(reduce_depth(pipeline, frame, picture.format, warn),))
+    as_pillow = Pipeline([replace(pipeline.read, like="pillow", color=None), *first.middle])
+    return Pipeline([pipeline.read, *rest.steps]), run_to_picture(as_pillow, picture, backend, ignore)
+
+
+def _make_ready(pipeline: Pipeline, content: Content, warn: Warn, was_array: bool) -> Pixels:
     if isinstance(content, Picture):
         _require_pixels(pipeline, content)
-        return _frame_pixels(pipeline, content.frames[0], content, warn, was_array)[1]
+        frame, pixels = _frame_pixels(pipeline, content.frames[0], content, warn, was_array)
+        if frame.key is not None:
+            picture_to_array(replace(content, frames=(frame,)), warn)  # which says that the key is lost
+        return pixels
     shape, size = content.shape, size_of(content)
     count, channels = shape[0] if len(shape) == 4 else 1, shape[-1] if len(shape) > 2 else 1
     if pipeline.read.max_pixels:
-        height, width = pipeline.transform(size).output_size
-        require_pixels(count * height * width, pipeline.read.max_pixels)
+        require_pixels(count * pipeline.output_pixels(size), pipeline.read.max_pixels)
     batch = content.reshape((count, *size, channels))
     if channels == 1 and count and isinstance(batch, np.ndarray):
         _warn_of_mask(pipeline, batch[0, ..., 0], size, warn)
     return Pixels(batch, Form(size, size, channels, content.dtype), len(shape))
-
-
-def apply(batch: Array, operations: Sequence[Operation], backend: Backend) -> Array:
-    for operation in operations:
-        if isinstance(operation, Composing):
-            batch = _compose(batch, operation, backend)
-        elif isinstance(operation, Filtering):
-            batch = _filter(batch, operation, backend)
-        elif isinstance(operation, Scaling):
-            batch = backend.scale(backend.convert(batch, _FLOAT32), operation)
-        elif isinstance(operation, Reordering):
-            batch = backend.gather(batch, (None, None, None, operation.channels), None)
-        else:
-            if operation.truncates:
-                batch = backend.adopt(np.trunc(np.asarray(batch)))
-            batch = backend.convert(batch, operation.dtype)
-            batch = backend.gather(
-                batch.transpose((0, 3, 1, 2)) if operation.channels_first else batch, [None] * 4, None
-            )
-    return batch
-
-
-def finish(pipeline: Pipeline, pixels: Pixels, result: Array, backend: Backend) -> Array:
-    """Cut the patches, and take away the axes that the source did not have."""
-    layout = pipeline.layout
-    channels_first = bool(layout and layout.order == "chw")
-    if pipeline.patches:
-        result = cut_patches(result, pipeline.patches, channels_first, backend)
-    elif pixels.rank == 2 and (layout is None or layout.squeeze):
-        return result.reshape(result.shape[2:] if channels_first else result.shape[1:3])
-    return result if pixels.rank == 4 else result.reshape(result.shape[1:])
 
 
 def _frame_pixels(
@@ -192,33 +190,8 @@ def _skips_no_data(pipeline: Pipeline, frame: Frame, warn: Warn) -> bool:
 
 
 def _require_pixels(pipeline: Pipeline, picture: Picture) -> None:
-    sizes = [pipeline.transform(picture.full_size or frame.size).output_size for frame in picture.frames]
-    require_pixels(
-        sum([height * width for height, width in sizes]), pipeline.read.max_pixels or DEFAULT_MAX_PIXELS
-    )
-
-
-def _compose(batch: Array, operation: Composing, backend: Backend) -> Array:
-    placement, canvas = operation
-    if (count := batch.shape[0]) == 1:
-        return backend.compose([(batch.reshape(batch.shape[1:]), placement)], 1, canvas)
-    require_array(canvas.shape(count), canvas.table.itemsize)
-    return backend.compose(((each, placement) for each in batch), count, canvas)
-
-
-def _filter(batch: Array, operation: Filtering, backend: Backend) -> Array:
-    if batch.shape[0] != 1 or not batch.shape[3]:
-        shape = (batch.shape[0], *operation.geometry.output, batch.shape[3])
-        if 0 in shape:
-            return backend.adopt(np.empty(shape, operation.plan.result))
-        require_array(shape, operation.plan.result.itemsize)
-    if operation.is_weighted:
-        batch = resize_weighted(np.asarray(batch), operation, backend)
-    elif operation.no_data is not None:
-        batch = resize_valid(np.asarray(batch), operation, backend)
-    else:
-        batch = apply_resize(batch, operation.plan, backend)
-    return add_border(batch, operation.border, operation.fill, backend) if operation.border else batch
+    pixels = sum([pipeline.output_pixels(picture.full_size or frame.size) for frame in picture.frames])
+    require_pixels(pixels, pipeline.read.max_pixels or DEFAULT_MAX_PIXELS)
 
 
 def _warn_of_mask(pipeline: Pipeline, pixels: Any, size: Size, warn: Warn) -> None:

@@ -25,7 +25,19 @@ def save_steps(path: str, steps: Sequence[Step]) -> None:
         file.write(f'{{\n  "{MARK}": {VERSION},\n  "steps": [\n{lines}\n  ]\n}}\n'.encode())
 
 
+def with_whole_numbers(value: Any, depth: int = 6) -> Any:
+    """JSON has one kind of number, and many programs write 256 as 256.0."""
+    if isinstance(value, float):
+        return int(value) if abs(value) < 2**53 and repr(value) != "-0.0" and value.is_integer() else value
+    if depth and isinstance(value, dict):
+        return {key: with_whole_numbers(each, depth - 1) for key, each in value.items()}
+    if depth and isinstance(value, list | tuple):
+        return [with_whole_numbers(each, depth - 1) for each in value]
+    return value
+
+
 def from_record(record: Any) -> list[Step]:
+    record = with_whole_numbers(record)
     if not isinstance(record, dict) or MARK not in record:
         raise ArgumentError(f'is not a recipe, as it has no "{MARK}" key')
     if type(record[MARK]) is not int or record[MARK] != VERSION:

@@ -47,5 +47,11 @@ def finite_number(value: Any, name: str) -> float:
     return number
 
 
+def argument_name(value: Any, name: str) -> str:
+    if not (isinstance(value, str) and value.isidentifier()):
+        raise ArgumentError(f"{option(name)} must be the name of a model's argument, not {value!r}")
+    return value
+
+
 def one_or_many(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values

@@ -1,18 +1,23 @@
 """The steps of a picture recipe. Sizes are (height, width), and one number stands for a square."""
 
+import itertools
+import math
 import re
 import reprlib
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks import rules
 from preshape.frameworks.rows import Limits
+from preshape.frameworks.transformers_grids import GRID_RULES, Cropping, GridLimits, Sheet
 from preshape.ops.arguments import choice, switch, whole_number, whole_pair
 from preshape.ops.resizing import whole_size
+from preshape.plans.cutting import Window
 from preshape.plans.geometry import (
     ANCHORS,
     CROP_ROUNDINGS,
@@ -26,21 +31,24 @@ from preshape.plans.geometry import (
 )
 from preshape.plans.mirror import MODES
 from preshape.plans.scaling import ARITHMETICS
-from preshape.recipes.step import Step, finite_number, one_or_many, per_channel
+from preshape.recipes.step import Step, argument_name, finite_number, one_or_many, per_channel
 
 COLORS = ("rgb", "bgr", "gray")
-BATCH_KEYS = (
-    "pixel_mask",
-    "original_sizes",
-    "reshaped_input_sizes",
-    "image_sizes",
-    "num_crops",
-    "pixel_attention_mask",
+PATCH_KEYS = (
     "spatial_shapes",
     "image_grid_thw",
     "image_merge_sizes",
+    "image_position_ids",
+    "num_soft_tokens_per_image",
 )
-PATCH_KEYS = BATCH_KEYS[-4:]
+GRID_KEYS = ("rows", "cols", "image_rows", "image_cols", "aspect_ratio_ids")
+SINGLE_CROP_KEYS = ("pixel_mask", "reshaped_input_sizes")
+BATCH_KEYS = (
+    *("original_sizes", "image_sizes", "pixel_attention_mask", "aspect_ratio_mask"),
+    *("batch_num_images", "num_crops", "num_patches", "num_tiles"),
+    *(*SINGLE_CROP_KEYS, *PATCH_KEYS, *GRID_KEYS),
+)
+MOST_CROPS, MOST_REPEATS = 4096, 1024
 _PERCENT = re.compile(r"(\d{1,12}\.?\d{0,20}|\.\d{1,20})\s*%")
 
 
@@ -83,8 +91,8 @@ class Resize(Step):
     area by default, but nearest for a palette. `premultiply` says whether colour is weighted by alpha; by
     default, as the reader's framework does. `multiple_of` rounds both sides up at the end. `fit` may also
     name a model family's own way to choose a size, which can need `max_size` or `pixels`, the fewest and the
-    most. After `dtype="float32"`, `cast_back` returns to the source's integers: by "round", or by "truncate"
-    as `astype` and `tf.cast` do. Both clamp.
+    most in `frames` copies. After `dtype="float32"`, `cast_back` returns to the source's integers: by
+    "round", or by "truncate" as `astype` and `tf.cast` do. Both clamp.
     """
 
     size: Any = None
@@ -94,6 +102,7 @@ class Resize(Step):
     enlarge: bool = True
     max_size: int | None = None
     pixels: tuple[int, int] | None = None
+    frames: int = 1
     multiple_of: int = 1
     method: str | None = None
     like: str = "tf"
@@ -110,7 +119,8 @@ class Resize(Step):
             size=self._checked_size(),
             enlarge=switch(self.enlarge, "enlarge"),
             max_size=_optional_count(self.max_size, "max_size"),
-            pixels=None if self.pixels is None else whole_pair(self.pixels, "pixels", 1, "(fewest, most)"),
+            pixels=_optional_range(self.pixels, "pixels"),
+            frames=whole_number(self.frames, "frames", 1),
             multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
             antialias=_optional_switch(self.antialias, "antialias"),
             premultiply=_optional_switch(self.premultiply, "premultiply"),
@@ -145,7 +155,8 @@ class Resize(Step):
         elif self.fit in FITS:
             size = fitted_size(source, sides, self.fit, self.rounding)
         else:
-            limits = Limits(sides or source, self.max_size or 0, self.multiple_of, self.pixels or (0, 0))
+            pixels = self.pixels or (0, 0)
+            limits = Limits(sides or source, self.max_size or 0, self.multiple_of, pixels, self.frames)
             size = rules.FITS[self.fit].choose(source, limits)
         if 0 in size:
             raise ArgumentError(
@@ -227,6 +238,92 @@ class Pad(Step):
 
 
 @dataclass(frozen=True, repr=False)
+class MultiCrop(Step):
+    """Choose a grid for the picture, resize it to that, cut it into crops of `size`, and add a thumbnail.
+
+    The steps after it apply to each crop. `grid` names a model family's rule, and each needs some of these:
+    `counts`, the fewest and the most crops in a grid; `sizes`, those that a grid may have; `pixels` and
+    `multiple_of`, for a thumbnail that keeps its aspect; and `min_size` and `threshold`, which decide whether
+    a picture is cut at all. `thumbnail` is False for none, or its size if that is not `size`. With `pad`,
+    crops of zeros are added up to the most. `method`, `like` and `antialias` are those of `Resize`.
+    """
+
+    size: Any = None
+    _: KW_ONLY
+    grid: str
+    counts: tuple[int, int] | None = None
+    sizes: Any = None
+    pixels: tuple[int, int] | None = None
+    multiple_of: int | None = None
+    min_size: int | None = None
+    threshold: float | None = None
+    thumbnail: Any = True
+    pad: bool = False
+    method: str | None = None
+    like: str = "tf"
+    antialias: bool | None = None
+
+    def __post_init__(self) -> None:
+        needs = GRID_RULES[choice(self.grid, "grid", GRID_RULES)].needs
+        for name in GridLimits._fields:
+            if name != "thumbnail" and (getattr(self, name) is None) == (name in needs):
+                raise ArgumentError(
+                    f"{option('grid', self.grid)} {'needs' if name in needs else 'takes no'} {option(name)}"
+                )
+        if not (self.sizes is None or (isinstance(self.sizes, list | tuple) and self.sizes)):
+            raise ArgumentError(f"{option('sizes')} must be a list of sizes, not {reprlib.repr(self.sizes)}")
+        thumbnail = self.thumbnail
+        self._store(
+            size=None if self.size is None else _short(whole_size(self.size, "size")),
+            counts=_optional_range(self.counts, "counts"),
+            sizes=self.sizes and tuple(whole_size(size, "sizes") for size in self.sizes),
+            pixels=_optional_range(self.pixels, "pixels"),
+            multiple_of=_optional_count(self.multiple_of, "multiple_of"),
+            min_size=_optional_count(self.min_size, "min_size"),
+            threshold=None if self.threshold is None else finite_number(self.threshold, "threshold"),
+            thumbnail=thumbnail if isinstance(thumbnail, bool) else whole_size(thumbnail, "thumbnail"),
+            pad=switch(self.pad, "pad"),
+            antialias=self.resize(1).antialias,
+        )
+        if self.pad and not self.counts:
+            raise ArgumentError(f"{option('pad')} needs {option('counts')}")
+        if self.counts and self.grid != "gemma3" and self.counts[0] > self.counts[1]:
+            raise ArgumentError(f"{option('counts')} is {self.counts}, and its fewest is above its most")
+        if self.counts:
+            _require_few(self.counts[1], MOST_CROPS, "the most crops")
+
+    def resize(self, size: int | Size) -> Resize:
+        return Resize(size, method=self.method, like=self.like, antialias=self.antialias)
+
+    def cropping(self, source: Size) -> Cropping:
+        size = whole_size(self.size or source, "size")
+        limits = GridLimits(
+            size,
+            self.counts or (1, 1),
+            self.sizes or (),
+            size if self.thumbnail is True else self.thumbnail or None,
+            self.pixels or (0, 0),
+            self.multiple_of or 1,
+            self.min_size or 1,
+            self.threshold or 0,
+        )
+        cropping = GRID_RULES[self.grid].choose(source, limits)
+        _require_few(max(math.prod(sheet.grid) for sheet in cropping.sheets), MOST_CROPS, "the grid's crops")
+        return cropping
+
+    def steps_for(self, sheet: Sheet, source: Size) -> "list[Resize | Pad]":
+        resize = [self.resize(sheet.resized)] if sheet.resized != source else []
+        return [*resize, *([Pad(sheet.size, anchor=sheet.anchor)] if sheet.size != sheet.resized else [])]
+
+    @staticmethod
+    def windows(sheet: Sheet) -> Iterator[Window]:
+        """Row by row. Those at the far edges may be smaller."""
+        (height, width), (down, across) = sheet.size, sheet.crop
+        for top, left in itertools.product(range(0, height, down), range(0, width, across)):
+            yield Window(top, left, min(down, height - top), min(across, width - left))
+
+
+@dataclass(frozen=True, repr=False)
 class Normalize(Step):
     """`(x * factor - mean) / std` in float32. By default this is torchvision's `ToTensor` and `Normalize`.
 
@@ -276,7 +373,8 @@ class Patches(Step):
     """Cut the picture into squares of `size`, and give each as a row, its values in the order of `Layout`.
 
     Patches go row by row, in groups of `merge` by `merge`. Each channel of a patch is given `repeat` times,
-    as video models take a still. With `count`, rows of zeros are added up to that number.
+    as video models take a still. With `count`, rows of zeros are added up to that number. Without `flat`, a
+    patch keeps its three axes. `pool` by `pool` patches count as a token, in `num_soft_tokens_per_image`.
     """
 
     size: int
@@ -284,26 +382,35 @@ class Patches(Step):
     merge: int = 1
     repeat: int = 1
     count: int | None = None
+    flat: bool = True
+    pool: int = 1
 
     def __post_init__(self) -> None:
-        self._store(
-            **{name: whole_number(getattr(self, name), name, 1) for name in ("size", "merge", "repeat")}
-        )
-        self._store(count=_optional_count(self.count, "count"))
+        for name in ("size", "merge", "repeat", "pool"):
+            self._store(**{name: whole_number(getattr(self, name), name, 1)})
+        self._store(count=_optional_count(self.count, "count"), flat=switch(self.flat, "flat"))
+        _require_few(self.repeat, MOST_REPEATS, "the copies of a patch")
 
 
 @dataclass(frozen=True, repr=False)
 class Collate(Step):
     """What `Recipe.batch` gives beside `pixel_values`: `keys`, under transformers' names.
 
-    With `pad`, smaller pictures get zeros at the bottom and the right, up to the largest of the batch.
+    With `pad`, smaller pictures get zeros at the bottom and the right, up to the largest of the batch. Crops,
+    and patches with no `count`, follow each other along the first axis. With `nesting` 1 each source has a
+    row of its own, as long as the longest; 2 adds an axis for a sample's one picture. `name` is the main key.
     """
 
     keys: tuple[str, ...] = ()
     _: KW_ONLY
     pad: bool = False
+    nesting: int = 0
+    name: str = "pixel_values"
 
     def __post_init__(self) -> None:
+        self._store(nesting=whole_number(self.nesting, "nesting", 0), name=argument_name(self.name, "name"))
+        if self.nesting > 2:
+            raise ArgumentError(f"{option('nesting')} must be 0, 1 or 2, not {self.nesting}")
         keys = self.keys if isinstance(self.keys, list | tuple) else [self.keys]
         self._store(keys=tuple(choice(key, "keys", BATCH_KEYS) for key in keys), pad=switch(self.pad, "pad"))
 
@@ -314,6 +421,15 @@ def _optional_switch(value: Any, name: str) -> bool | None:
 
 def _optional_count(value: Any, name: str) -> int | None:
     return None if value is None else whole_number(value, name, 1)
+
+
+def _optional_range(value: Any, name: str) -> tuple[int, int] | None:
+    return None if value is None else whole_pair(value, name, 1, "(fewest, most)")
+
+
+def _require_few(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise LimitError(f"{what} are {count:,}, and the limit is {most:,}")
 
 
 def _short(size: Size) -> int | Size:

@@ -1,6 +1,7 @@
 """The `cpu` device: numba kernels that release the GIL, compiled on first use and cached."""
 
 from preshape.backends.cpu.compose import compose
+from preshape.backends.cpu.cut import cut
 from preshape.backends.cpu.gather import gather
 from preshape.backends.cpu.mel import mel
 from preshape.backends.cpu.merge import merge
@@ -12,6 +13,7 @@ __all__ = [
     "adopt",
     "compose",
     "convert",
+    "cut",
     "deliver",
     "frames",
     "gather",

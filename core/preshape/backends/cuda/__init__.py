@@ -1,5 +1,7 @@
 """The `cuda` device: numba.cuda kernels. Importing it raises `UnavailableError` where they cannot run."""
 
+from functools import partial
+
 from preshape.backends.cuda.arrays import gather
 from preshape.backends.cuda.cast import convert
 from preshape.backends.cuda.compose import compose
@@ -12,12 +14,16 @@ from preshape.backends.cuda.resample import resample
 from preshape.backends.cuda.scale import scale
 from preshape.backends.cuda.suppress import suppress
 from preshape.backends.cuda.trials import describe
+from preshape.backends.cutting import cut_with
+
+cut = partial(cut_with, compose, paste)
 
 __all__ = [
     "adopt",
     "beside",
     "compose",
     "convert",
+    "cut",
     "deliver",
     "describe",
     "frames",

@@ -1,5 +1,8 @@
 """The `numpy` device: short, plain, and ready without a compiler."""
 
+from functools import partial
+
+from preshape.backends.cutting import cut_with
 from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
 from preshape.backends.numpy.compose import compose
 from preshape.backends.numpy.gather import gather
@@ -8,10 +11,13 @@ from preshape.backends.numpy.merge import merge
 from preshape.backends.numpy.resample import resample
 from preshape.backends.numpy.suppress import soft_suppress, suppress
 
+cut = partial(cut_with, compose, paste)
+
 __all__ = [
     "adopt",
     "compose",
     "convert",
+    "cut",
     "deliver",
     "frames",
     "gather",

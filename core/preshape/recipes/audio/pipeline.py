@@ -1,6 +1,7 @@
 """An audio recipe's steps, checked for their order, and what follows from them alone."""
 
 import bisect
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -35,8 +36,14 @@ class AudioPipeline:
         self.time_axis = self.plan.time_axis if self.plan else -1
         if StackFrames in kinds and not (self.plan and self.plan.frames_first):
             raise ArgumentError("StackFrames needs a Mel step that puts the frames first, as kaldi and tf do")
-        if self.collate.mask == self.key:
-            raise ArgumentError(f"{option('key')} and {option('mask')} are both {self.key}")
+        for name in ("mask", "lengths"):
+            if getattr(self.collate, name) == self.key:
+                raise ArgumentError(f"{option('key')} and {option(name)} are both {self.key}")
+        self.fit = next((step for step in steps if isinstance(step, FitLength)), FitLength())
+        if (self.fit.chunks or self.fit.longest) and self.middle[0] is not self.fit:
+            raise ArgumentError(
+                f"with {option('chunks')} or {option('longest')}, FitLength must follow ReadAudio"
+            )
 
         self.most_samples: int | None = None
         """How many samples fill the model's input, if it has a fixed length."""
@@ -45,6 +52,14 @@ class AudioPipeline:
         for position, step in enumerate(self.middle):
             if isinstance(step, FitLength) and step.length:
                 self._find_limits(step.length, kinds[1 : position + 1])
+        if self.fit.chunks and self.fit.length:
+            self.samples_needed = self.fit.most_chunks and self.fit.most_chunks * self.fit.length + 1
+
+    @functools.cached_property
+    def joined(self) -> "AudioPipeline":
+        """The steps for a whole number of chunks as one recording."""
+        whole = FitLength(multiple_of=self.fit.length or 1, fill=self.fit.fill)
+        return AudioPipeline([whole if step is self.fit else step for step in self.steps])
 
     def __reduce__(self) -> tuple[object, ...]:
         return AudioPipeline, (self.steps,)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend, load_backend
-from preshape.errors import ArgumentError, Warn, option
+from preshape.errors import ArgumentError, Warn, ignore, option
 from preshape.machine import require_array
 from preshape.ops.arguments import is_on_gpu
 from preshape.ops.mel import apply_mel
@@ -25,8 +25,38 @@ class Clip(NamedTuple):
     """How many samples or frames, from the first, are no padding."""
 
 
-def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn: Warn) -> Clip:
-    """The steps before `CollateAudio`."""
+def make_rows(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn: Warn) -> list[Clip]:
+    """A recording's rows of a batch: one, or one for each chunk."""
+    step = pipeline.fit
+    if step.longest:  # `collate` does the work, once it knows the longest
+        return [Clip(samples, len(samples))]
+    if not (step.chunks and step.length):
+        return [make_clip(pipeline, samples, backend, warn)]
+    if step.most_chunks and len(samples) > (most := step.most_chunks * step.length):
+        _object_to_cut(most / pipeline.rate, step, warn)
+        samples = samples[:most]
+    if step.chunks == "joined":
+        return split_joined(pipeline, samples, backend)
+    starts = range(0, len(samples), step.length)
+    return [make_clip(pipeline, samples[start : start + step.length], backend, warn) for start in starts]
+
+
+def split_joined(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> list[Clip]:
+    """The features of the whole recording, in chunks."""
+    values, real = make_clip(pipeline.joined, samples, backend, ignore)
+    count, axis = -(-len(samples) // (pipeline.fit.length or 1)), pipeline.time_axis % len(values.shape)
+    length, rest = divmod(values.shape[axis], count)
+    if rest or length != pipeline.shape(1)[pipeline.time_axis]:
+        raise ArgumentError(f"its {values.shape[axis]:,} frames cannot be split into {count:,} whole chunks")
+    values = values.reshape((*values.shape[:axis], count, length, *values.shape[axis + 1 :]))
+    chunks = values.transpose((axis, *(each for each in range(len(values.shape)) if each != axis)))
+    return [Clip(chunk, min(max(real - number * length, 0), length)) for number, chunk in enumerate(chunks)]
+
+
+def make_clip(
+    pipeline: AudioPipeline, samples: Samples, backend: Backend, warn: Warn, longest: int = 0
+) -> Clip:
+    """The steps before `CollateAudio`. `longest` counts the samples of a batch's longest recording."""
     values: Array = samples
     real, axis = len(samples), -1
     unwritten = 0  # zeros that pad the samples, and that `Mel` need not transform
@@ -35,9 +65,9 @@ def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn:
         length = values.shape[axis]
         match step:
             case FitLength():
-                wanted = step.fitted(length)
-                if length > wanted and not step.truncate:
-                    _object_to_cut(pipeline, step, warn)
+                wanted = step.fitted(max(length, longest))
+                if length > wanted:
+                    _object_to_cut((pipeline.most_samples or 0) / pipeline.rate, step, warn)
                 if plan and isinstance(following, Mel) and step.fill == 0:
                     unwritten = max(wanted - length - 2 * len(plan.window) - plan.step, 0)
                 values = _with_length(values, axis, wanted - unwritten, step.fill)
@@ -60,6 +90,9 @@ def make_clip(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn:
 
 
 def collate(pipeline: AudioPipeline, clips: list[Clip], backend: Backend) -> dict[str, Array]:
+    if pipeline.fit.longest:
+        longest = max(clip.real for clip in clips)
+        clips = [make_clip(pipeline, np.asarray(clip.values), backend, ignore, longest) for clip in clips]
     shape = (len(clips), *np.max([clip.values.shape for clip in clips], axis=0).tolist())
     require_array(shape, 4, "a batch")
     parts = [
@@ -70,8 +103,10 @@ def collate(pipeline: AudioPipeline, clips: list[Clip], backend: Backend) -> dic
     holder = backend if is_on_gpu(clips[0].values) else load_backend("numpy")
     values = holder.paste(shape, np.array(pipeline.collate.fill, np.float32), parts)
     batch = {pipeline.key: finish(pipeline, values, backend, leading=1)}
+    reals = np.array([[clip.real] for clip in clips], np.int64)
+    if pipeline.collate.lengths:
+        batch[pipeline.collate.lengths] = reals
     if pipeline.collate.mask:
-        reals = np.array([[clip.real] for clip in clips])
         batch[pipeline.collate.mask] = (np.arange(shape[pipeline.time_axis]) < reals).astype(np.int32)
     return batch
 
@@ -93,12 +128,11 @@ def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: in
     return result
 
 
-def _object_to_cut(pipeline: AudioPipeline, step: FitLength, warn: Warn) -> None:
-    assert pipeline.most_samples
-    cause = f"is longer than the {pipeline.most_samples / pipeline.rate:g} s that the model takes"
+def _object_to_cut(seconds: float, step: FitLength, warn: Warn) -> None:
+    cause = f"is longer than the {seconds:g} s that the model takes"
     if step.truncate is None:
         warn(f"{cause}, and was cut; {option('chunk')} keeps all of it")
-    else:
+    elif not step.truncate:
         raise ArgumentError(
             f"{cause}; {option('truncate', True)} cuts it there; {option('chunk')} keeps all of it, in parts"
         )

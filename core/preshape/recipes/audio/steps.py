@@ -12,7 +12,7 @@ from preshape.ops.arguments import choice, switch, whole_number
 from preshape.ops.mel import MelSettings
 from preshape.plans.mel import MelPlan, MelRule
 from preshape.plans.windows import WINDOWS
-from preshape.recipes.step import AudioStep, finite_number
+from preshape.recipes.step import AudioStep, argument_name, finite_number
 
 _SHARED_SETTINGS = [field.name for field in dataclasses.fields(MelSettings)]
 
@@ -42,6 +42,9 @@ class FitLength(AudioStep):
 
     The unit is samples, or frames after `Mel`. A longer recording is cut with a warning; with `truncate` True
     it is cut without one, and with False it is refused.
+
+    With `chunks`, a longer recording takes several rows of a batch, up to `most_chunks`. They are prepared
+    "apart", or "joined" as one recording whose features are then split. `longest` pads to a batch's longest.
     """
 
     length: int | None = None
@@ -49,6 +52,9 @@ class FitLength(AudioStep):
     multiple_of: int = 1
     fill: float = 0.0
     truncate: bool | None = None
+    chunks: str | None = None
+    most_chunks: int | None = None
+    longest: bool = False
 
     def __post_init__(self) -> None:
         self._store(
@@ -56,9 +62,18 @@ class FitLength(AudioStep):
             multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
             truncate=None if self.truncate is None else switch(self.truncate, "truncate"),
             fill=finite_number(self.fill, "fill"),
+            most_chunks=None
+            if self.most_chunks is None
+            else whole_number(self.most_chunks, "most_chunks", 1),
+            longest=switch(self.longest, "longest"),
         )
-        if self.length and self.multiple_of > 1:
-            raise ArgumentError(f"give {option('length')} or {option('multiple_of')}, not both")
+        if self.length and (self.multiple_of > 1 or self.longest):
+            other = option("longest" if self.longest else "multiple_of")
+            raise ArgumentError(f"give {option('length')} or {other}, not both")
+        if self.chunks is not None and choice(self.chunks, "chunks", ("apart", "joined")) and not self.length:
+            raise ArgumentError(f"{option('chunks')} needs {option('length')}")
+        if self.most_chunks and not self.chunks:
+            raise ArgumentError(f"{option('most_chunks')} needs {option('chunks')}")
 
     def fitted(self, length: int) -> int:
         return self.length or length + -length % self.multiple_of
@@ -143,23 +158,23 @@ class CollateAudio(AudioStep):
     """How `Recipe.batch` joins recordings: each is padded with `fill` up to the longest.
 
     `key` names the result; by default it is "input_features" after `Mel`, and else "input_values". `mask`
-    names an int32 array with 1 for each real sample or frame. `channel_axis` adds a first axis of size 1 to
-    every recording. `dtype` is "float32" or "float16". A `Standardize` after this step counts the padding in.
+    names an int32 array with 1 for each real sample or frame, and `lengths` an int64 column of their counts.
+    `channel_axis` adds a first axis of size 1 to every recording. `dtype` is "float32" or "float16". A
+    `Standardize` after this step counts the padding in.
     """
 
     key: str | None = None
     _: KW_ONLY
     mask: str | None = None
+    lengths: str | None = None
     fill: float = 0.0
     channel_axis: bool = False
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        for name in ("key", "mask"):
-            if not (
-                (value := getattr(self, name)) is None or (isinstance(value, str) and value.isidentifier())
-            ):
-                raise ArgumentError(f"{option(name)} must be the name of a model's argument, not {value!r}")
+        for name in ("key", "mask", "lengths"):
+            if (value := getattr(self, name)) is not None:
+                argument_name(value, name)
         choice(self.dtype, "dtype", ("float32", "float16"))
         self._store(
             fill=finite_number(self.fill, "fill"), channel_axis=switch(self.channel_axis, "channel_axis")

@@ -1,67 +1,121 @@
 """From a model's config to ordinary steps. No code from a model is ever run."""
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
 from preshape.ops.arguments import choice
 from preshape.recipes.audio.steps import FitLength
-from preshape.recipes.models import extractors, presets, processors, timm
+from preshape.recipes.models import extractors, open_clip, presets, processors, timm
+from preshape.recipes.models.auto_processors import find_processor
 from preshape.recipes.models.configs import (
     MODEL,
+    OPEN_CLIP,
     PREPROCESSOR,
     PROCESSOR,
     Configs,
     find_configs,
     holds_configs,
 )
-from preshape.recipes.models.processors import BACKENDS
+from preshape.recipes.models.settings import Builder, Choices, plain_value
 from preshape.recipes.saving import MARK, from_record
-from preshape.recipes.step import Step
+from preshape.recipes.step import AudioStep, Step
+
+PICTURE, AUDIO = MODALITIES = ("picture", "audio")
 
 
-def steps_for(model: str | os.PathLike[str], backend: str | None, truncate: bool) -> list[Step]:
-    steps, is_saved = _find_steps(model, backend)
+def steps_for(
+    model: str | os.PathLike[str],
+    backend: str | None,
+    truncate: bool,
+    modality: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    prefer: Callable[[], str] = lambda: PICTURE,
+) -> list[Step]:
+    """`prefer` gives the modality for a model that takes both, where none is asked for."""
+    if backend is not None:
+        choice(backend, "backend", processors.BACKENDS)
+    if modality is not None:
+        choice(modality, "modality", MODALITIES)
+    builders, is_saved = _find_builders(model)
+    wanted = modality or (prefer() if len(builders) > 1 else next(iter(builders)))
+    if wanted not in builders:
+        raise ArgumentError(f"has no preprocessing for {option('modality', wanted)}")
+    steps = builders[wanted](
+        Choices(backend, {key: plain_value(each) for key, each in (settings or {}).items()})
+    )
     if is_saved and not truncate:
         return steps
-    cuts = (isinstance(step, FitLength) and step.length for step in steps)
-    return [replace(step, truncate=truncate) if cut else step for step, cut in zip(steps, cuts, strict=True)]
+    return [
+        replace(step, truncate=truncate) if isinstance(step, FitLength) and step.length else step
+        for step in steps
+    ]
 
 
-def _find_steps(model: str | os.PathLike[str], backend: str | None) -> tuple[list[Any], bool]:
-    """The steps, and whether they are a saved recipe's."""
-    if backend is not None:
-        choice(backend, "backend", BACKENDS)
+def _find_builders(model: str | os.PathLike[str]) -> tuple[dict[str, Builder], bool]:
+    """One for each modality, and whether the model is a saved recipe."""
     if isinstance(model, str) and (preset := presets.find_preset(model)):
         if holds_configs(model):
             raise ArgumentError(f"is both a preset and a model here; write ./{model} for that, or rename it")
-        return preset(backend), False
+        return {AUDIO if model.startswith("whisper") else PICTURE: preset}, False
     configs = find_configs(model)
-    if configs.named is not None and MARK in configs.named:
-        presets.refuse_backend(backend, "a saved recipe")
-        return from_record(configs.named), True
-    if (config := _processor_config(configs)) is not None:
-        if extractors.is_config(config):
-            presets.refuse_backend(backend, "audio models")
-            return extractors.steps_of(config, lambda: configs.read(MODEL) or {}), False
-        return processors.steps_of(config, lambda: configs.read(MODEL) or {}, backend), False
-    if timm.is_config(config := configs.named or configs.read(MODEL) or {}):
-        presets.refuse_backend(backend, "timm's models", but="pil")
-        return timm.steps_of(config), False
-    raise ArgumentError(f"has no {PREPROCESSOR}, and no {MODEL} of timm's, so its preprocessing is not known")
+    named = configs.named
+    if named is not None and MARK in named:
+        steps = from_record(named)
+        is_audio = any(isinstance(step, AudioStep) for step in steps)
+        return {AUDIO if is_audio else PICTURE: partial(_saved, steps)}, True
+    if named is not None and open_clip.is_config(named):
+        return {PICTURE: partial(open_clip.steps_of, named)}, False
+    if not timm.is_config(named or {}) and (parts := _parts(configs)):
+        return {each: partial(_from_transformers, configs, parts, each) for each in parts}, False
+    if timm.is_config(config := named or configs.read(MODEL)):
+        return {PICTURE: partial(timm.steps_of, config)}, False
+    if config := configs.read(OPEN_CLIP):
+        return {PICTURE: partial(open_clip.steps_of, config)}, False
+    raise ArgumentError(
+        f"has no {PREPROCESSOR}, no {OPEN_CLIP} and no {MODEL} of timm's, so its preprocessing is not known"
+    )
 
 
-def _processor_config(configs: Configs) -> dict[str, Any] | None:
-    """A processor's config can hold those of its parts, and then wins, as it does in transformers."""
+def _saved(steps: list[Step], choices: Choices) -> list[Step]:
+    choices.allow_only("a saved recipe")
+    return steps
 
-    def part_of(whole: dict[str, Any]) -> dict[str, Any] | None:
-        parts = (whole.get(key) for key in ("image_processor", "feature_extractor", "audio_processor"))
-        return next((part for part in parts if isinstance(part, dict)), None)
+
+def _parts(configs: Configs) -> dict[str, dict[str, Any]]:
+    """transformers' config for each modality. Those inside a processor's config win, as they do there."""
+
+    def own(config: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        if not extractors.is_config(config):
+            return {PICTURE: config}
+        return dict.fromkeys(MODALITIES if config.get("image_processor_type") else [AUDIO], config)
+
+    def nested(whole: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        parts = {}
+        for key in ("audio_processor", "feature_extractor"):
+            parts |= own(whole[key]) if isinstance(whole.get(key), dict) else {}
+        return parts | (
+            {PICTURE: whole["image_processor"]} if isinstance(whole.get("image_processor"), dict) else {}
+        )
 
     named = configs.named
-    if named is not None and timm.is_config(named):
-        return None
-    if named is not None and not (configs.name in (MODEL, PROCESSOR) and not processors.class_of(named)):
-        return part_of(named) or named
-    return part_of(configs.read(PROCESSOR) or {}) or configs.read(PREPROCESSOR)
+    if named is not None and (configs.name not in (MODEL, PROCESSOR) or processors.class_of(named)):
+        return nested(named) or own(named)
+    flat = configs.find(PREPROCESSOR)
+    return ({} if flat is None else own(flat)) | nested(configs.read(PROCESSOR))
+
+
+def _from_transformers(
+    configs: Configs, parts: dict[str, dict[str, Any]], modality: str, choices: Choices
+) -> list[Step]:
+    config, settings = parts[modality], dict(choices.settings)
+    processor = find_processor(configs, config, settings)
+    choices = Choices(choices.backend, settings)
+    # One file can hold the keys of both, and each class ignores the other's.
+    is_shared = parts.get(PICTURE) is parts.get(AUDIO)
+    if modality == AUDIO:
+        return extractors.steps_of(config, choices, configs, processor, processors.KNOWN if is_shared else ())
+    return processors.steps_of(config, choices, configs, processor, extractors.KNOWN if is_shared else ())

@@ -4,30 +4,51 @@ import functools
 import os
 import re
 from collections.abc import Callable
-from http import HTTPStatus
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-from preshape.errors import ArgumentError, FileError
+from preshape.errors import ArgumentError, FileError, describe_error
 from preshape.io.json_text import read_json
 from preshape.io.kinds import kind_of
-from preshape.recipes.models.presets import NAMES
+from preshape.paths import extension_of
+from preshape.recipes.models.hub import Repository
+from preshape.recipes.saving import with_whole_numbers
 
-PROCESSOR, PREPROCESSOR, MODEL = FILES = ("processor_config.json", "preprocessor_config.json", "config.json")
-_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?<!\.json)(?:@([\w./-]+))?", re.ASCII)
+PROCESSOR, PREPROCESSOR, MODEL = "processor_config.json", "preprocessor_config.json", "config.json"
+OPEN_CLIP, TOKENIZER = "open_clip_config.json", "tokenizer_config.json"
+FILES = (PROCESSOR, PREPROCESSOR, MODEL, OPEN_CLIP)
+_PRESETS = "imagenet, clip, yolo[:SIZE], yolo:WxH, yolo-rect[:SIZE], whisper[:MELS]"
+_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)((?:/\w[\w.-]*)*)(?<!\.json)(?:@([\w./-]+))?", re.ASCII)
+_WEIGHTS = {
+    "onnx": "an ONNX model",
+    "engine": "a TensorRT engine",
+    "tflite": "a TensorFlow Lite model",
+    "gguf": "a GGUF model",
+    "torchscript": "a TorchScript model",
+    **dict.fromkeys(("pt", "pth", "ckpt", "bin", "safetensors", "h5", "keras", "pb"), "a model's weights"),
+}
 
 
-class Configs(NamedTuple):
-    locate: Callable[[str], str | None]
-    """The path of one of `FILES`, if the model has it."""
+@dataclass
+class Configs:
+    locate: Callable[[str], str | None] = lambda name: None
+    """The path of a file, if the model has it."""
     name: str | None = None
     named: dict[str, Any] | None = None
     """The name and the content of the file, where the model was given as one."""
+    _found: dict[str, dict[str, Any] | None] = field(default_factory=dict)
 
-    def read(self, name: str) -> dict[str, Any] | None:
-        try:
-            return None if (path := self.locate(name)) is None else _read_object(path)
-        except FileError as error:
-            raise FileError(f"its {name} {error}") from error
+    def find(self, name: str) -> dict[str, Any] | None:
+        if name not in self._found:
+            try:
+                self._found[name] = None if (path := self.locate(name)) is None else _read_object(path)
+            except FileError as error:
+                raise FileError(f"its {name} {describe_error(error)}") from error
+        return self._found[name]
+
+    def read(self, name: str) -> dict[str, Any]:
+        """Empty, if the model lacks it."""
+        return self.find(name) or {}
 
 
 def holds_configs(path: str) -> bool:
@@ -41,54 +62,27 @@ def find_configs(model: str | os.PathLike[str]) -> Configs:
     if os.path.isdir(path):
         return Configs(functools.partial(_in_folder, path))
     if os.path.exists(path):
+        if what := _WEIGHTS.get(extension_of(path)):
+            raise ArgumentError(
+                f"is {what}, which does not say how its input is prepared; "
+                "give the model's config, or a preset such as yolo:640"
+            )
         folder, name = os.path.split(path)
         return Configs(functools.partial(_in_folder, folder), name, _read_object(path))
     if isinstance(model, str) and (match := _HUB_ID.fullmatch(model)):
-        return Configs(functools.partial(_on_hub, match[1], match[2]))
+        return Configs(Repository(match[1], match[2].lstrip("/"), match[3], FILES).locate)
     raise ArgumentError(
-        f"is no file or folder, no Hub id such as facebook/dinov2-small, and none of the presets: {NAMES}"
+        f"is no file or folder, no Hub id such as facebook/dinov2-small, and none of the presets: {_PRESETS}"
     )
 
 
 def _read_object(path: str) -> dict[str, Any]:
     if os.path.isfile(path):  # weights are refused by name, and never read
         kind_of(path, ("JSON",))
-    if not isinstance(config := read_json(path), dict):
+    if not isinstance(config := with_whole_numbers(read_json(path)), dict):
         raise FileError("is not a JSON object, as a config or a recipe is")
     return config
 
 
 def _in_folder(folder: str, name: str) -> str | None:
     return path if os.path.isfile(path := os.path.join(folder, name)) else None
-
-
-def _on_hub(repository: str, revision: str | None, name: str) -> str | None:
-    try:
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-    except ImportError:
-        raise ArgumentError(
-            "is no file or folder, and a Hub id needs the hub extra: install preshape[hub]"
-        ) from None
-    try:
-        return hf_hub_download(repository, name, revision=revision)
-    except errors.LocalEntryNotFoundError as error:
-        if getattr(getattr(error.__cause__, "response", None), "status_code", None) == HTTPStatus.NOT_FOUND:
-            return None  # a mirror does not say which of the repository and the file is missing
-        # Offline, a file that the repository lacks looks like one that was never fetched.
-        if any(
-            isinstance(try_to_load_from_cache(repository, each, revision=revision), str) for each in FILES
-        ):
-            return None
-        raise ArgumentError(
-            "is not in the Hub's cache, and the Hub is offline or cannot be reached"
-        ) from error
-    except errors.EntryNotFoundError:
-        return None
-    except errors.GatedRepoError as error:
-        raise ArgumentError("is gated: accept its terms on the Hub, and log in with hf auth login") from error
-    except errors.RepositoryNotFoundError as error:
-        raise ArgumentError(
-            "is no file or folder, and the Hub has no such model that you may read"
-        ) from error
-    except (OSError, ValueError) as error:
-        raise ArgumentError(f"cannot be fetched from the Hub: {str(error).splitlines()[0]}") from error

@@ -1,12 +1,15 @@
 """A transformers audio feature extractor's config as steps. What would not give its arrays is refused."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from preshape.errors import ArgumentError
 from preshape.recipes.audio.steps import CollateAudio, FitLength, Mel, ReadAudio, StackFrames, Standardize
-from preshape.recipes.models.settings import Settings, refuse_own_code
+from preshape.recipes.models.auto_processors import NO_PROCESSOR, AutoProcessor
+from preshape.recipes.models.configs import MODEL, Configs
+from preshape.recipes.models.settings import Choices, Settings
 from preshape.recipes.step import Step
 
 _SUFFIX = "FeatureExtractor"
@@ -30,6 +33,8 @@ class Extractor(NamedTuple):
     """The settings of which we implement only the default."""
     ignores: str = ""
     """The settings that do not affect a model's input."""
+    calls: str = ""
+    """The keywords of its call that we implement, beside `sampling_rate` and `padding=True`."""
 
 
 def _collate(settings: Settings, mask: str | None, **options: Any) -> CollateAudio:
@@ -41,11 +46,17 @@ def _optional_mask(settings: Settings, name: str = "attention_mask") -> str | No
 
 
 def _whisper(settings: Settings) -> list[Step | None]:
-    samples = settings.count("chunk_length") * settings.count("sampling_rate")
+    samples = settings.count("max_length", settings.count("chunk_length") * settings.count("sampling_rate"))
+    is_fixed = settings.values.get("padding", "max_length") == "max_length"
+    if settings.values.get("truncation", True) is not is_fixed:
+        raise settings.refuse(
+            "truncation" if is_fixed else "padding",
+            'and preshape implements only "truncation": false with "padding": "longest"',
+        )
     step, n_fft, mels = map(settings.count, ("hop_length", "n_fft", "feature_size"))
     mask = _optional_mask(settings)
     return [
-        FitLength(samples, fill=settings.number("padding_value")),
+        FitLength(samples if is_fixed else None, fill=settings.number("padding_value"), longest=not is_fixed),
         Mel("whisper", frame_step=step, n_fft=n_fft, mels=mels),
         CollateAudio(mask=mask) if mask else None,
     ]
@@ -54,8 +65,11 @@ def _whisper(settings: Settings) -> list[Step | None]:
 def _wav2vec2(settings: Settings) -> list[Step | None]:
     standardize = Standardize() if settings.is_on("do_normalize") else None
     collate = _collate(settings, _optional_mask(settings))
+    rounded = (
+        _to_multiple(settings, "pad_to_multiple_of") if settings.call.get("pad_to_multiple_of") else None
+    )
     # Without a mask, transformers cannot tell a batch's padding from the sound.
-    return [standardize, collate] if collate.mask else [collate, standardize]
+    return [standardize, rounded, collate] if collate.mask else [rounded, collate, standardize]
 
 
 def _omni_asr(settings: Settings) -> list[Step | None]:
@@ -123,6 +137,7 @@ EXTRACTORS = (
             "return_attention_mask": False,
         },
         {"dither": 0},
+        calls="return_attention_mask truncation max_length",
     ),
     Extractor(
         "Wav2Vec2",
@@ -131,6 +146,7 @@ EXTRACTORS = (
         "unispeech-sat wavlm",
         {"do_normalize": True, "return_attention_mask": False},
         _MONO,
+        calls="return_attention_mask pad_to_multiple_of",
     ),
     Extractor(
         "SpeechT5",
@@ -185,34 +201,70 @@ EXTRACTORS = (
 )
 _BY_CLASS = {each.stem + _SUFFIX: each for each in EXTRACTORS}
 _BY_MODEL_TYPE = {name: each for each in EXTRACTORS for name in each.model_types.split()}
+# With those of Gemma 3n's extractor, which shares a file with its image processor too.
+KNOWN = {*_COMMON, "padding_side", "n_samples", "nb_max_frames"} | {
+    *(key for each in EXTRACTORS for key in (*each.defaults, *each.only)),
+    *("fft_length", "fft_overdrive", "frame_length", "input_scale_factor", "max_frequency", "min_frequency"),
+    *("mel_floor", "per_bin_mean", "per_bin_stddev", "preemphasis", "preemphasis_htk_flavor"),
+}
 
 
 def is_config(config: dict[str, Any]) -> bool:
     """Whether it is an audio extractor's, which need not be one that we implement."""
-    is_known = str(config.get("feature_extractor_type")) in _BY_CLASS
-    return (is_known or "sampling_rate" in config) and not config.get("image_processor_type")
+    return str(config.get("feature_extractor_type")) in _BY_CLASS or "sampling_rate" in config
 
 
-def steps_of(config: dict[str, Any], model_config: Callable[[], dict[str, Any]]) -> list[Step]:
-    """`model_config` is read only if `config` names no class."""
-    extractor = _extractor_of(config, model_config)
+def steps_of(
+    config: dict[str, Any],
+    choices: Choices,
+    configs: Configs | None = None,
+    auto: AutoProcessor = NO_PROCESSOR,
+    ignored: Collection[str] = (),
+) -> list[Step]:
+    extractor = _extractor_of(config, configs or Configs())
+    name, call = extractor.stem + _SUFFIX, {**auto.audio, **choices.settings}
+    Choices(choices.backend, call).allow_only(
+        name, None, ["sampling_rate", "padding", *extractor.calls.split()]
+    )
     only, defaults = {"padding_side": "right", **extractor.only}, {**_COMMON, **extractor.defaults}
-    settings = Settings(defaults | only | config)
+    own = {key: value for key, value in config.items() if key in defaults or key in only}
+    settings = Settings(
+        defaults | only | own, {key: value for key, value in call.items() if value is not None}
+    )
     for key, value in config.items():
         if key in only and value != only[key]:
             raise settings.refuse(key)
         if value and not (
-            key in defaults | only or key in extractor.ignores.split() or _IRRELEVANT.fullmatch(key)
+            key in own or key in (*extractor.ignores.split(), *ignored) or _IRRELEVANT.fullmatch(key)
         ):
-            raise settings.refuse(
-                key, "a setting that preshape does not know; if it changes no value, take it out"
-            )
-    return [ReadAudio(settings.count("sampling_rate")), *filter(None, extractor.steps(settings))]
+            raise Settings(config).refuse_unknown(key)
+    if (rate := Settings(settings.config).count("sampling_rate")) != settings.values["sampling_rate"]:
+        raise settings.refuse("sampling_rate", f"and the model takes {rate}")
+    paddings = (True, "longest", *["max_length"] * (extractor.stem == "Whisper"))
+    if settings.values.get("padding", True) not in paddings:
+        raise settings.refuse("padding")
+    steps = filter(None, extractor.steps(settings))
+    return [ReadAudio(rate), *(_as_processed(step, settings, auto) for step in steps)]
 
 
-def _extractor_of(config: dict[str, Any], model_config: Callable[[], dict[str, Any]]) -> Extractor:
-    refuse_own_code(config)
-    model = {} if config.get("feature_extractor_type") else model_config()
+def _as_processed(step: Step, settings: Settings, auto: AutoProcessor) -> Step:
+    if isinstance(step, CollateAudio):
+        return replace(step, **auto.collate_audio)
+    if not (auto.chunks and isinstance(step, FitLength)):
+        return step
+    seconds = settings.count("chunk_length")
+    if step.length != seconds * settings.count("sampling_rate"):
+        raise settings.refuse("max_length" if step.length else "padding")
+    if auto.chunks == "joined":  # Voxtral's processor has the numbers of 30 seconds built in
+        for key, value in (("chunk_length", 30), ("hop_length", 160)):
+            if settings.count(key) != value:
+                raise settings.refuse(key)
+    most = int(Settings(auto.own).positive("max_audio_len") // seconds) if auto.own else None
+    return replace(step, chunks=auto.chunks, most_chunks=most)
+
+
+def _extractor_of(config: dict[str, Any], configs: Configs) -> Extractor:
+    model = {} if config.get("feature_extractor_type") else configs.read(MODEL)
     if name := config.get("feature_extractor_type") or model.get("feature_extractor_type"):
         found, what = _BY_CLASS.get(str(name)), name
     elif name := model.get("model_type"):

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+from preshape.recipes.models import multi_crop_stages as m
 from preshape.recipes.models import stages as s
 from preshape.recipes.models.settings import CLIP, HALF, IMAGENET
 
@@ -97,6 +98,15 @@ _QWEN = (s.resize_qwen, s.scale, s.patches_qwen)
 _HUNYUAN = (s.resize_qwen, s.scale, partial(s.patches_qwen, merges=False))
 _MOBILEVIT = (s.resize, s.crop, s.rescale, partial(s.swap_channels, switch="do_flip_channel_order"))
 _PIXTRAL = (s.resize_pixtral, s.scale, partial(s.pad, fixed=False), s.add_keys("image_sizes"))
+_GLM4V = (partial(s.resize_qwen, fit="glm4v"), s.scale, s.patches_qwen)
+_PADDLEOCR = (
+    partial(s.resize_qwen, fit="paddleocr_vl"),
+    s.scale,
+    partial(s.patches_qwen, merges=False, flat=False),
+)
+_GEMMA3 = (m.pan_and_scan, *_UNCROPPED, s.add_keys("num_crops"))
+_LLAVA_NEXT = (m.crops_llava_next, *_UNPADDED, s.add_keys("image_sizes"))
+_COUNTED = (*_UNCROPPED, s.add_keys("num_patches"))
 
 _detr = partial(
     _family,
@@ -111,8 +121,34 @@ _detr = partial(
 _maskformer = partial(_detr, stages=_MASKFORMER, size=800, size_divisor=32)
 _dpt = partial(_family, size=_box(384), resample=BICUBIC, ensure_multiple_of=1)
 _qwen = partial(
-    _family, resample=BICUBIC, scaling=CLIP, rgb=True, patch_size=14, temporal_patch_size=2, merge_size=2
+    _family,
+    resample=BICUBIC,
+    scaling=CLIP,
+    rgb=True,
+    patch_size=14,
+    temporal_patch_size=2,
+    merge_size=2,
+    min_pixels=None,
+    max_pixels=None,
 )
+_SIZE_ONLY = {"min_pixels": None, "max_pixels": None}
+_tiled = partial(_family, resample=BICUBIC, scaling=CLIP, rgb=True, min_patches=1, max_patches=12)
+_idefics3 = partial(
+    _family,
+    stages=(m.resize_idefics3, m.crops_idefics3, s.scale, m.pad_idefics3),
+    size={"longest_edge": 4 * 364},
+    resample=LANCZOS,
+    scaling=HALF,
+    rgb=True,
+    do_pad=True,
+    do_image_splitting=True,
+    max_image_size={"longest_edge": 364},
+    return_row_col_info=False,
+)
+_LLAVA_NEXT_GRIDS = [
+    [336 * rows, 336 * columns] for rows, columns in ((1, 2), (2, 1), (2, 2), (3, 1), (1, 3))
+]
+_ONEVISION_GRIDS = [[384 * rows, 384 * columns] for rows in range(1, 7) for columns in range(1, 7)]
 _hunyuan = partial(
     _qwen,
     stages=_HUNYUAN,
@@ -146,6 +182,8 @@ FAMILIES = (
          ensure_multiple_of=16, size_divisor=16, keep_aspect_ratio=True),
     _family("clip", "CLIP", _PLAIN, _short(224), BICUBIC, CLIP, crop=224, rgb=True, also=_CLIP_MODELS,
             refuses="use_square_size"),
+    _tiled("cohere2_vision", "Cohere2Vision", (m.crops_cohere2_vision, *_COUNTED), _box(512), pil=False,
+           crop_to_patches=True),
     _qwen("cohere_compass", "CohereCompass", _QWEN, _short(56**2, 1280 * 28**2)),
     _detr("conditional_detr", "ConditionalDetr", _DETR),
     _family("convnext", "ConvNext", (s.resize_convnext, s.crop, s.scale), _short(384), BICUBIC, HALF,
@@ -163,31 +201,50 @@ FAMILIES = (
     _family("efficientnet", "EfficientNet", (s.resize, s.crop, s.scale_efficientnet), _box(346), BICUBIC,
             HALF, crop_size=289, include_top=True, rescale_offset=False, also="align"),
     _qwen("ernie4_5_vl_moe", "Ernie4_5_VLMoe", _QWEN, _short(56**2, 6177 * 28**2), temporal_patch_size=1,
-          fixed={"min_pixels": None, "max_pixels": None}),
+          fixed=_SIZE_ONLY),
     _family("flava", "Flava", _UNPADDED, _box(224), BICUBIC, CLIP, crop=224,
             refuses="return_image_mask return_codebook_pixels"),
-    _family("gemma3", "Gemma3", (*_UNCROPPED, s.add_keys("num_crops")), _box(224), BILINEAR, HALF, rgb=True,
-            also="shieldgemma2 t5gemma2 t5gemma2_encoder", refuses="do_pan_and_scan"),
+    _family("gemma3", "Gemma3", _GEMMA3, _box(224), BILINEAR, HALF, rgb=True, do_pan_and_scan=None,
+            pan_and_scan_min_crop_size=None, pan_and_scan_max_num_crops=None,
+            pan_and_scan_min_ratio_to_activate=None, also="shieldgemma2 t5gemma2 t5gemma2_encoder"),
+    _family("gemma4", "Gemma4", (s.resize_gemma4, s.scale, s.patches_gemma4), None, BICUBIC, _UNIT, rgb=True,
+            do_normalize=False, patch_size=16, max_soft_tokens=280, pooling_kernel_size=3,
+            also="embedding_gemma2"),
+    _qwen("glm4v", "Glm4v", _GLM4V, _short(112**2, 15000 * 28**2), fixed=_SIZE_ONLY),
     _family("glpn", "GLPN", (s.resize_glpn, s.scale), None, BILINEAR, None, size_divisor=32),
+    _tiled("got_ocr2", "GotOcr2", (m.crops_got_ocr2, *_COUNTED), _box(384), crop_to_patches=False,
+           also="aya_vision internvl qianfan_ocr"),
     _detr("grounding_dino", "GroundingDino", _DETR, also="grounding-dino mm-grounding-dino"),
     _hunyuan("hunyuan_vl", "HunYuanVL"),
     _hunyuan("hy_v4_vl", "HYV4VL"),
+    _idefics3("idefics3", "Idefics3"),
     _family("janus", "Janus", _JANUS, _box(384), BICUBIC, CLIP, do_pad=True, min_size=14),
     _family("layoutlmv2", "LayoutLMv2", (s.resize, s.swap_channels), _box(224), BILINEAR, None,
             apply_ocr=True, also="layoutxlm", refuses="apply_ocr"),
     _family("layoutlmv3", "LayoutLMv3", _UNPADDED, _box(224), BILINEAR, HALF, apply_ocr=True, also="udop",
             refuses="apply_ocr"),
     _family("levit", "Levit", (s.resize_levit, *_PLAIN[1:]), _short(224), BICUBIC, IMAGENET, crop=224),
+    _family("lfm2_vl", "Lfm2Vl", (m.crops_lfm2_vl, s.scale), _box(512), BILINEAR, HALF, pil=False,
+            do_pad=True, do_image_splitting=True, use_thumbnail=True, return_row_col_info=False, min_tiles=2,
+            max_tiles=10, tile_size=512, encoder_patch_size=16, downsample_factor=2, min_image_tokens=64,
+            max_image_tokens=256, max_pixels_tolerance=2.0),
     _family("llava", "Llava", (s.pad_to_square, *_UNPADDED), _short(224), BICUBIC, CLIP, crop=224, rgb=True),
+    _family("llava_next", "LlavaNext", _LLAVA_NEXT, _short(224), BICUBIC, CLIP, crop=224, rgb=True,
+            image_grid_pinpoints=_LLAVA_NEXT_GRIDS, also="granite4_vision llava_next_video"),
+    _family("llava_onevision", "LlavaOnevision", (*_LLAVA_NEXT, s.add_keys("batch_num_images")), _box(384),
+            BICUBIC, CLIP, rgb=True, default_to_square=False, image_grid_pinpoints=_ONEVISION_GRIDS),
     _maskformer("mask2former", "Mask2Former"),
     _maskformer("maskformer", "MaskFormer"),
     _qwen("minimax_m3_vl", "MiniMaxM3VL", _QWEN, _short(56**2, 672**2), pil=False),
+    _family("mllama", "Mllama", (m.crops_mllama, s.scale, s.Processor.as_floats), _box(224), BILINEAR, HALF,
+            rgb=True, max_image_tiles=4),
     _family("mobilenet_v1", "MobileNetV1", _PLAIN, _short(256), BILINEAR, HALF, crop=224),
     _family("mobilenet_v2", "MobileNetV2", _UNPADDED, _short(256), BILINEAR, HALF, crop=224),
     _family("mobilevit", "MobileViT", _MOBILEVIT, _short(224), BICUBIC, None, crop=256,
             do_flip_channel_order=True, also="mobilevitv2"),
     _family("owlvit", "OwlViT", _PLAIN, _box(768), BICUBIC, CLIP, crop_size=768, rgb=True,
             old_names={"rescale": "do_rescale"}),
+    _qwen("paddleocr_vl", "PaddleOCRVL", _PADDLEOCR, _short(384**2, 1536**2), temporal_patch_size=1),
     _family("pi0", "PI0", _PLAIN, {"max_height": 224, "max_width": 224}, BICUBIC, HALF, rgb=True, pil=False,
             do_pad=True, pad_size=224, default_to_square=False, also="pi05"),
     _family("pixtral", "Pixtral", _PIXTRAL, {"longest_edge": 1024}, BICUBIC, CLIP, rgb=True, do_pad=True,
@@ -218,6 +275,7 @@ FAMILIES = (
             also="colpali gemma3n paligemma"),
     _family("siglip2", "Siglip2", (s.resize_siglip2, s.scale, s.patches_siglip2), None, BILINEAR, HALF,
             patch_size=16, max_num_patches=256),
+    _idefics3("smolvlm", "SmolVLM"),
     _family("superpoint", "SuperPoint", (s.resize, s.rescale), _box(480, 640), BILINEAR, None,
             default_to_square=False, refuses="do_grayscale"),
     _family("textnet", "TextNet", (s.resize_textnet, s.crop, s.scale), _short(640), BILINEAR, IMAGENET,

@@ -1,68 +1,44 @@
 """Recipes that have a name."""
 
-import functools
-from collections.abc import Callable
+import re
+from functools import partial
 
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError
+from preshape.plans.geometry import Size, round_up
 from preshape.recipes.models import extractors, processors, timm
+from preshape.recipes.models.settings import Builder, Choices
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Layout, Normalize, Pad, Read, Resize
 
-Preset = Callable[[str | None], list[Step]]
-"""Takes the backend that was asked for."""
+_YOLO_STRIDE = 32
+_NUMBER = "0*([1-9][0-9]{0,8})"
 
 
-def refuse_backend(backend: str | None, what: str, but: str | None = None) -> None:
-    if backend not in (None, but):
-        raise ArgumentError(
-            f"{option('backend', backend)} is a choice of transformers' image processors, not of {what}"
-        )
+def find_preset(model: str) -> Builder | None:
+    name, colon, argument = model.partition(":")
+    if name in ("yolo", "yolo-rect"):
+        if not (match := re.fullmatch(f"{_NUMBER}(?:[xX×]{_NUMBER})?", argument if colon else "640")):  # noqa: RUF001
+            raise ArgumentError(f"{name}: needs a whole number above 0, or WxH, not {argument!r}")
+        return partial(_yolo, (int(match[2] or match[1]), int(match[1])), name == "yolo-rect")
+    if name == "whisper":
+        if colon and argument not in ("80", "128"):
+            raise ArgumentError(f"Whisper models take 80 or 128 mel bands, not {argument!r}")
+        config = {"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": int(argument or 80)}
+        return partial(extractors.steps_of, config)
+    return {
+        "imagenet": partial(timm.steps_of, {"interpolation": "bilinear"}),
+        "clip": partial(processors.steps_of, {"image_processor_type": "CLIPImageProcessor"}),
+    }.get(model)
 
 
-def _imagenet(backend: str | None) -> list[Step]:
-    refuse_backend(backend, "this preset", but="pil")
-    return timm.steps_of({"interpolation": "bilinear"})
-
-
-def _clip(backend: str | None) -> list[Step]:
-    return processors.steps_of({"image_processor_type": "CLIPImageProcessor"}, dict, backend)
-
-
-def _yolo(backend: str | None, number: int = 640) -> list[Step]:
-    refuse_backend(backend, "this preset")
+def _yolo(size: Size, is_least: bool, choices: Choices) -> list[Step]:
+    """`is_least` pads only to the next multiple of the stride, as `predict` does for a .pt model."""
+    choices.allow_only("this preset")
+    size = round_up(size, _YOLO_STRIDE)
     return [
         Read("ultralytics", color="rgb"),
-        Resize(number, fit="ultralytics", method="bilinear", like="opencv"),
-        Pad(number, fill=114),
+        Resize(size, fit="ultralytics", method="bilinear", like="opencv"),
+        Pad(multiple_of=_YOLO_STRIDE, fill=114) if is_least else Pad(size, fill=114),
         Normalize(),
         Layout("chw"),
     ]
-
-
-def _whisper(backend: str | None, number: int = 80) -> list[Step]:
-    refuse_backend(backend, "this preset")
-    if number not in (80, 128):
-        raise ArgumentError(f"Whisper models take 80 or 128 mel bands, not {number}")
-    return extractors.steps_of(
-        {"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": number}, dict
-    )
-
-
-PRESETS: dict[str, Callable[..., list[Step]]] = {
-    "imagenet": _imagenet,
-    "clip": _clip,
-    "yolo": _yolo,
-    "whisper": _whisper,
-}
-_NUMBERED = {"yolo": "SIZE", "whisper": "MELS"}
-"""Those that take a number after a colon, and what it is."""
-NAMES = ", ".join([*PRESETS, *(f"{name}:{number}" for name, number in _NUMBERED.items())])
-
-
-def find_preset(model: str) -> Preset | None:
-    name, colon, number = model.partition(":")
-    if not (colon and name in _NUMBERED):
-        return PRESETS.get(model)
-    if not (number.isascii() and number.isdigit() and 0 < len(number) < 10 and int(number)):
-        raise ArgumentError(f"{name}:{_NUMBERED[name]} needs a whole number above 0, not {number!r}")
-    return functools.partial(PRESETS[name], number=int(number))

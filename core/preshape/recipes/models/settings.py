@@ -2,22 +2,52 @@
 
 import math
 import reprlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
-from preshape.errors import ArgumentError
+from preshape.errors import ArgumentError, option
+from preshape.recipes.saving import with_whole_numbers
+from preshape.recipes.step import Step
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 CLIP = {"mean": (0.48145466, 0.4578275, 0.40821073), "std": (0.26862954, 0.26130258, 0.27577711)}
 HALF = {"mean": 0.5, "std": 0.5}
 
 
+class Choices(NamedTuple):
+    """What the caller asks for beside the model."""
+
+    backend: str | None = None
+    settings: Mapping[str, Any] = {}
+
+    def allow_only(self, what: str, backend: str | None = None, settings: Collection[str] = ()) -> None:
+        if self.backend not in (None, backend):
+            raise ArgumentError(
+                f"{option('backend', self.backend)} is a choice of transformers' image processors, "
+                f"not of {what}"
+            )
+        for key in self.settings:
+            if key not in settings:
+                known = f"; its settings are {', '.join(sorted(settings))}" if settings else ""
+                raise ArgumentError(f"preshape has no setting {reprlib.repr(key)} for {what}{known}")
+
+
+Builder = Callable[[Choices], list[Step]]
+
+
 class Settings:
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.values = values
+    """`call` holds the keywords of the framework's call, which win over its `config`."""
+
+    def __init__(self, config: Mapping[str, Any], call: Mapping[str, Any] | None = None) -> None:
+        self.config, self.call = config, call or {}
+        self.values = {**config, **self.call}
 
     def refuse(self, key: str, reason: str = "which preshape does not implement") -> ArgumentError:
-        return ArgumentError(f'its config has "{key}": {reprlib.repr(self.values.get(key))}, {reason}')
+        where = "the call" if key in self.call else "its config"
+        return ArgumentError(f'{where} has "{key}": {reprlib.repr(self.values.get(key))}, {reason}')
+
+    def refuse_unknown(self, key: str) -> ArgumentError:
+        return self.refuse(key, "a setting that preshape does not know; if it changes no value, take it out")
 
     def is_on(self, key: str) -> bool:
         if (value := self.values.get(key)) not in (None, True, False):
@@ -53,12 +83,15 @@ class Settings:
         return numbers[:1] if len(set(numbers)) == 1 else numbers
 
 
-def refuse_own_code(config: Mapping[str, Any]) -> None:
-    code = config.get("auto_map")
-    if isinstance(code, dict) and {"AutoImageProcessor", "AutoFeatureExtractor"} & set(code):
-        raise ArgumentError(
-            f'is processed by code of its own ("auto_map": {code}), which preshape never runs'
-        )
+def plain_value(value: Any) -> Any:
+    """A caller's setting as JSON would hold it: no NumPy number, tuple or enum."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain_value(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_value(each) for each in value]
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else with_whole_numbers(value)
 
 
 def is_count(value: object) -> bool:

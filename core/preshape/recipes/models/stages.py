@@ -2,27 +2,30 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from preshape.recipes.models.settings import Settings, is_count
 from preshape.recipes.step import Step
-from preshape.recipes.steps import Collate, Crop, Layout, Normalize, Pad, Patches, Resize
+from preshape.recipes.steps import Crop, Layout, MultiCrop, Normalize, Pad, Patches, Resize
 
 _METHODS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "area"}
 """By Pillow's numbers."""
 _CONVNEXT_STRETCHES_FROM = 384
+_EDGES = {"shortest_edge", "longest_edge"}
 _VILT_ASPECT = 1333 / 800
+_GEMMA4_TOKENS = (70, 140, 280, 560, 1120)
 
 
 class Processor(Settings):
     """A class's defaults under a config's values, on one back end. `steps` grows as the stages run."""
 
-    def __init__(self, values: Mapping[str, Any], is_pil: bool) -> None:
-        super().__init__(values)
+    def __init__(self, config: Mapping[str, Any], call: Mapping[str, Any], is_pil: bool) -> None:
+        super().__init__(config, call)
         self.is_pil = is_pil
         self.steps: list[Step] = []
         self.keys: list[str] = []
-        self.pads_batch, self.color = False, "rgb"
+        self.pads_batch, self.nesting, self.color = False, 0, "rgb"
         self.patches: Patches | None = None
         self.layout = Layout("chw")
 
@@ -30,9 +33,11 @@ class Processor(Settings):
         """Which of `forms`, such as "height width", the setting has, and its numbers."""
         value = self.values.get(key)
         if is_count(value):
-            is_square = key != "size" or self.is_on("default_to_square")
+            where = self if key in self.call else Settings(self.config)
+            is_square = key != "size" or where.is_on("default_to_square")
             value = {"height": value, "width": value} if is_square else {"shortest_edge": value}
-            if not is_square and self.values.get("max_size") and self.is_on("takes_max_size"):
+            is_limited = self.is_on("takes_max_size") and key not in self.call
+            if not is_square and is_limited and self.values.get("max_size"):
                 value["longest_edge"] = self.values["max_size"]
         elif isinstance(value, list | tuple) and len(value) == 2:
             value = dict(zip(("height", "width"), value, strict=True))
@@ -41,6 +46,8 @@ class Processor(Settings):
             if isinstance(value, dict)
             else {}
         )
+        if given.keys() == _EDGES and "shortest_edge longest_edge" not in forms:  # the class reads only one
+            given = next(({edge: given[edge]} for edge in _EDGES if edge in forms), given)
         for form in forms:
             if set(form.split()) == set(given) and all(map(is_count, given.values())):
                 return form, tuple(given[name] for name in form.split())
@@ -51,7 +58,13 @@ class Processor(Settings):
     def box(self, key: str) -> tuple[int, ...]:
         return self.sides(key, "height width")[1]
 
-    def resize(self, size: Any, *, antialias: bool = True, **sizing: Any) -> None:
+    def square(self, key: str) -> int:
+        height, width = self.box(key)
+        if height != width:
+            raise self.refuse(key, "and this class takes only a square")
+        return height
+
+    def rule(self, antialias: bool = True) -> dict[str, Any]:
         number = self.values.get("resample")
         method = _METHODS.get(number) if type(number) is int else None
         if method is None or (
@@ -59,12 +72,16 @@ class Processor(Settings):
         ):
             raise self.refuse("resample")
         if self.is_pil:
-            rule: dict[str, Any] = {"like": "pillow", "method": method}
-        elif method == "nearest":
-            rule = {"like": "torch", "method": "nearest-exact"}
-        else:
-            rule = {"like": "torch", "method": method, "antialias": antialias}
-        self.steps.append(Resize(size, **sizing, **rule))
+            return {"like": "pillow", "method": method}
+        if method == "nearest":
+            return {"like": "torch", "method": "nearest-exact"}
+        return {"like": "torch", "method": method, "antialias": antialias}
+
+    def resize(self, size: Any, *, antialias: bool = True, **sizing: Any) -> None:
+        self.steps.append(Resize(size, **sizing, **self.rule(antialias)))
+
+    def multi_crop(self, size: Any, **settings: Any) -> None:
+        self.steps.append(MultiCrop(size, **settings, **self.rule()))
 
     def crop(self, size: tuple[int, ...]) -> None:
         last = self.steps[-1] if self.steps else None
@@ -76,17 +93,19 @@ class Processor(Settings):
         self.steps.append(Crop(size, rounding="floor" if self.is_pil else "down", fill=0))
 
     def mean_color(self) -> tuple[int, ...]:
-        return tuple(int(each * 255) for each in self.per_channel("image_mean"))
+        """The classes take it from their config, whatever the call's mean is."""
+        return tuple(int(each * 255) for each in Settings(self.config).per_channel("image_mean"))
 
-    def last_steps(self) -> list[Step]:
-        collate = Collate(tuple(self.keys), pad=self.pads_batch)
-        return [self.layout, *filter(None, [self.patches]), *[collate] * (collate != Collate())]
+    def as_floats(self) -> None:
+        """For a class that gives floats even if it does not scale."""
+        if not any(isinstance(step, Normalize) for step in self.steps):
+            self.layout = replace(self.layout, dtype="float32")
 
 
 Stage = Callable[[Processor], None]
 
 
-def _when(switch: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def when(switch: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def decorate(stage: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(stage)
         def if_on(processor: Processor, **options: Any) -> None:
@@ -98,7 +117,7 @@ def _when(switch: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return decorate
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize(p: Processor, limited: str = "detr", multiple: str | None = None, antialias: bool = True) -> None:
     """`limited` is the fit that caps the long side, and `multiple` the setting that rounds sides up."""
     form, sides = p.sides(
@@ -113,14 +132,13 @@ def resize(p: Processor, limited: str = "detr", multiple: str | None = None, ant
         p.resize(sides, fit="stretch" if form == "height width" else "transformers-inside", **rest)
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_textnet(p: Processor) -> None:
-    """The class ignores a longest_edge."""
-    side = p.sides("size", "shortest_edge", "shortest_edge longest_edge")[1][0]
+    (side,) = p.sides("size", "shortest_edge")[1]
     p.resize(side, fit="outside", rounding="down", multiple_of=p.count("size_divisor", 1))
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_convnext(p: Processor) -> None:
     (side,) = p.sides("size", "shortest_edge")[1]
     if side >= _CONVNEXT_STRETCHES_FROM:
@@ -130,7 +148,7 @@ def resize_convnext(p: Processor) -> None:
         p.crop((side, side))
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_poolformer(p: Processor) -> None:
     if p.values.get("crop_pct") is None:
         return resize(p)
@@ -141,7 +159,7 @@ def resize_poolformer(p: Processor) -> None:
     return p.resize(sides)
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_levit(p: Processor) -> None:
     form, sides = p.sides("size", "shortest_edge", "height width")
     if form == "shortest_edge":
@@ -150,38 +168,36 @@ def resize_levit(p: Processor) -> None:
         p.resize(sides)
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_sam(p: Processor) -> None:
     p.resize(p.sides("size", "longest_edge")[1][0], fit="sam")
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_dpt(p: Processor) -> None:
     multiple = p.count("ensure_multiple_of")
     fit = "dpt" if p.is_on("keep_aspect_ratio") else "dpt-stretch" if multiple > 1 else "stretch"
     p.resize(p.box("size"), fit=fit, multiple_of=multiple)
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_glpn(p: Processor) -> None:
     p.resize(None, fit="glpn", multiple_of=p.count("size_divisor"))
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_vilt(p: Processor) -> None:
     (side,) = p.sides("size", "shortest_edge")[1]
     p.resize(side, fit="vilt", max_size=int(_VILT_ASPECT * side), multiple_of=p.count("size_divisor", 1))
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_janus(p: Processor) -> None:
-    height, width = p.box("size")
-    if height != width:
-        raise p.refuse("size", "and this class takes only a square")
-    p.resize(height, fit="janus", pixels=(p.count("min_size") ** 2, height**2))
+    side = p.square("size")
+    p.resize(side, fit="janus", pixels=(p.count("min_size") ** 2, side**2))
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_pixtral(p: Processor) -> None:
     (patch, other), sides = p.box("patch_size"), p.sides("size", "longest_edge", "height width")[1]
     if patch != other:
@@ -189,7 +205,7 @@ def resize_pixtral(p: Processor) -> None:
     p.resize((sides[0], sides[-1]), fit="pixtral", multiple_of=patch)
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_sapiens(p: Processor) -> None:
     if not p.is_on("do_pad"):
         return resize(p)
@@ -210,7 +226,7 @@ def fit_page(p: Processor) -> None:
         p.steps.append(Pad(size))
 
 
-@_when("do_center_crop")
+@when("do_center_crop")
 def crop(p: Processor) -> None:
     p.crop(p.box("crop_size"))
 
@@ -221,7 +237,7 @@ def crop_on_torchvision(p: Processor) -> None:
         crop(p)
 
 
-@_when("do_center_crop")
+@when("do_center_crop")
 def crop_square(p: Processor) -> None:
     p.crop(p.sides("crop_size", "shortest_edge")[1] * 2)
 
@@ -236,13 +252,13 @@ def scale(p: Processor) -> None:
     p.steps.append(Normalize(mean, std, factor=factor, arithmetic="multiply64" if p.is_pil else "fused"))
 
 
-@_when("do_rescale")
+@when("do_rescale")
 def rescale(p: Processor, offset: float = 0) -> None:
     arithmetic = "multiply64" if p.is_pil else "multiply"
     p.steps.append(Normalize(offset, factor=p.positive("rescale_factor"), arithmetic=arithmetic))
 
 
-@_when("do_normalize")
+@when("do_normalize")
 def normalize(p: Processor) -> None:
     p.steps.append(Normalize(p.per_channel("image_mean"), p.per_channel("image_std"), factor=1))
 
@@ -266,16 +282,16 @@ def pad_always(p: Processor, mask: bool = True, fixed: bool = True) -> None:
     p.keys += ["pixel_mask"] * mask
 
 
-pad_with_mask = _when("do_pad")(pad_always)
+pad_with_mask = when("do_pad")(pad_always)
 pad = functools.partial(pad_with_mask, mask=False)
 
 
-@_when("do_pad")
+@when("do_pad")
 def pad_to_square(p: Processor) -> None:
     p.steps.append(Pad("square", fill=p.mean_color()))
 
 
-@_when("do_pad")
+@when("do_pad")
 def pad_to_multiple(p: Processor) -> None:
     p.steps.append(Pad(multiple_of=p.count("size_divisor", 1)))
 
@@ -288,7 +304,7 @@ def add_keys(*keys: str) -> Stage:
     return lambda p: p.keys.extend(keys)
 
 
-@_when("do_resize")
+@when("do_resize")
 def resize_siglip2(p: Processor) -> None:
     side = p.count("patch_size")
     p.resize(None, fit="siglip2", pixels=(side**2, p.count("max_num_patches") * side**2), multiple_of=side)
@@ -299,22 +315,46 @@ def patches_siglip2(p: Processor) -> None:
     p.keys += ["pixel_attention_mask", "spatial_shapes"]
 
 
-@_when("do_resize")
-def resize_qwen(p: Processor) -> None:
-    given = p.values["size"] if isinstance(p.values["size"], dict) else {}
+@when("do_resize")
+def resize_gemma4(p: Processor) -> None:
+    unit = p.count("patch_size") * p.count("pooling_kernel_size")
+    p.resize(None, fit="gemma4", pixels=(unit**2, p.count("max_soft_tokens") * unit**2), multiple_of=unit)
+    if not p.is_pil and p.values["resample"] == 0:  # the class hands torchvision the number, which means this
+        p.steps[-1] = Resize(**p.steps[-1].settings() | {"method": "nearest"})
+
+
+def patches_gemma4(p: Processor) -> None:
+    if p.count("max_soft_tokens") not in _GEMMA4_TOKENS:
+        raise p.refuse("max_soft_tokens", f"which must be one of {', '.join(map(str, _GEMMA4_TOKENS))}")
+    pool = p.count("pooling_kernel_size")
+    p.layout = Layout("hwc")
+    p.patches = Patches(p.count("patch_size"), count=p.count("max_soft_tokens") * pool**2, pool=pool)
+    p.keys += ["image_position_ids", "num_soft_tokens_per_image"]
+
+
+@when("do_resize")
+def resize_qwen(p: Processor, fit: str = "qwen2_vl") -> None:
+    """min_pixels and max_pixels override the size beside them, but a call's size overrides a config's."""
+    size = p.values["size"] if isinstance(p.values["size"], dict) else {}
+    config = {} if "size" in p.call else p.config
     edges = Settings(
         {
-            name: p.values.get(name) or given.get(edge)
+            name: p.call.get(name) or config.get(name) or size.get(edge)
             for name, edge in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge"))
         }
     )
-    pixels = edges.count("min_pixels"), edges.count("max_pixels")
-    p.resize(None, fit="qwen2_vl", pixels=pixels, multiple_of=p.count("patch_size") * p.count("merge_size"))
+    p.resize(
+        None,
+        fit=fit,
+        pixels=(edges.count("min_pixels"), edges.count("max_pixels")),
+        frames=p.count("temporal_patch_size") if fit == "glm4v" else 1,
+        multiple_of=p.count("patch_size") * p.count("merge_size"),
+    )
 
 
-def patches_qwen(p: Processor, merges: bool = True) -> None:
+def patches_qwen(p: Processor, merges: bool = True, flat: bool = True) -> None:
     merge = p.count("merge_size") if merges else 1
-    p.patches = Patches(p.count("patch_size"), merge=merge, repeat=p.count("temporal_patch_size"))
+    p.patches = Patches(p.count("patch_size"), merge=merge, repeat=p.count("temporal_patch_size"), flat=flat)
     p.keys.append("image_grid_thw")
-    if p.is_pil and not any(isinstance(step, Normalize) for step in p.steps):
-        p.layout = Layout("chw", dtype="float32")
+    if p.is_pil:
+        p.as_floats()

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from preshape.errors import ArgumentError
-from preshape.recipes.models.settings import IMAGENET, Settings, is_count
+from preshape.recipes.models.settings import IMAGENET, Choices, Settings, is_count
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Crop, Layout, Normalize, Read, Resize
 
@@ -28,13 +28,15 @@ def is_config(config: dict[str, Any]) -> bool:
     return "pretrained_cfg" in config or ("architecture" in config and "input_size" in config)
 
 
-def steps_of(config: dict[str, Any]) -> list[Step]:
+def steps_of(config: dict[str, Any], choices: Choices) -> list[Step]:
+    choices.allow_only("timm's models", "pil", _DEFAULTS | IMAGENET)
     given, arguments = config.get("pretrained_cfg", config), config.get("model_args") or {}
     if not (isinstance(given, dict) and isinstance(arguments, dict)):
         raise ArgumentError('its config needs JSON objects under "pretrained_cfg" and "model_args"')
-    settings = Settings(_DEFAULTS | IMAGENET | {key: value for key, value in given.items() if value})
+    own = {key: value for key, value in given.items() if value}
+    settings = Settings(_DEFAULTS | IMAGENET | own, choices.settings)
     values, share = settings.values, settings.positive("crop_pct")
-    channels, height, width = _input_size(settings, arguments)
+    channels, height, width = _input_size(settings, {} if "input_size" in choices.settings else arguments)
     if str(values["interpolation"]) not in _METHODS:
         raise settings.refuse("interpolation")
     if "crop_border_pixels" in values:
