@@ -1,49 +1,60 @@
-"""Run the sections, each in a fresh process, print their tables and write docs/performance.md."""
+"""Run the sections, each in a fresh process, print their tables and update docs/performance.md."""
 
 import argparse
 import multiprocessing
 import os
-import pickle
+import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from unittest import mock
 
-from benchmarks import report
-from benchmarks.measure import measure_section
+from benchmarks import machine, report
+from benchmarks.measure import Table, measure_section
 
-SECTIONS = {
-    **dict.fromkeys(("area", "nearest", "antialiased", "pad", "other_pictures", "second_core"), "pictures"),
+# Each section, and its module. Those in memory are measured for each instruction set.
+IN_MEMORY = {
+    **dict.fromkeys(("area", "antialiased", "nearest", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
-    **dict.fromkeys(("start_up", "audio", "detections"), "commands"),
-    **dict.fromkeys(("folders", "large_folders"), "folders"),
-    "model_inputs": "models",
-    "mel": "speech",
     "merging": "tiles",
+    "model_inputs": "models",
+    "decoding": "decoding",
+    "mel": "speech",
+}
+WHOLE_JOBS = {
+    **dict.fromkeys(("pngs", "thumbnails", "folders", "large_folders", "stacks"), "folders"),
+    **dict.fromkeys(("start_up", "mp3", "audio", "detections"), "commands"),
     **dict.fromkeys(("remapping", "labelled_tiles"), "labels"),
     "many_files": "many_files",
     "cluster": "cluster",
 }
-_RESULTS = Path(__file__).parents[1] / "build/bench"
+SECTIONS = IN_MEMORY | WHOLE_JOBS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    chosen = parser.parse_args().sections or list(SECTIONS)
-    if unknown := set(chosen) - set(SECTIONS):
+    parser.add_argument("--print-only", action="store_true", help="leave the results and the page alone")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section is called {unknown.pop()}")
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    _RESULTS.mkdir(parents=True, exist_ok=True)
-    for name in chosen:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            tables = fresh.submit(measure_section, SECTIONS[name], name).result()
-        (_RESULTS / name).write_bytes(pickle.dumps(tables))
-        print(*map(report.markdown, tables), sep="\n", flush=True)
+    sets = list(machine.instruction_sets().items())
+    for name in arguments.sections or SECTIONS:
+        measured = {key: _measure(name, key, each) for key, each in (sets if name in IN_MEMORY else sets[:1])}
+        if not arguments.print_only:
+            report.save(name, measured)
+            report.update_page(list(IN_MEMORY), list(WHOLE_JOBS))
 
-    measured = [name for name in SECTIONS if (_RESULTS / name).exists()]
-    tables = [table for name in measured for table in pickle.loads((_RESULTS / name).read_bytes())]
-    print(report.summary(tables))
-    if len(measured) == len(SECTIONS):
-        report.write_page(tables)
+
+def _measure(name: str, instruction_set: str, environment: dict[str, str]) -> list[Table]:
+    started = time.perf_counter()
+    with (
+        mock.patch.dict(os.environ, environment),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh,
+    ):
+        tables = fresh.submit(measure_section, SECTIONS[name], name).result()
+    print(f"## {name}, {instruction_set}, in {time.perf_counter() - started:.0f} s\n")
+    print(*map(report.details, tables), sep="\n", flush=True)
+    return tables
 
 
 if __name__ == "__main__":

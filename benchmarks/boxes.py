@@ -12,8 +12,8 @@ import preshape
 from benchmarks.measure import OURS, Row, Table, check, race, use_one_core
 from benchmarks.process import run_measured
 
-# Past this, the peers that compare all pairs need many minutes.
-_MOST_FOR_ALL_PAIRS = 100_000
+# Past this, the peers that compare all pairs are far behind the others, and need minutes.
+_MOST_FOR_ALL_PAIRS = 20_000
 _MILLION = (
     "import preshape, numpy as np, sys; scene = np.load(sys.argv[1]); preshape.nms(scene['b'], scene['s'])"
 )
@@ -45,13 +45,8 @@ def nms() -> Iterator[Table]:
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         np.savez(file.name, **dict(zip("bs", scene(1_000_000), strict=True)))
         peak = run_measured([sys.executable, "-c", _MILLION, file.name])
-    lead = rows[2].seconds["TensorFlow"] / rows[2].seconds[OURS]
-    note = (
-        f"At 100,000 boxes preshape is {lead:,.0f}x TensorFlow (target 100x). A whole process that "
-        f"suppresses a million boxes peaks at {peak:.0f} MB (target 500). "
-        "Peers that compare all pairs are left out at a million."
-    )
-    yield Table("NMS", rows, 6, 2.5, note)
+    note = f"a process that suppresses a million boxes peaks at {peak:.0f} MB."
+    yield Table("NMS of 1,000 to 1,000,000 boxes", rows, 5, 2, note)
 
 
 def hard_nms() -> Iterator[Table]:

@@ -5,11 +5,14 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks import datasets
 from benchmarks.datasets import SAMPLES
-from benchmarks.measure import OURS, Table, check
+from benchmarks.measure import OURS, Table, check, race, use_one_core
 from benchmarks.process import PRESHAPE, SCRIPT, race_commands, run_measured
 
 
@@ -26,24 +29,43 @@ def start_up() -> Iterator[Table]:
         for name, (sample, extension, *flags) in commands.items():
             ours = (*PRESHAPE, name, SAMPLES / sample, *flags, "-o")
             peers = {OURS: ours, "bare Typer": (*SCRIPT, "bare_typer", sample)}
-            rows.append(race_commands(name, peers, Path(root), f".{extension}", rounds=15))
+            rows.append(race_commands(name, peers, Path(root), f".{extension}", rounds=10))
         check(not os.path.exists(f"{root}/empty"), "a small run compiled a kernel")
-        first_use = []
+        yield Table("Start-up on a small file", rows, None, 0.77)
+
+        os.environ["NUMBA_CACHE_DIR"] = f"{root}/filled"
+        rows, first_use = [], []
         for name in ("resize", "pad", "nms"):
             sample, extension, *flags = commands[name]
-            command = (*PRESHAPE, name, SAMPLES / sample, *flags, "--device", "cpu", "-o")
-            times = []
-            for attempt in range(3):
-                os.environ["NUMBA_CACHE_DIR"] = f"{root}/{name}-{attempt}"
-                times.append(
-                    race_commands(name, {OURS: command}, Path(root), f".{extension}", 1).seconds[OURS]
-                )
-            first_use.append(f"{name} {min(times):.1f} s")
-    note = (
-        "The peer only imports NumPy and Pillow, so the target is at most 1.3x its time. With `--device cpu` "
-        f"and an empty cache, the whole command takes: {', '.join(first_use)} (target 5 s)."
-    )
-    yield Table("Start-up on a sample, empty numba cache", rows, None, round(1 / 1.3, 2), note)
+            on = {
+                key: (*PRESHAPE, name, SAMPLES / sample, *flags, "--device", device, "-o")
+                for key, device in ((OURS, "cpu"), ("`numpy`", "numpy"))
+            }
+            first_use.append(race_commands(name, on, Path(root), f".{extension}", 1).seconds[OURS])
+            rows.append(race_commands(name, on, Path(root), f".{extension}", 10))
+    note = f"with an empty cache it takes {min(first_use):.1f} to {max(first_use):.1f} s."
+    yield Table("One small file on `cpu`", rows, 0.85, None, note)
+
+
+def mp3() -> Iterator[Table]:
+    import soundfile
+
+    from preshape.io.audio import read_audio
+
+    use_one_core()
+    clip, rows = soundfile.read(SAMPLES / "speech.wav")[0], []
+    with tempfile.TemporaryDirectory() as root:
+        for seconds, rate, channels in ((10, 16_000, 1), (10, 44_100, 2), (180, 44_100, 2)):
+            path, case = f"{root}/speech.mp3", f"{seconds} s at {rate} Hz, {channels} channels"
+            soundfile.write(path, np.resize(clip, (channels, seconds * rate)).T, rate)
+            runners = {
+                OURS: partial(read_audio, path, print),
+                "soundfile": partial(soundfile.read, path, dtype="float32", always_2d=True),
+            }
+            ours, theirs = (run()[0] for run in runners.values())
+            check(len(ours) == seconds * rate and np.abs(ours - theirs).max() < 1e-5, case)
+            rows.append(race(case, runners))
+    yield Table("Reading an MP3, on one core", rows, 0.7)
 
 
 def audio() -> Iterator[Table]:
@@ -59,21 +81,18 @@ def audio() -> Iterator[Table]:
         ours, theirs = (run_measured([*command, root / "peak.npy"]) for command in commands.values())
         datasets.speech(source, 10)
         longer = run_measured([*commands[OURS], root / "peak.npy"])
-    note = (
-        f"Peak memory: {ours:.0f} MB beside {theirs:.0f} MB (target a quarter). "
-        f"Ten hours take {longer:.0f} MB."
-    )
-    yield Table("Audio to .npy frames at 400/160", [row], None, 1, note)
+    note = f"memory peaks at {ours:.0f} MB beside {theirs:.0f} MB, and at {longer:.0f} MB for ten hours."
+    yield Table("An hour of audio to frames", [row], None, 1, note)
 
 
 def detections() -> Iterator[Table]:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         datasets.coco_results(source := root / "results.json")
-        commands = {OURS: (*PRESHAPE, "nms", source, "-o"), "batched_nms": (*SCRIPT, "batched_nms", source)}
+        commands = {OURS: (*PRESHAPE, "nms", source, "-o"), "torchvision": (*SCRIPT, "batched_nms", source)}
         row = race_commands("5,000 images x 100 boxes", commands, root, ".json", rounds=3)
         first, second = (json.loads((root / f"{name}.json").read_text()) for name in commands)
         check(first == second, row.case)
         ours, theirs = (run_measured([*command, root / "peak.json"]) for command in commands.values())
-    note = f"The peer is json and torchvision, per image. Peak memory: {ours:.0f} MB beside {theirs:.0f} MB."
-    yield Table("A COCO results file, from file to file", [row], None, 3, note)
+    note = f"memory peaks at {ours:.0f} MB beside {theirs:.0f} MB."
+    yield Table("NMS of a COCO results file", [row], None, 3, note)

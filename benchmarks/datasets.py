@@ -10,8 +10,8 @@ from PIL import Image
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-def photographs(folder: Path, count: int, *sizes: tuple[int, int]) -> list[str]:
-    """JPEGs of the sample photograph with grain, which brings them to a camera's two bits a pixel.
+def photographs(folder: Path, count: int, *sizes: tuple[int, int], extension: str = "jpg") -> list[str]:
+    """The sample photograph with grain, which brings its JPEGs to a camera's two bits a pixel.
 
     They take `sizes` in turn. At most a hundred differ, or one for each size.
     """
@@ -21,9 +21,11 @@ def photographs(folder: Path, count: int, *sizes: tuple[int, int]) -> list[str]:
         view = np.asarray(photo.resize(size, Image.BICUBIC, (shift, shift, 400 + shift, 300 + shift)))
         grainy = np.clip(view + 4 * random.standard_normal((*size[::-1], 1), np.float32), 0, 255)
         encoded.append(io.BytesIO())
-        Image.fromarray(grainy.astype(np.uint8)).save(encoded[-1], "JPEG", quality=90)
+        Image.fromarray(grainy.astype(np.uint8)).save(
+            encoded[-1], "PNG" if extension == "png" else "JPEG", quality=90
+        )
     folder.mkdir()
-    names = [f"{number:06}.jpg" for number in range(count)]
+    names = [f"{number:06}.{extension}" for number in range(count)]
     for number, name in enumerate(names):
         (folder / name).write_bytes(encoded[number % len(encoded)].getvalue())
     return names

@@ -25,6 +25,7 @@ _SIZES = [(500, 375), (640, 480), (1280, 720), (1920, 1080), (4032, 3024)]
 
 def model_inputs() -> Iterator[Table]:
     use_one_core()
+    import simplejpeg
     import torch
     from PIL import Image
     from torchvision.io import decode_image
@@ -50,7 +51,11 @@ def model_inputs() -> Iterator[Table]:
     def with_transformers(path: str) -> torch.Tensor:
         return processor(Image.open(path), return_tensors="pt")["pixel_values"][0]
 
-    in_memory, decoding, processing = [], [], []
+    def only_decode(path: str) -> np.ndarray:
+        return simplejpeg.decode_jpeg(Path(path).read_bytes())
+
+    from_file = {"torchvision": with_torchvision, "transformers": with_transformers}
+    in_memory, decoding, floor = [], [], []
     drawn = [(width, int(width * random.uniform(0.6, 1.4))) for width in random.sample(range(500, 3000), 3)]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "preprocessor_config.json").write_text(json.dumps(_CONFIG))
@@ -61,12 +66,12 @@ def model_inputs() -> Iterator[Table]:
             pixels = preshape.load(path)
             check(np.array_equal(recipe(path), with_transformers(path)), case)
             tensor = torch.from_numpy(pixels).permute(2, 0, 1)
-            layouts = {"torchvision, channels last": tensor, "torchvision, planar": tensor.contiguous()}
+            layouts = {"torchvision": tensor, "torchvision on planes": tensor.contiguous()}
             peers = {name: partial(steps, each) for name, each in layouts.items()}
             in_memory.append(race(case, {OURS: partial(recipe, pixels), **peers}))
             ours = {OURS: partial(recipe, path)}
-            decoding.append(race(case, ours | {"torchvision": partial(with_torchvision, path)}))
-            processing.append(race(case, ours | {"transformers": partial(with_transformers, path)}))
-    yield Table("DINOv2's input from an array", in_memory, 2.5, 1.3, "Sizes are width x height.")
-    yield Table("DINOv2's input from a JPEG, beside torchvision", decoding, 1.5, 1.2)
-    yield Table("DINOv2's input from a JPEG, beside transformers", processing, 3, 2.5)
+            decoding.append(race(case, ours | {name: partial(run, path) for name, run in from_file.items()}))
+            floor.append(race(case, ours | {"decoding alone": partial(only_decode, path)}))
+    yield Table("DINOv2's input from an array", in_memory, 2.5, 1.3)
+    yield Table("DINOv2's input from a JPEG", decoding, 1.5, 1.2)
+    yield Table("The same, beside its decoder", floor, 0.85)

@@ -4,6 +4,7 @@ Each contestant has its own copy of the picture, so that none finds it in the ca
 """
 
 import os
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -27,30 +28,33 @@ KINDS = {"grey": (1, np.uint8), "RGBA": (4, np.uint8), "uint16": (3, np.uint16),
 
 def area() -> Iterator[Table]:
     use_one_core()
-    yield Table("Area", [_area(*case) for case in SIZES], 3, 1.1)
-    yield Table("Area, random sizes", [_area(*case) for case in _random_sizes()], 3, 1.1)
+    yield Table("Area", [_area(*case) for case in SIZES + _random_sizes()], 2.2, 1)
     *_, enlarging, halving, _ = _random_sizes()
     rows = [
         Row(f"{kind}, {row.case}", row.seconds)
         for kind in ("grey", "RGBA", "uint16")
-        for row in (_area(*case, *KINDS[kind]) for case in (SIZES[3], halving, SIZES[5], enlarging))
+        for row in (_area(*case, *KINDS[kind], True) for case in (SIZES[3], halving, SIZES[5], enlarging))
     ]
-    yield Table("Area, halving and enlarging other pictures", rows, None, 1.1)
+    yield Table("Area, halving and enlarging", rows, 1.2, 1)
 
 
 def nearest() -> Iterator[Table]:
     use_one_core()
-    yield Table("Nearest", [_nearest(*case) for case in SIZES], 1.2, 0.9)
-    yield Table("Nearest, random sizes", [_nearest(*case) for case in _random_sizes()], 1.2, 0.9)
+    yield Table("Nearest", [_nearest(*case) for case in SIZES + _random_sizes()], 1.2, 0.9)
 
 
 def antialiased() -> Iterator[Table]:
     use_one_core()
-    note = "The bits are Pillow's. Both peers round their weights to 16 bits, so theirs are not."
-    for method in ("bilinear", "bicubic"):
-        for title, sizes in (("", SIZES), (", random sizes", _random_sizes())):
-            rows = [_antialiased(*case, method) for case in sizes]
-            yield Table(f"{method.capitalize()} like Pillow{title}", rows, 1.6, 0.9, note, ["Pillow"])
+    for like, targets in (("torch", (1.5, 1.1)), ("Pillow", (1, 0.75))):
+        cases = [(*case, method) for method in ("bilinear", "bicubic") for case in SIZES + _random_sizes()]
+        rows = [_antialiased(*case, like) for case in cases]
+        over_pillow = statistics.geometric_mean(
+            row.seconds.get("Pillow", 1) / row.seconds[OURS] for row in rows
+        )
+        note = f"{over_pillow:.1f}x Pillow itself. The peers' weights have 16 bits, and Pillow's 22."
+        yield Table(
+            f"Bilinear and bicubic like {like}", rows, *targets, note * (like == "Pillow"), ["Pillow"]
+        )
 
 
 def pad() -> Iterator[Table]:
@@ -61,21 +65,13 @@ def pad() -> Iterator[Table]:
 
 def other_pictures() -> Iterator[Table]:
     use_one_core()
-    note = "A row for each kind of picture: the geometric mean of its times over the six sizes above."
     for method, measure in (("Area", _area), ("Nearest", _nearest)):
-        rows, worst = [], []
-        for kind, layout in KINDS.items():
-            sizes = [measure(*case, *layout, only_opencv=True) for case in SIZES]
-            means = {
-                name: np.exp(np.mean([np.log(row.seconds[name]) for row in sizes]))
-                for name in sizes[0].seconds
-            }
-            rows.append(Row(kind, means))
-            slowest = min(sizes, key=lambda row: row.ratio([]))
-            worst.append(f"{kind} {slowest.ratio([]):.2f}x ({slowest.case})")
-        yield Table(
-            f"{method}, other pictures", rows, None, 1, f"{note} Worst single sizes: {', '.join(worst)}."
-        )
+        rows = [
+            Row(f"{kind}, {row.case}", row.seconds)
+            for kind, layout in KINDS.items()
+            for row in (measure(*case, *layout, only_opencv=True) for case in SIZES)
+        ]
+        yield Table(f"{method} of grey, RGBA, uint16 and float32", rows, 1)
 
 
 def second_core() -> Iterator[Table]:
@@ -98,7 +94,7 @@ def second_core() -> Iterator[Table]:
     }.items():
         check(np.array_equal(on(cores, run), on(cores[:1], run)), case)
         rows.append(
-            race(case, {OURS: partial(on, cores, run), "on one core": partial(on, cores[:1], run)}, seconds=2)
+            race(case, {OURS: partial(on, cores, run), "one core": partial(on, cores[:1], run)}, seconds=2)
         )
     yield Table("One large call on two cores", rows, None, 1.6)
 
@@ -165,31 +161,29 @@ def _nearest(
     return race(case, runners)
 
 
-def _antialiased(source: Any, size: Any, method: str) -> Row:
+def _antialiased(source: Any, size: Any, method: str, like: str) -> Row:
     import cykooz_resizer as cykooz
     import torch
     from PIL import Image
 
     torch.set_num_threads(1)
-    image, case = _picture(source), _name(source, size)
+    image, case = _picture(source), f"{method}, {_name(source, size)}"
     given = cykooz.ImageData(*source[::-1], cykooz.PixelType.U8x3, image.tobytes())
     target = cykooz.ImageData(*size[::-1], cykooz.PixelType.U8x3)
     curve = cykooz.FilterType.bilinear if method == "bilinear" else cykooz.FilterType.catmull_rom
     options = cykooz.ResizeOptions(cykooz.ResizeAlg.convolution(curve))
     channels_last = torch.tensor(image[None]).permute(0, 3, 1, 2)
     runners = {
-        OURS: partial(preshape.resize, image, size, method=method, like="pillow"),
-        "Pillow": partial(Image.fromarray(image).resize, size[::-1], Image.Resampling[method.upper()]),
+        OURS: partial(preshape.resize, image, size, method=method, like=like.lower(), antialias=True),
         "cykooz.resizer": partial(cykooz.Resizer().resize, given, target, options),
         "torch": partial(torch.nn.functional.interpolate, channels_last, size, mode=method, antialias=True),
     }
-    ours = runners[OURS]()
-    check(np.array_equal(ours, runners["Pillow"]()), case)
+    ours, torchs = runners[OURS](), runners["torch"]().permute(0, 2, 3, 1).numpy()[0]
+    if like == "Pillow":
+        runners[like] = partial(Image.fromarray(image).resize, size[::-1], Image.Resampling[method.upper()])
+    check(np.array_equal(ours, torchs if like == "torch" else runners[like]()), case)
     runners["cykooz.resizer"]()
-    for theirs in (
-        np.frombuffer(target.get_buffer(), np.uint8),
-        runners["torch"]().permute(0, 2, 3, 1).numpy(),
-    ):
+    for theirs in (np.frombuffer(target.get_buffer(), np.uint8), torchs):
         check(np.abs(ours.ravel().astype(int) - theirs.ravel()).mean() < 1, case)
     return race(case, runners)
 

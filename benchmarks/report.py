@@ -1,57 +1,18 @@
-"""Tables as Markdown, and the page that holds them."""
+"""A file of results for each section, and their summary in docs/performance.md."""
 
-import importlib.metadata
-import os
-import platform
-import re
+import dataclasses
+import json
 from pathlib import Path
+from typing import Any
 
-from benchmarks.measure import Table
+from benchmarks import machine
+from benchmarks.measure import OURS, Row, Table
 
-DOCS = Path(__file__).parents[1] / "docs"
-_PACKAGES = (
-    "numba numpy pillow tensorflow-cpu torch torchvision opencv-python-headless onnxruntime lsnms powerboxes "
-    "cykooz.resizer librosa torchaudio transformers distributed"
-)
-_INTRODUCTION = """\
-# Performance
-
-`make bench` measures everything here and writes this page. A ratio is the fastest peer's time over
-preshape's, so above 1 is faster. The mean is geometric. GPU figures are in [gpu.md](gpu.md).
-
-![Mean and worst ratio of each job, with its target](images/performance.png)
-"""
-_LIMITS = """\
-## What limits the speed
-
-- **Folders.** Importing numba and loading a kernel take about half a second, before the cores share the
-  work. That counts most where files are small or few. After it, most of a file's time is in libjpeg-turbo,
-  which the peers use too.
-- **A model's input from a JPEG** is mostly decoding, for the same reason.
-- **Mirror padding** is a copy, for OpenCV too, and checking the arguments adds some microseconds.
-- **Pillow's filters** gain much from AVX-512. Compiled for AVX2 alone on this machine, bilinear was 1.5x,
-  and bicubic 1.2x with a worst case of 0.8x.
-- **A source size that is new** costs about half a millisecond, once, to plan.
-
-"""
-_METHOD = """\
-## Method
-
-- Kernel tables call the public function on one core, with uint8 RGB noise unless stated; sizes are height x
-  width. Peers get their own types ready made (tensors, Pillow images). Whole commands use all cores.
-- preshape and its peers take turns in one run, one call each, and each one's best time counts. Plans, the
-  numba cache, the page cache and bytecode are warm, except where a table says otherwise.
-- Outputs are checked first: for equality with the framework whose rule is used, and for closeness where a
-  peer's rule differs.
-- The machine is a shared virtual one, and a ratio can move by a fifth or more between runs.
-- "Random sizes" are drawn anew on every run, so that nothing can be tuned to them.
-- NMS scenes have about ten jittered boxes for each object, at threshold 0.5 unless stated.
-- `make bench SECTIONS="area nms"` measures only those sections and keeps the last results of the rest.
-  The `vipsthumbnail` column appears when libvips's tools are installed. The benchmarks need Linux.
-"""
+PAGE = Path(__file__).parents[1] / "docs/performance.md"
+RESULTS = Path(__file__).with_name("results")
 
 
-def markdown(table: Table) -> str:
+def details(table: Table) -> str:
     lines = [f"### {table.title}", ""]
     if table.rows:
         names = list(dict.fromkeys(name for row in table.rows for name in row.seconds))
@@ -59,33 +20,69 @@ def markdown(table: Table) -> str:
         for row, ratio in zip(table.rows, table.ratios, strict=True):
             times = (_figure(row.seconds[name] * 1e3) if name in row.seconds else "" for name in names)
             lines.append(_line(row.case, *times, f"{_figure(ratio)}x"))
-        lines.append("")
+        lines += ["", f"{_speed(table)}; target {_target(table) or 'none'}", ""]
     return "\n".join([*lines, *([table.note, ""] if table.note else [])])
 
 
-def summary(tables: list[Table]) -> str:
-    def beside(ratio: float, target: float | None) -> str:
-        return f"{_figure(ratio)}x" + (f" ({target:g}x)" if target else "")
-
-    lines = [_line("Job", "Mean (target)", "Worst (target)", ""), _line("---", "--:", "--:", "---")]
-    for table in tables:
-        if table.rows:
-            figures = beside(table.mean, table.mean_target), beside(min(table.ratios), table.worst_target)
-            lines.append(_line(table.title, *figures, "met" if table.meets_targets else "**missed**"))
-    return "\n".join([*lines, ""])
+def save(section: str, measured: dict[str, list[Table]]) -> None:
+    """`measured` has the tables of each instruction set."""
+    tables = {key: [dataclasses.asdict(table) for table in each] for key, each in measured.items()}
+    text = json.dumps({"hardware": machine.hardware(), "versions": machine.versions(), "tables": tables})
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{section}.json").write_text(text + "\n")
 
 
-def write_page(tables: list[Table]) -> None:
-    parts = [
-        _INTRODUCTION,
-        summary(tables),
-        _LIMITS + _METHOD,
-        _hardware(),
-        "## Tables\n",
-        *map(markdown, tables),
-    ]
-    (DOCS / "performance.md").write_text("\n".join(parts))
-    _draw([table for table in tables if table.rows])
+def update_page(in_memory: list[str], whole_jobs: list[str]) -> None:
+    """Rewrite what lies between the page's markers from the saved results."""
+    saved = {path.stem: json.loads(path.read_text()) for path in sorted(RESULTS.glob("*.json"))}
+    machines = dict.fromkeys(each["hardware"] for each in saved.values())
+    parts = {
+        "in memory": _summary(in_memory, saved),
+        "whole jobs": _summary(whole_jobs, saved),
+        "hardware": "".join(f"Measured on {each}.\n" for each in machines),
+    }
+    text = PAGE.read_text()
+    for name, part in parts.items():
+        before, marker, rest = text.partition(f"<!-- {name} -->\n")
+        text = before + marker + part + rest[rest.index("<!-- end -->") :]
+    PAGE.write_text(text)
+
+
+def _summary(sections: list[str], saved: dict[str, Any]) -> str:
+    jobs: dict[str, dict[str, Table]] = {}
+    for section in sections:
+        for key, tables in saved.get(section, {"tables": {}})["tables"].items():
+            for each in tables:
+                rows = [Row(**row) for row in each["rows"]]
+                jobs.setdefault(each["title"], {})[key] = Table(**each | {"rows": rows})
+    columns = sorted({key for tables in jobs.values() for key in tables}, reverse=True)
+    lines, notes = [], []
+    for title, tables in jobs.items():
+        first = next(tables[key] for key in columns if key in tables)
+        if first.rows:
+            peers = dict.fromkeys(name for row in first.rows for name in row.seconds)
+            ranked = ", ".join(name for name in peers if name not in (OURS, *first.unranked))
+            speeds = (_speed(tables[key]) if key in tables else "" for key in columns)
+            lines.append(_line(title, ranked, *speeds, _target(first)))
+        if first.note:
+            notes.append(f"- {title}: {first.note}")
+    head = [_line("Job", "Peers", *columns, "Target"), _line("---", "---", *["--:"] * (len(columns) + 1))]
+    missing = ", ".join(f"`{section}`" for section in sections if section not in saved)
+    blocks = (lines and head + lines, notes, missing and [f"Not measured for this version: {missing}."])
+    return "".join("\n" + "\n".join(block) + "\n" for block in blocks if block) + "\n"
+
+
+def _speed(table: Table) -> str:
+    ratios = [table.mean, min(table.ratios)][: len(table.rows)]
+    text = ", ".join(f"{_figure(ratio)}x" for ratio in ratios)
+    return text if table.meets_targets else f"{text} (**missed**)"
+
+
+def _target(table: Table) -> str:
+    targets = table.mean_target, table.worst_target
+    if len(table.rows) == 1 and any(targets):
+        return f"{max(each or 0 for each in targets):g}x"
+    return ", ".join(f"{each:g}x" if each else "any" for each in targets) if any(targets) else ""
 
 
 def _line(*cells: str) -> str:
@@ -94,42 +91,3 @@ def _line(*cells: str) -> str:
 
 def _figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}"
-
-
-def _hardware() -> str:
-    processor = re.search(r"model name\s*: (.*)", description := Path("/proc/cpuinfo").read_text())
-    vectors = next((name.upper() for name in ("avx512f", "avx2", "asimd") if name in description), "no AVX2")
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES.split())
-    cores = len(os.sched_getaffinity(0))
-    return (
-        f"Hardware: {processor[1] if processor else platform.machine()} ({vectors}), "
-        f"{cores} cores, Linux, Python {platform.python_version()}.\nVersions: {versions}.\n"
-    )
-
-
-def _draw(tables: list[Table]) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((8.5, 0.3 * len(tables) + 1.2), layout="constrained")
-    axes, places = figure.subplots(), range(len(tables))
-    worst, mean = [min(table.ratios) for table in tables], [table.mean for table in tables]
-    axes.axvline(1, color="0.3", linewidth=1)
-    axes.hlines(places, worst, mean, color="C0")
-    axes.plot(worst, places, "o", color="C0", markerfacecolor="white", label="worst case")
-    axes.plot(mean, places, "o", color="C0", label="mean")
-    axes.plot(
-        [table.worst_target for table in tables],
-        places,
-        "|",
-        color="C3",
-        markersize=12,
-        label="worst-case target",
-    )
-    axes.set(xscale="log", xlabel="times as fast as the fastest peer")
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xticks([tick for tick in (0.5, 1, 2, 5, 10, 20, 50, 100) if tick < 2 * max(mean)])
-    axes.set_yticks(places, [table.title for table in tables])
-    axes.invert_yaxis()
-    axes.grid(axis="x", color="0.9")
-    axes.legend(loc="lower right")
-    figure.savefig(DOCS / "images/performance.png", dpi=100)

@@ -6,76 +6,98 @@ Each imports only what it needs, as it would in a file of its own.
 import os
 import sys
 
-SIZE, QUALITY = (224, 224), 95
+QUALITY = 95
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_job = None
 
 
-def _each_file(source: str, target: str, convert) -> None:
-    from concurrent.futures import ThreadPoolExecutor
-
-    os.makedirs(target, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda name: convert(f"{source}/{name}", f"{target}/{name}"), os.listdir(source)))
+def _call(item):
+    _job(item)
 
 
-def pillow(source: str, target: str, draft: bool = False) -> None:
-    from PIL import Image
-
-    def convert(path: str, output: str) -> None:
-        with Image.open(path) as image:
-            if draft:
-                image.draft("RGB", SIZE)
-            image.resize(SIZE, Image.Resampling.BOX).save(output, quality=QUALITY)
-
-    _each_file(source, target, convert)
-
-
-def pillow_pool(source: str, size: str, target: str) -> None:
+def _in_a_pool(job, items) -> None:
+    """The workers are forked, so they have the job and its imports."""
     import multiprocessing
 
-    import PIL.JpegImagePlugin  # noqa: F401 (once, before the fork)
-
-    os.makedirs(target, exist_ok=True)
-    sides = tuple(map(int, size.split("x")))
-    jobs = [(f"{source}/{name}", sides, f"{target}/{name}") for name in os.listdir(source)]
+    global _job
+    _job = job
     with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
-        pool.starmap(_pillow_job, jobs)
+        pool.map(_call, items)
 
 
-def _pillow_job(path: str, size: tuple[int, int], output: str) -> None:
-    image = sys.modules["PIL.Image"]
-    image.open(path).resize(size, image.Resampling.BOX).save(output, quality=QUALITY)
+def pillow_pool(source: str, side: str, target: str, draft: bool = False) -> None:
+    from PIL import Image
+
+    def convert(name: str) -> None:
+        with Image.open(f"{source}/{name}") as image:
+            if draft:
+                image.draft("RGB", size)
+            image.resize(size, Image.Resampling.BOX).save(f"{target}/{name}", quality=QUALITY)
+
+    size = int(side), int(side)
+    Image.preinit()
+    os.makedirs(target)
+    _in_a_pool(convert, os.listdir(source))
 
 
-def pillow_draft(source: str, target: str) -> None:
-    pillow(source, target, draft=True)
+def pillow_draft_pool(source: str, side: str, target: str) -> None:
+    pillow_pool(source, side, target, draft=True)
 
 
-def opencv(source: str, target: str) -> None:
+def opencv_pool(source: str, side: str, target: str) -> None:
     import cv2
 
-    def convert(path: str, output: str) -> None:
-        small = cv2.resize(cv2.imread(path), SIZE, interpolation=cv2.INTER_AREA)
-        cv2.imwrite(output, small, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])
+    def convert(name: str) -> None:
+        small = cv2.resize(cv2.imread(f"{source}/{name}"), size, interpolation=cv2.INTER_AREA)
+        cv2.imwrite(f"{target}/{name}", small, [cv2.IMWRITE_JPEG_QUALITY, QUALITY] * name.endswith(".jpg"))
+
+    size = int(side), int(side)
+    cv2.setNumThreads(1)
+    os.makedirs(target)
+    _in_a_pool(convert, os.listdir(source))
+
+
+def _stack(source: str, target: str, read) -> None:
+    """`read` gives RGB with a shorter side of 256. Each worker writes its own rows."""
+    import numpy as np
+
+    def write(row: int) -> None:
+        pixels = read(f"{source}/{names[row]}")
+        top, left = (round((side - 224) / 2) for side in pixels.shape[:2])
+        planes = pixels[top : top + 224, left : left + 224].transpose(2, 0, 1).astype(np.float32, "C")
+        os.pwrite(file.fileno(), (planes / 255 - mean) / std, start + row * planes.nbytes)
+
+    names, (mean, std) = sorted(os.listdir(source)), np.float32([MEAN, STD])[..., None, None]
+    start = np.lib.format.open_memmap(target, "w+", np.float32, (len(names), 3, 224, 224)).offset
+    with open(target, "r+b") as file:
+        _in_a_pool(write, range(len(names)))
+
+
+def _shorter_side_256(width: int, height: int) -> tuple[int, int]:
+    return 256 * width // min(width, height), 256 * height // min(width, height)
+
+
+def pillow_stack(source: str, target: str) -> None:
+    import numpy as np
+    from PIL import Image
+
+    def read(path: str):
+        with Image.open(path) as image:
+            return np.asarray(image.resize(_shorter_side_256(*image.size), Image.Resampling.BILINEAR))
+
+    Image.preinit()
+    _stack(source, target, read)
+
+
+def opencv_stack(source: str, target: str) -> None:
+    import cv2
+
+    def read(path: str):
+        pixels = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+        return cv2.resize(pixels, _shorter_side_256(*pixels.shape[1::-1]), interpolation=cv2.INTER_AREA)
 
     cv2.setNumThreads(1)
-    _each_file(source, target, convert)
-
-
-def vips(source: str, target: str) -> None:
-    import subprocess
-
-    os.makedirs(target, exist_ok=True)
-    paths, cores = [f"{source}/{name}" for name in os.listdir(source)], len(os.sched_getaffinity(0))
-    command = [
-        "vipsthumbnail",
-        "--vips-concurrency=1",
-        "-s",
-        "224x224!",
-        "-o",
-        f"{target}/%s.jpg[Q={QUALITY}]",
-    ]
-    processes = [subprocess.Popen(command + paths[core::cores]) for core in range(cores)]
-    sys.exit(max(process.wait() for process in processes))
+    _stack(source, target, read)
 
 
 def librosa_frames(source: str, target: str) -> None:
