@@ -182,9 +182,10 @@ def _checking_length(
 
 
 def _to_array(frame: Any, channels: int) -> NDArray[Any]:
-    samples: NDArray[Any] = frame.to_ndarray()
-    if samples.dtype == np.uint8:
-        samples = (samples.astype(np.int16) - 128) << 8
-    if frame.format.is_planar and channels > 1:
-        return np.stack(list(samples), axis=1)  # a channel at a time: copying a transpose is far slower
-    return samples.reshape(-1, channels)
+    name = frame.format.packed.name
+    dtype, count = np.uint8 if name == "u8" else SAMPLE_FORMATS[name], frame.samples
+    if frame.format.is_planar and channels > 1:  # a plane at a time: copying a transpose is far slower
+        samples = np.stack([np.frombuffer(plane, dtype, count) for plane in frame.planes], axis=1)
+    else:
+        samples = np.frombuffer(frame.planes[0], dtype, count * channels).reshape(count, channels)
+    return (samples.astype(np.int16) - 128) << 8 if name == "u8" else samples

@@ -51,12 +51,12 @@ class AudioStream:
     def read_all(self) -> NDArray[Any]:
         count, sample_size = 0, self.channels * self.dtype.itemsize
         if not self.length_is_exact:
-            blocks = [np.empty((0, self.channels), self.dtype)]
+            data = bytearray()  # it grows in place, where joining a list would hold every sample twice
             for block in self.blocks:
                 count += len(block)
-                require_memory(2 * count * sample_size, "the decoded audio")
-                blocks.append(block)
-            return np.concatenate(blocks)
+                require_memory(count * sample_size * 9 // 8, "the decoded audio")
+                data += np.ascontiguousarray(block, self.dtype).data
+            return np.frombuffer(data, self.dtype).reshape(count, self.channels)
         require_memory(self.length * sample_size, "the decoded audio")
         samples = np.empty((self.length, self.channels), self.dtype)
         for block in self.blocks:
