@@ -1,8 +1,11 @@
-"""`python -m benchmarks.gpu`: cuda beside a plain copy, torch and torchvision, with data on the GPU."""
+"""`python -m benchmarks.gpu [SECTION...]`: cuda beside a plain copy, torch, torchvision and the CPU."""
 
+import filecmp
 import io
+import itertools
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,8 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import preshape
+from benchmarks import datasets
 from benchmarks.boxes import scene
 from benchmarks.measure import check
+from benchmarks.process import PRESHAPE, SCRIPT, race_commands
 
 _FULL_HD, _VGA, _PHOTOS = (64, 1080, 1920), (256, 480, 640), (8, 3024, 4032)
 _SIZES = [(224, 224), (416, 740), (540, 960)]
@@ -216,13 +221,53 @@ def files() -> Iterator[Result]:
         photograph.resize(size).save(file := io.BytesIO(), "JPEG", quality=90)
         sources.append(file.getvalue())
 
-    def on(device: str) -> Any:
-        return torch.from_dlpack(recipe.batch(sources, device=device)["pixel_values"]).cuda()
-
     case = "256 JPEGs of mixed sizes to the same"
-    check(torch.equal(on("cuda"), on("cpu")), case)
-    seconds, theirs = (seconds_of(partial(on, device), 1) for device in ("cuda", "cpu"))
+    runs = [partial(_batch_on, device, recipe, sources) for device in ("cuda", "cpu")]
+    check(torch.equal(*(run() for run in runs)), case)
+    seconds, theirs = (seconds_of(run, 1) for run in runs)
     yield Result(case, seconds, "`cpu`, then a copy", theirs / seconds, None)
+
+
+def patches() -> Iterator[Result]:
+    """As Qwen2-VL takes them, from host arrays."""
+    import torch
+
+    resize = preshape.Resize((1092, 1932), method="bicubic", like="torch", antialias=True)
+    scaling = [preshape.Normalize(_MEAN, _STD), preshape.Layout("chw")]
+    recipe = preshape.Recipe([resize, *scaling, preshape.Patches(14, merge=2, repeat=2)])
+    case, sources = "8 of 1920x1080 to patches", list(noise((8, 1080, 1920, 3)).cpu().numpy())
+    runs = [partial(_batch_on, device, recipe, sources) for device in ("cuda", "cpu")]
+    check(torch.equal(*(run() for run in runs)), case)
+    seconds, theirs = (seconds_of(run, 1) for run in runs)
+    yield Result(case, seconds, "`cpu`, then a copy", theirs / seconds, None)
+
+
+def _batch_on(device: str, recipe: Any, sources: list[Any]) -> Any:
+    import torch
+
+    return torch.from_dlpack(recipe.batch(sources, device=device)["pixel_values"]).cuda()
+
+
+def folders() -> Iterator[Result]:
+    """Whole commands on all cores, with each device beside pools of Pillow and OpenCV processes."""
+    resizing = (("resize", "--size", 224), ("pillow_pool", "opencv_pool"), (224,), "")
+    stacking = (("prepare", "--model", "imagenet", "--stack"), ("pillow_stack", "opencv_stack"), (), ".npy")
+    for count, size, job, (words, scripts, extra, suffix) in [
+        (20_000, (640, 480), "to 224x224", resizing),
+        (400, (4032, 3024), "to 224x224", resizing),
+        (8_000, (640, 480), "to an ImageNet stack", stacking),
+    ]:
+        with tempfile.TemporaryDirectory() as name:
+            root, source = Path(name), Path(name, "photos")
+            datasets.photographs(source, count, size)
+            commands = {each: (*PRESHAPE, *words, source, "--device", each, "-o") for each in ("cpu", "cuda")}
+            commands |= {each: (*SCRIPT, each, source, *extra) for each in scripts}
+            times = race_commands(job, commands, root, suffix, rounds=2).seconds
+            for output in [".npy"] if suffix else ["/000000.jpg", f"/{count - 1:06}.jpg"]:
+                check(filecmp.cmp(root / f"cpu{output}", root / f"cuda{output}", shallow=False), job)
+        for device, script in itertools.product(("cpu", "cuda"), scripts):
+            case = f"{count:,} JPEGs of {size[0]}x{size[1]} {job}, on `{device}`"
+            yield Result(case, times[device], script.replace("_", " "), times[script] / times[device], None)
 
 
 def boxes() -> Iterator[Result]:
@@ -253,7 +298,8 @@ def main() -> None:
     rate = copy_rate()
     print(f"{name}. A copy moves {rate / 1e9:,.0f} GB/s.")
     print("\n| Case | ms | Beside | Ratio | Target | Met |\n|---|--:|---|--:|--:|---|")
-    for section in (batches(), files(), small_calls(), boxes(), filters(rate), moves(rate)):
+    sections = [batches(), files(), patches(), small_calls(), boxes(), filters(rate), moves(rate), folders()]
+    for section in [each for each in sections if each.__name__ in sys.argv[1:]] or sections:
         for case, seconds, beside, ratio, target in section:
             verdict = " | " if target is None else f"{target} | {'yes' if ratio >= target else 'no'}"
             print(f"| {case} | {seconds * 1e3:.3f} | {beside} | {ratio:.2f} | {verdict} |", flush=True)

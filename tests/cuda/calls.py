@@ -3,7 +3,20 @@
 import numpy as np
 
 import preshape
-from preshape import Collate, CollateAudio, Crop, Layout, Mel, Normalize, Read, ReadAudio, Recipe, Resize
+from preshape import (
+    Collate,
+    CollateAudio,
+    Crop,
+    Layout,
+    Mel,
+    MultiCrop,
+    Normalize,
+    Patches,
+    Read,
+    ReadAudio,
+    Recipe,
+    Resize,
+)
 from tests.cuda.devices import crowd, noise
 
 RGB, GREY, RGBA = (noise(shape, np.uint8) for shape in [(7, 9, 3), (8, 6), (6, 7, 4)])
@@ -15,6 +28,18 @@ _FILTER = {"like": "pillow", "method": "bicubic"}
 FIXED = Recipe([Read(color="rgb"), Resize(5, fit="outside", **_FILTER), Crop(4), *_SCALED])
 PADDED = Recipe(
     [Read(color="rgb"), Resize(5, fit="inside", **_FILTER), *_SCALED, Collate(pad=True, keys=["pixel_mask"])]
+)
+CROPS = Recipe(
+    [Read(color="rgb"), MultiCrop(4, grid="got_ocr2", counts=(1, 4), **_FILTER), *_SCALED, Collate(nesting=1)]
+)
+PATCHES = Recipe(
+    [
+        Read(color="rgb"),
+        Resize((8, 12), **_FILTER),
+        *_SCALED,
+        Patches(2, merge=2, repeat=2),
+        Collate(["image_grid_thw"]),
+    ]
 )
 SPEECH = Recipe(
     [ReadAudio(16000), Mel("kaldi", frame_length=16, frame_step=15, mels=2), CollateAudio(mask="mask")]
@@ -43,6 +68,8 @@ CALLS = {
     "alpha": (FIXED, RGBA),
     "batch": (batch_of(FIXED), GREY, RGB, RGBA),
     "padded batch": (batch_of(PADDED), GREY, RGB),
+    "crops": (batch_of(CROPS), RGB[:4], GREY),
+    "patches": (batch_of(PATCHES), RGB, GREY),
     "speech": (SPEECH, SIGNAL),
     "speech batch": (batch_of(SPEECH), SIGNAL, SIGNAL[:20]),
 }

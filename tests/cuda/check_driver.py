@@ -14,6 +14,7 @@ from preshape import Layout, Normalize, Recipe, Resize, frame, mirror_pad, nms, 
 from preshape.backends import cuda
 from preshape.backends.cuda import compiler, dlpack
 from preshape.errors import ArgumentError, LimitError
+from tests.cuda.calls import PATCHES, RGB
 from tests.cuda.devices import Foreign, Lender, assert_same, canvas_of, crowd, noise, placed
 from tests.cuda.mock_driver import DEFAULT, MEMORY, MOCK, PER_THREAD
 
@@ -127,6 +128,16 @@ def test_a_batch_of_mixed_sizes_is_two_launches_and_no_wait(free_at_launches, pl
         MOCK.calls.clear()
         RECIPE.batch(sources, device="cuda")
         assert (MOCK.calls["cuLaunchKernel"], MOCK.calls["cuStreamSynchronize"]) == (2, 0)
+
+
+def test_the_launches_for_patches_do_not_grow_with_their_number():
+    launches = []
+    for size in [(8, 12), (8, 12), (12, 20)]:  # the first turn may hold trials
+        recipe = Recipe([Resize(size, like="pillow", method="bicubic"), *PATCHES[2:]])
+        MOCK.calls.clear()
+        recipe(Foreign(RGB), device="cuda")
+        launches.append(MOCK.calls["cuLaunchKernel"])
+    assert launches[1] == launches[2] <= 4
 
 
 def test_a_recipe_never_brings_a_batch_of_one_size_to_the_host():

@@ -1,6 +1,5 @@
 """Copies between any two sets of strides, which place parts on a background."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ from preshape.backends.cuda.target import cuda
 from preshape.backends.cuda.target import instructions as op
 from preshape.backends.cuda.variants import variants
 
-_RANK = 4
-"""The axes that one launch walks."""
+_RANK_STEP = 4
+"""A kernel walks a multiple of so many axes, which keeps its variants few."""
 
 
 class _Axis(NamedTuple):
@@ -55,28 +54,27 @@ def _copy(queue: Queue, source: int, target: int, axes: list[_Axis], itemsize: i
             walk.append(axis)
     unit = math.gcd(WIDE_SIZE, source, target, walk[0].size, *(n for axis in walk[1:] for n in axis[1:]))
     walk[0] = _Axis(walk[0].size // unit, unit, unit)
-    inner, outer = [*walk, *[_Axis(1, 0, 0)] * _RANK][:_RANK], walk[_RANK:]
-    count = math.prod(axis.size for axis in inner)
-    for position in itertools.product(*(range(axis.size) for axis in outer)):
-        start = source + sum(n * axis.source_stride for n, axis in zip(position, outer, strict=True))
-        to = target + sum(n * axis.target_stride for n, axis in zip(position, outer, strict=True))
-        queue.launch(_kernel(unit), ceiling(count, THREADS), start, to, count, *inner)
+    rank = ceiling(len(walk), _RANK_STEP) * _RANK_STEP
+    sizes, *strides = zip(*walk, *[_Axis(1, 0, 0)] * (rank - len(walk)), strict=True)
+    count = math.prod(sizes)
+    queue.launch(_kernel(unit, rank), ceiling(count, THREADS), source, target, count, sizes, *strides)
 
 
 @variants
-def _kernel(unit: int) -> Callable[..., None]:
+def _kernel(unit: int, rank: int) -> Callable[..., None]:
     kind = WORDS[unit]
 
-    def copy_kernel(source: int, target: int, count: int, a: _Axis, b: _Axis, c: _Axis, d: _Axis) -> None:
+    def copy_kernel(
+        source: int, target: int, count: int, sizes: Any, from_strides: Any, to_strides: Any
+    ) -> None:
         position = cuda.grid(1)
         while position < count:
-            row = op.divide(position, a.size)
-            plane = op.divide(row, b.size)
-            n = op.divide(plane, c.size)
-            i, j, k = position - row * a.size, row - plane * b.size, plane - n * c.size
-            start = i * a.source_stride + j * b.source_stride + k * c.source_stride + n * d.source_stride
-            to = i * a.target_stride + j * b.target_stride + k * c.target_stride + n * d.target_stride
-            op.store(target + to, op.load(source + start, kind), kind)
+            rest, start, to = position, source, target
+            for axis in range(rank):
+                further = op.divide(rest, sizes[axis]) if axis < rank - 1 else 0
+                index, rest = rest - further * sizes[axis], further
+                start, to = start + index * from_strides[axis], to + index * to_strides[axis]
+            op.store(to, op.load(start, kind), kind)
             position += cuda.gridsize(1)
 
     return copy_kernel

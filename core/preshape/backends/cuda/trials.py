@@ -71,10 +71,12 @@ def _gathers(unit: int, fills: bool) -> bool:
 
 
 @trial_of("copy_kernel")
-def _pastes(unit: int) -> bool:
-    parts = [(_noise((3, 3, 4, 5, unit), np.uint8), (0, 1, 0, 1, 0))]
-    arguments = (3, 4, 5, 7, unit), _noise((unit,), np.uint8), parts
-    return _same(paste(*arguments), reference.paste(*arguments))
+def _pastes(unit: int, rank: int) -> bool:
+    """With its axes reversed, none of the part's can be merged with another."""
+    sizes = (7, 6, 5) if rank == 4 else (3, *[2] * (rank - 2))
+    part, axes = _noise((*sizes, unit), np.uint8), (*reversed(range(rank - 1)), rank - 1)
+    turned = resident(part).transpose(axes)
+    return _same(paste(turned.shape, np.zeros((), np.uint8), [(turned, (0,) * rank)]), part.transpose(axes))
 
 
 @trial_of("cast_kernel")
