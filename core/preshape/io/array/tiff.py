@@ -64,10 +64,11 @@ def read_tiff(path: str, max_pixels: int, warn: Warn, accept_damaged: bool = Fal
         require_memory(series.nbytes, f"an array of shape {series.shape}")
         if any(page is None for page in series.pages):  # tifffile would give zeros
             raise FileError("cannot be read as TIFF: some of the planes that it describes are missing")
-        no_data = in_dtype(read_no_data(page, warn), series.dtype)
+        stated = read_no_data(page, warn)
+        no_data = in_dtype(stated, series.dtype)
         page.nodata = no_data or 0
         if page.compression == tifffile.COMPRESSION.LERC:
-            planes = [stored_values(each.aspage(), data, no_data) for each in series.pages]
+            planes = [stored_values(each.aspage(), data, stated) for each in series.pages]
             array = np.reshape(planes, series.shape)
         else:
             array = series.asarray(maxworkers=1)

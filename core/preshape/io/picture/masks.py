@@ -89,8 +89,8 @@ def _row_pairs(plane: NDArray[Any], count: int) -> NDArray[Any]:
     plane = np.atleast_3d(plane)
     rows = plane.reshape(len(plane), -1)
     busy = np.flatnonzero((rows != np.tile(plane[0, 0], plane.shape[1])).any(axis=1))
-    busy = np.union1d(np.maximum(busy[:1] - 1, 0), busy)
-    busy = busy[busy < len(plane) - 1]
+    busy = np.concatenate([busy[:1] - 1, busy])
+    busy = busy[(busy >= 0) & (busy < len(plane) - 1)]
     step = len(busy) // count + 1 | 1  # odd, or it could miss every edge of a grid
     return plane[busy[::step, None] + [0, 1]]
 
@@ -116,7 +116,7 @@ def _are_regions(ranks: NDArray[np.intp], count: int) -> bool:
         return flatness >= _FLAT or (flatness >= _THIN and float(np.mean(steps == 0)) >= _VERY_FLAT)
     # Smoothed edges add levels that fill no area, and shading passes from each level to the next.
     is_smoothed = 2 * len(np.unique(here[~steps.any(axis=0)])) < count
-    is_shaded = np.count_nonzero(steps == 1) > _FLAT * np.count_nonzero(steps)
+    is_shaded = bool(np.count_nonzero(steps == 1) > _FLAT * np.count_nonzero(steps))
     is_shaded = is_shaded and (count > _SOME_LEVELS or flatness < _VERY_FLAT)
     return flatness >= _FLAT and not is_smoothed and not is_shaded
 

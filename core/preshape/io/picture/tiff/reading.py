@@ -110,7 +110,7 @@ def _masks_of(
 
 def _with_mask(frame: Frame, mask: tifffile.TiffPage) -> Frame:
     """A mask for each band counts as one for all."""
-    valid = mask.asarray(squeeze=False, maxworkers=1).all(axis=(0, 1, 4))
+    valid = np.asarray(mask.asarray(squeeze=False, maxworkers=1).all(axis=(0, 1, 4)))
     extras = (*frame.metadata.extras, (MASK, None))
     return replace(frame, valid=valid, metadata=replace(frame.metadata, extras=extras))
 
