@@ -113,14 +113,24 @@ def test_physical_size_and_the_map_follow_a_resize_and_a_crop(resize):
         ]
 
 
-@pytest.mark.parametrize(("last", "told"), [(0, True), (900, True), ([65535, 30000], False)])
-def test_a_fourth_band_that_was_saved_as_alpha_is_told(resize, last, told):
-    values = np.full((2, 2, 4), 1000, np.uint16)
-    values[..., 3] = last
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize(
+    ("last", "weights"),
+    [([0, 0, 0, 0], False), ([0, 0.4, 0.4, 1], False), ([0, 0, 0.4, 1], False), ([0, 1, 0.4, 1], True)],
+)
+def test_a_fourth_band_weights_the_others_only_if_it_is_mostly_full(resize, dtype, last, weights):
+    full = 1 if dtype == "float32" else np.iinfo(dtype).max
+    values = np.stack([[20, 100, 40, 200]] * 3 + [np.multiply(last, full)], axis=1).astype(dtype)[None]
     tifffile.imwrite("in.tif", values, photometric="rgb")
-    assert ("--no-premultiply" in resize("in.tif", "-o", "out.tif", "--size", "1").err) == told
-    assert "premultiply" not in resize("in.tif", "-o", "out.tif", "--size", "1", "--no-premultiply").err
-    assert tifffile.imread("out.tif").ravel()[:3].tolist() == [1000] * 3
+    assert resize("in.tif", "-o", "out.tif", "--size", "1", "--json").records[0]["warnings"] == []
+    expected = np.average(values[0, :, 0], weights=last if weights else None)
+    assert tifffile.imread("out.tif").ravel()[0] == pytest.approx(expected, abs=0.5)
+
+
+def test_infrared_is_not_flattened_into_the_colours(resize):
+    tifffile.imwrite("in.tif", noise(8, 8, 4) // 2, photometric="rgb")
+    assert "last band was dropped" in resize("in.tif", "-o", "out.bmp", "--size", "8").err
+    assert np.array_equal(Image.open("out.bmp"), noise(8, 8, 4)[..., :3] // 2)
 
 
 @pytest.mark.parametrize("name", ORIENTED)

@@ -169,7 +169,24 @@ def test_gdal_finds_every_value_where_it_was(cli, name, command):
 @pytest.mark.parametrize("name", sorted(set(SOURCES) - {"mask", "1 bit", "4 bits", "lerc planes"}))
 def test_a_constant_border_of_an_array_is_no_data(cli, name):
     SOURCES[name]("in.tif")
-    assert cli(*["pad", "in.tif", "-o", "out.tif", "--as-array", "--axes", "0,1", "--pad", "3", "--mode", "constant"]).code == 0
+    assert (
+        cli(
+            *[
+                "pad",
+                "in.tif",
+                "-o",
+                "out.tif",
+                "--as-array",
+                "--axes",
+                "0,1",
+                "--pad",
+                "3",
+                "--mode",
+                "constant",
+            ]
+        ).code
+        == 0
+    )
     before, after = read("in.tif"), read("out.tif")
     with opened("in.tif") as raster:
         expected = np.pad(before.values, [(3, 3), (3, 3), (0, 0)], constant_values=raster.nodata or 0)

@@ -302,8 +302,6 @@ def test_other_functions_warn_of_a_likely_slip():
     tiles, origins = preshape.tile(picture(16, 16), 8, overlap=2)
     with pytest.warns(preshape.PreshapeWarning, match="tile_size"):
         preshape.stitch(tiles.repeat(2, 1).repeat(2, 2), origins, (16, 16))
-    with pytest.warns(preshape.PreshapeWarning, match="layout"):
-        preshape.tile(np.zeros((3, 16, 16)), 8)
     with pytest.warns(preshape.PreshapeWarning, match="channels last"):
         preshape.mel(np.zeros((20, 2)), 16000, n_fft=256, mels=8, device="numpy")
 
@@ -313,13 +311,11 @@ def test_a_border_keeps_the_byte_order():
     same(found, np.array([[-2] * 3, [300] * 3, [-2] * 3], ">i2"))
 
 
-def test_resize_warns_of_the_other_layout_and_of_a_mode_that_it_ignores():
-    for source, options in ((np.zeros((3, 9, 9)), {}), (np.zeros((9, 9, 3)), {"layout": "chw"})):
-        with pytest.warns(preshape.PreshapeWarning, match="layout"):
-            preshape.resize(source, 4, device="numpy", **options)
-    for mode in ("P", "RGBA"):
-        with pytest.warns(preshape.PreshapeWarning, match=f"mode, {mode}"):
-            preshape.resize(image(9, 9, mode), 4, device="numpy")
+def test_resize_heeds_a_pil_images_mode():
+    with pytest.raises(ValueError, match='method="nearest"'):
+        preshape.resize(image(9, 9, "P"), 4, device="numpy")
+    with pytest.warns(preshape.PreshapeWarning, match="alpha"):
+        preshape.resize(image(9, 9, "RGBA"), 4, device="numpy")
     with warnings.catch_warnings(action="error"):
         preshape.resize(image(9, 9), 4, device="numpy")
         preshape.resize(image(9, 9, "P"), 4, method="nearest", device="numpy")

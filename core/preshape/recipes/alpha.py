@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import Backend
 from preshape.frameworks.rules import READERS
-from preshape.io.picture import Frame, round_to
+from preshape.io.picture import round_to
 from preshape.machine import require_memory
 from preshape.recipes.planning import Filtering
 
@@ -25,12 +25,6 @@ def resize_weighted(pixels: NDArray[Any], operation: Filtering, backend: Backend
     if result == np.uint8 and READERS[step.like].weights_in_bytes:
         return _in_bytes(pixels, resizer)
     return _in_floats(pixels, resizer, result)
-
-
-def may_be_data(frame: Frame) -> bool:
-    """Whether a fourth channel hides colours or is nowhere opaque, as a band that is no alpha would."""
-    alpha = frame.pixels[..., -1]
-    return bool(alpha.max() < frame.full_scale or frame.pixels[alpha <= 0][:, :-1].any())
 
 
 def _in_floats(pixels: NDArray[Any], resizer: _Resizer, result: np.dtype[Any]) -> NDArray[Any]:

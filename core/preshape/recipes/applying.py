@@ -17,7 +17,16 @@ from preshape.plans.tables import Selection
 from preshape.recipes.alpha import resize_weighted
 from preshape.recipes.no_data import resize_valid
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.planning import Composing, Filtering, Form, Operation, Reordering, Storing, plan
+from preshape.recipes.planning import (
+    Composing,
+    Filtering,
+    Form,
+    Operation,
+    Reordering,
+    Storing,
+    plan,
+    require_in_range,
+)
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -73,6 +82,8 @@ def apply(batch: Array, operations: Sequence[Operation], backend: Backend) -> Ar
             assert isinstance(operation, Storing)
             if operation.truncates:
                 batch = backend.adopt(np.trunc(np.asarray(batch)))
+            if operation.dtype == np.float16 != batch.dtype:
+                require_in_range(np.asarray(backend.resident(batch)), operation.dtype)
             batch = backend.convert(batch, operation.dtype)
             batch = backend.gather(
                 batch.transpose((0, 3, 1, 2)) if operation.channels_first else batch, [None] * 4, None

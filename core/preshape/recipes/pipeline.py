@@ -53,6 +53,8 @@ class Pipeline:
         self.collate = next((step for step in steps if isinstance(step, Collate)), Collate())
         self.normalizes = any(isinstance(step, Normalize) for step in steps)
         self.averages = any(step.averages for step in self.resizes)
+        self.like = self.read.like or next((step.like for step in self.resizes if step.like != "tf"), None)
+        """The framework that is named, whose bits then come before our own care for gaps and bands."""
         self.channels_first = bool(self.layout and self.layout.order == "chw")
         self.patching = self.patches and Patching(self.patches.size, self.patches.merge, self.patches.repeat)
         self.cuts = bool(self.patches or self.multi_crop)

@@ -124,7 +124,7 @@ class _Planner:
         self._fill: NDArray[Any] | None = None
 
     def resize(self, step: Resize) -> None:
-        if self._form.is_indexed and step.method is None:
+        if step.method is None and (self._form.is_indexed or (self._filtered.kind == "b" and not step.dtype)):
             step = dataclasses.replace(step, method="nearest", antialias=None)
         geometry = step.place(self._geometry)
         if geometry.output == self._geometry.output and self._changes_nothing(step, geometry):
@@ -314,9 +314,9 @@ def _canvas(
     channels_first: bool,
 ) -> Canvas:
     """Sources of every size share it, as backends know it by its identity."""
-    with np.errstate(over="ignore"):
-        fills = np.resize(np.array(fill, np.float32), len(order)).astype(dtype)
-        return Canvas(size, order, _table(scalings, len(order), dtype), fills, channels_first)
+    fills = np.resize(np.array(fill, np.float32), len(order))
+    require_in_range(fills, dtype)
+    return Canvas(size, order, _table(scalings, len(order), dtype), fills.astype(dtype), channels_first)
 
 
 @functools.lru_cache(32)
@@ -328,8 +328,7 @@ def _cutting(
     patching: Patching | None,
 ) -> Cutting:
     """All the crops of a batch share it."""
-    with np.errstate(over="ignore"):
-        return Cutting(_table(scalings, channels, dtype), channels_first, patching)
+    return Cutting(_table(scalings, channels, dtype), channels_first, patching)
 
 
 @functools.lru_cache(32)
@@ -337,4 +336,15 @@ def _table(scalings: tuple[Normalize, ...], channels: int, dtype: np.dtype[Any])
     values = np.repeat(np.arange(256, dtype=np.float32)[:, None], channels, 1)
     for step in scalings:
         values = scaled(values, _scaling(step, channels))
+    require_in_range(values, dtype)
     return values.T.astype(dtype, order="C")
+
+
+def require_in_range(values: NDArray[Any], dtype: np.dtype[Any]) -> None:
+    """Refuse what would become infinite in float16."""
+    if dtype == np.float16 and values.dtype.kind in "iuf":
+        with np.errstate(over="ignore"):
+            if (np.isinf(values.astype(dtype)) > np.isinf(values)).any():
+                raise ArgumentError(
+                    f"has values beyond 65,504, which float16 cannot hold; give {option('dtype', 'float32')}"
+                )

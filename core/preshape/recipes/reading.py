@@ -16,21 +16,26 @@ from preshape.io.picture import (
     Orient,
     Picture,
     array_to_picture,
+    as_nhwc,
     convert_color,
     expand,
     fill_16_bits,
+    is_mask,
     picture_of_image,
     require_pixels,
     to_depth,
     turn_upright,
 )
+from preshape.io.picture.color import without_alpha
 from preshape.io.sources import as_source
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image
+from preshape.plans.layouts import layout_of
 from preshape.recipes.pipeline import Pipeline
 
 Content = Picture | Array
 """An array is HW, HWC or NHWC, and its channels are plain data."""
+_TWELVE_BITS = 1 << 12
 
 
 def applies_exif_orientation(pipeline: Pipeline) -> Orient:
@@ -46,7 +51,9 @@ def forces_nearest(pipeline: Pipeline, frame: Frame, picture: Picture) -> bool:
     return frame.mode == "gray" and frame.metadata.bits == 1
 
 
-def read_source(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -> Content:
+def read_source(
+    pipeline: Pipeline, source: Any, backend: Backend, warn: Warn, world_file: bool = False
+) -> Content:
     """A path, a file's bytes, an open file, a PIL image or an array."""
     if (file := as_source(source)) is not None:
         content = read(
@@ -54,6 +61,8 @@ def read_source(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -
             orient=applies_exif_orientation(pipeline),
             max_pixels=pipeline.read.max_pixels,
             least_size=pipeline.least_size if pipeline.read.fast_decode else None,
+            accept_damaged=pipeline.read.accept_damaged,
+            world_file=world_file,
             warn=warn,
         )
         return _as_the_framework_reads(pipeline, content, warn) if isinstance(content, Picture) else content
@@ -66,6 +75,40 @@ def read_source(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -
     if source is None:
         raise ArgumentError("is None, not a path, bytes, an open file, a PIL image or an array")
     return numeric_array(source, "an array", backend)
+
+
+def refuse_mask(pipeline: Pipeline, content: Content, path: str | None) -> None:
+    """Ask for a method where the default would average labels. An array has its channels last."""
+    if not pipeline.resizes or pipeline.resizes[0].method is not None:
+        return
+    if isinstance(content, Picture):
+        first = content.frames[0]
+        if (first.mode == "palette" and not pipeline.read.color) or forces_nearest(pipeline, first, content):
+            return
+    elif not isinstance(content, np.ndarray):  # a GPU's values are not fetched for a look
+        return
+    if not is_mask(content, path):
+        return
+    size = content.frames[0].size if isinstance(content, Picture) else as_nhwc(content).shape[1:3]
+    if (
+        len(pipeline.resizes) > 1
+        or pipeline.middle[0] is not pipeline.resizes[0]
+        or pipeline.least_size(size) != size
+    ):
+        raise FileError(
+            f"looks like a mask, and averaging would invent labels; {option('method', 'nearest')} keeps "
+            f"them, and {option('method', 'area')} averages it as a picture"
+        )
+
+
+def with_channels_last(array: Array, layout: str | None, backend: Backend) -> Array:
+    if len(shape := array.shape) not in (3, 4) or layout_of(shape, layout) == "hwc":
+        return array
+    return backend.gather(
+        backend.adopt(array).transpose((1, 2, 0) if len(shape) == 3 else (0, 2, 3, 1)),
+        [None] * len(shape),
+        None,
+    )
 
 
 def _as_the_framework_reads(pipeline: Pipeline, picture: Picture, warn: Warn) -> Picture:
@@ -140,7 +183,7 @@ def as_picture_if_colored(pipeline: Pipeline, array: Array) -> Content:
     if is_ready or not (color or any(step.premultiply for step in pipeline.resizes)):
         return array
     if color and len(shape) == 3 and shape[0] <= 4 < shape[2]:
-        raise FileError(f"has shape {shape}, which looks like CHW; a recipe takes its channels last")
+        raise FileError(f"has shape {shape}, which looks like CHW; give {option('layout', 'chw')}")
     pixels = np.asarray(array)
     if pipeline.read.blend and pipeline.reader.blend and shape[2:] == (4,):
         pixels = pipeline.reader.blend(pixels)
@@ -190,8 +233,12 @@ def reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, warn: War
                 "does not know; convert it to 8 bits first"
             )
         if reader.clips_gray and frame.mode == "gray":
-            warn("16-bit grey was clipped at 255, as the model's framework does; convert it to 8 bits first")
-            return replace(frame, pixels=np.minimum(frame.pixels, 255).astype(np.uint8), key=None)
+            if frame.pixels.max() > 255:
+                raise FileError(
+                    "is 16-bit grey, which this model's framework clips at 255; convert it to 8 bits first"
+                )
+            return replace(frame, pixels=frame.pixels.astype(np.uint8), key=None)
+        _require_high_byte(frame, "convert it to 8 bits first")
         warn("16-bit values were reduced to the 8 bits that the model takes")
     else:
         step = pipeline.resizes[0] if pipeline.resizes else None
@@ -199,14 +246,20 @@ def reduce_depth(pipeline: Pipeline, frame: Frame, source: str | None, warn: War
             return frame
         if not (rule := rule_for(*step.rule_name, np.dtype(np.uint8))):
             return frame
-        warn(
-            f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; "
-            f"{option('like', 'tf')} "
-            "keeps them"
-        )
+        advice = f"{option('like', 'tf')} keeps them"
+        _require_high_byte(frame, advice)
+        warn(f"16-bit values were reduced to the 8 bits that {rule.like} {rule.method} takes; {advice}")
     if caution := reader.cautions.get(f"{frame.mode}16"):
         warn(caution)
     if (source, frame.mode) in reader.rounds_depth:
         return to_depth(frame, 8)
     frame = expand(fill_16_bits(frame))
     return frame.converted((frame.pixels >> 8).astype(np.uint8))
+
+
+def _require_high_byte(frame: Frame, advice: str) -> None:
+    """Cameras store 10 or 12 bits in 16 without saying so, and only the high byte is about to be kept."""
+    if not frame.metadata.used_bits and 0 < (top := without_alpha(frame).pixels.max()) < _TWELVE_BITS:
+        raise FileError(
+            f"its 16-bit values reach only {top:,}, so in 8 bits they would be nearly black; {advice}"
+        )

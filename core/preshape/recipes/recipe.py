@@ -15,10 +15,10 @@ from preshape.frameworks.rules import RULES
 from preshape.io.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.machine import usable_cores
 from preshape.ops.arguments import is_on_gpu, switch, whole_number
-from preshape.ops.resizing import other_layout, whole_size
+from preshape.ops.resizing import whole_size
 from preshape.recipes.collating import collate, make_item
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import Content, convert_frame, read_source
+from preshape.recipes.reading import Content, convert_frame, read_source, refuse_mask, with_channels_last
 from preshape.recipes.running import run_to_array
 from preshape.recipes.saving import from_record, save_steps
 from preshape.recipes.step import AudioStep, Step
@@ -205,14 +205,18 @@ class Recipe:
 
 
 def load(
-    source: Any, *, like: str | None = None, color: str | None = None, orient: bool | None = None
+    source: Any,
+    *,
+    like: str | None = None,
+    color: str | None = None,
+    orient: bool | None = None,
+    accept_damaged: bool = False,
 ) -> NDArray[Any]:
     """The array that `preshape resize` sees in a path or bytes: HW, HWC, or NHWC for several frames.
 
-    `like`, `color` and `orient` are those of `Read`. A palette picture gives its indices, unless `color` is
-    given.
+    The keywords are those of `Read`. A palette picture gives its indices, unless `color` is given.
     """
-    read = Read(like, color=color, orient=orient)
+    read = Read(like, color=color, orient=orient, accept_damaged=accept_damaged)
     # With `color`, the depth is what that framework's default resize takes.
     resizes = like and color and any((rule.like, rule.method) == (like, "area") for rule in RULES)
     pipeline = Pipeline([read, Resize(1, like=like)] if like and resizes else [read])
@@ -228,8 +232,9 @@ def load(
 
 def _read(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -> Content:
     content = read_source(pipeline, source, backend, warn)
-    if not (isinstance(content, Picture) or pipeline.read.color) and other_layout(content.shape, "hwc"):
-        warn(f"a source of shape {content.shape} looks like CHW, and a recipe takes its channels last")
+    if not isinstance(content, Picture):
+        content = with_channels_last(content, pipeline.read.layout, backend)
+    refuse_mask(pipeline, content, _name_of(source) or _name_of(getattr(source, "filename", None)))
     return content
 
 

@@ -1,7 +1,6 @@
 """One source's way through a picture recipe: convert its colours, look up its plan, and apply that."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,15 +10,13 @@ from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
     Frame,
     Picture,
-    is_opaque,
-    looks_like_mask,
     picture_to_array,
     require_pixels,
 )
 from preshape.plans.geometry import Size
-from preshape.recipes.alpha import may_be_data
 from preshape.recipes.applying import Part, Pixels, apply, make_parts
 from preshape.recipes.joining import join
+from preshape.recipes.masked import apply_masked
 from preshape.recipes.no_data import is_no_data
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Form, plan
@@ -66,14 +63,14 @@ def run_to_parts(
     content = content if isinstance(content, Picture) else as_picture_if_colored(pipeline, content)
     if pipeline.reader.converts_last and isinstance(content, Picture):
         pipeline, content = _placed_in_own_mode(pipeline, content, backend, warn)
-    if is_stack and isinstance(content, Picture):
-        # Frames can differ in mode and size, so they stay pictures as long as they can.
+    if isinstance(content, Picture) and (is_stack or _is_masked(pipeline, content)):
+        # Frames can differ in mode and size, and an array has no mask, so they stay pictures while they can.
         first, rest = pipeline.halves
         if rest.averages:
             frames = (convert_frame(pipeline, frame, content, warn) for frame in content.frames)
             content = replace(content, frames=tuple(frames))
         array = picture_to_array(run_to_picture(first, content, backend, warn, was_array), warn)
-        pipeline, content = rest, np.atleast_3d(array)[None] if array.ndim < 4 else array
+        pipeline, content = rest, np.atleast_3d(array)[None] if is_stack and array.ndim < 4 else array
         if not pipeline.steps:
             return [Part(content)]
     return make_parts(pipeline, _make_ready(pipeline, content, warn, was_array), backend, together)
@@ -84,22 +81,32 @@ def run_to_picture(
 ) -> Picture:
     """For steps that leave a picture a picture. Its metadata is kept."""
     _require_pixels(pipeline, picture)
+    if pipeline.normalizes and pipeline.halves[0].averages and _is_masked(pipeline, picture):
+        picture = run_to_picture(pipeline.halves[0], picture, backend, warn)
+        pipeline = pipeline.halves[1]
     frames = []
     for source in picture.frames:
         frame, pixels = _frame_pixels(pipeline, source, picture, warn, was_array)
-        result = np.asarray(apply(pixels.batch, plan(pipeline, pixels.form), backend))[0]
+        if frame.valid is None:
+            result, valid = np.asarray(apply(pixels.batch, plan(pipeline, pixels.form), backend))[0], None
+        else:
+            result, valid = apply_masked(pipeline, pixels, frame.valid, backend)
         is_unrounded = (
             result.dtype.kind == "f" and frame.pixels.dtype.kind in "iu" and not pipeline.normalizes
         )
         unrounded = frame.pixels.dtype if is_unrounded else None
         transform = pipeline.transform(pixels.form.size)
         frame = frame.placed(
-            result if pixels.rank == 3 else result[..., 0], transform.scale, transform.offset
+            result if pixels.rank == 3 else result[..., 0], transform.scale, transform.offset, valid
         )
         if pipeline.normalizes:
             frame = frame.converted(frame.pixels)
         frames.append(frame if unrounded is None else replace(frame, unrounded=unrounded))
     return Picture(tuple(frames), picture.format, picture.plays)
+
+
+def _is_masked(pipeline: Pipeline, picture: Picture) -> bool:
+    return picture.frames[0].valid is not None and not pipeline.reader.feeds_a_model
 
 
 def _placed_in_own_mode(
@@ -127,8 +134,6 @@ def _make_ready(pipeline: Pipeline, content: Content, warn: Warn, was_array: boo
     if pipeline.read.max_pixels:
         require_pixels(count * pipeline.output_pixels(size), pipeline.read.max_pixels)
     batch = content.reshape((count, *size, channels))
-    if channels == 1 and count and isinstance(batch, np.ndarray):
-        _warn_of_mask(pipeline, batch[0, ..., 0], size, warn)
     return Pixels(batch, Form(size, size, channels, content.dtype), len(shape))
 
 
@@ -144,22 +149,19 @@ def _frame_pixels(
             )
         )
         pipeline = pipeline.by_nearest
-    elif frame.mode == "gray":
-        _warn_of_mask(pipeline, frame.pixels, size, warn)
     frame = convert_frame(pipeline, frame, picture, warn)
     no_data = None if pipeline.reader.feeds_a_model else frame.no_data
     skips_no_data = no_data is not None and _skips_no_data(pipeline, frame, warn)
     is_weighted = False
-    if frame.has_alpha and pipeline.averages and not skips_no_data:
+    if pipeline.averages and not skips_no_data and (frame.has_alpha or frame.has_true_alpha):
         chosen = next(step.premultiply for step in pipeline.resizes if step.averages)
-        by_default = pipeline.reader.weights_alpha and not was_array
-        is_weighted = (by_default if chosen is None else chosen) and not is_opaque(frame)
-        is_deep_tiff = picture.format == "TIFF" and frame.pixels.itemsize > 1
-        if is_weighted and chosen is None and is_deep_tiff and may_be_data(frame):
-            warn(
-                "its last channel is marked as alpha, so it weights the others and hides them where it is 0; "
-                f"if it is data, give {option('premultiply', False)}"
-            )
+        is_alpha = frame.has_alpha if pipeline.like else frame.has_true_alpha
+        by_default = is_alpha and pipeline.reader.weights_alpha and not was_array
+        is_weighted = (by_default if chosen is None else chosen) and bool(
+            frame.pixels[..., -1].min() < frame.full_scale
+        )
+        if chosen and not frame.has_true_alpha:
+            frame = replace(frame, metadata=replace(frame.metadata, last_is_alpha=True))
     batch = frame.pixels[None] if frame.pixels.ndim == 3 else frame.pixels[None, ..., None]
     form = Form(
         size,
@@ -179,8 +181,8 @@ def _skips_no_data(pipeline: Pipeline, frame: Frame, warn: Warn) -> bool:
     """A framework that is named has the last word, and none of them knows the value."""
     if not pipeline.averages or frame.mode == "palette":
         return False
-    like = pipeline.read.like or next((step.like for step in pipeline.resizes if step.like != "tf"), None)
-    if (like or frame.has_alpha) and not is_no_data(frame.pixels, frame.no_data).any():
+    like = pipeline.like
+    if (like or frame.has_true_alpha) and not is_no_data(frame.pixels, frame.no_data).any():
         return False
     if like:
         warn(
@@ -192,12 +194,3 @@ def _skips_no_data(pipeline: Pipeline, frame: Frame, warn: Warn) -> bool:
 def _require_pixels(pipeline: Pipeline, picture: Picture) -> None:
     pixels = sum([pipeline.output_pixels(picture.full_size or frame.size) for frame in picture.frames])
     require_pixels(pixels, pipeline.read.max_pixels or DEFAULT_MAX_PIXELS)
-
-
-def _warn_of_mask(pipeline: Pipeline, pixels: Any, size: Size, warn: Warn) -> None:
-    by_default = pipeline.resizes and pipeline.resizes[0].method is None
-    if by_default and pipeline.least_size(size) != pixels.shape and looks_like_mask(pixels):
-        warn(
-            "has few distinct values, like a mask, and averaging invents others; "
-            f"{option('method', 'nearest')} keeps them, and {option('method', 'area')} accepts this"
-        )

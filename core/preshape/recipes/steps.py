@@ -29,6 +29,7 @@ from preshape.plans.geometry import (
     round_up,
     scaled_size,
 )
+from preshape.plans.layouts import LAYOUTS
 from preshape.plans.mirror import MODES
 from preshape.plans.scaling import ARITHMETICS
 from preshape.recipes.step import Step, argument_name, finite_number, one_or_many, per_channel
@@ -60,6 +61,8 @@ class Read(Step):
     its EXIF tag, where the framework would choose otherwise. With `blend`, a transparent image or array in
     memory is laid on white, as some of transformers' processors do. `fast_decode` decodes a large JPEG at
     reduced size, which changes its values. `max_pixels` replaces the limit on pixels in and out.
+    `accept_damaged` reads a file of which the decoder has to invent a part. `layout` says where an array's
+    channels are, "hwc" or "chw"; they are last by default, and a shape such as (3, 480, 640) is refused.
     """
 
     like: str | None = None
@@ -69,8 +72,12 @@ class Read(Step):
     blend: bool = False
     fast_decode: bool = False
     max_pixels: int | None = None
+    accept_damaged: bool = False
+    layout: str | None = None
 
     def __post_init__(self) -> None:
+        if self.layout is not None:
+            choice(self.layout, "layout", LAYOUTS)
         if self.like is not None:
             choice(self.like, "like", [name for name in rules.READERS if name])
         if self.color is not None:
@@ -80,6 +87,7 @@ class Read(Step):
             blend=switch(self.blend, "blend"),
             fast_decode=switch(self.fast_decode, "fast_decode"),
             max_pixels=_optional_count(self.max_pixels, "max_pixels"),
+            accept_damaged=switch(self.accept_damaged, "accept_damaged"),
         )
 
 
@@ -88,11 +96,11 @@ class Resize(Step):
     """Resize with the bits of the framework `like`. See `preshape.resize` for the shared arguments.
 
     `size` may also be a percentage, "50%", or have None for the side that follows from the other. `method` is
-    area by default, but nearest for a palette. `premultiply` says whether colour is weighted by alpha; by
-    default, as the reader's framework does. `multiple_of` rounds both sides up at the end. `fit` may also
-    name a model family's own way to choose a size, which can need `max_size` or `pixels`, the fewest and the
-    most in `frames` copies. After `dtype="float32"`, `cast_back` returns to the source's integers: by
-    "round", or by "truncate" as `astype` and `tf.cast` do. Both clamp.
+    area by default, but nearest for a palette or bool, and what looks like a mask needs one. `premultiply`
+    says whether colour is weighted by alpha; by default, as the reader's framework does. `multiple_of` rounds
+    both sides up at the end. `fit` may also name a model family's own way to choose a size, which can need
+    `max_size` or `pixels`, the fewest and the most in `frames` copies. After `dtype="float32"`, `cast_back`
+    returns to the source's integers: by "round", or by "truncate" as `astype` and `tf.cast` do. Both clamp.
     """
 
     size: Any = None
@@ -362,7 +370,7 @@ class Layout(Step):
     squeeze: bool = False
 
     def __post_init__(self) -> None:
-        choice(self.order, "order", ("hwc", "chw"))
+        choice(self.order, "order", LAYOUTS)
         if self.dtype is not None:
             choice(self.dtype, "dtype", ("float32", "float16"))
         self._store(squeeze=switch(self.squeeze, "squeeze"))

@@ -41,7 +41,7 @@ def read_source(pipeline: AudioPipeline, source: Any, backend: Backend, warn: Wa
 def open_recording(source: Source, step: ReadAudio, warn: Warn) -> Iterator[Recording]:
     """Audio, or a `.npy` of mono samples that are at the step's rate already."""
     if kind_of(source, ("audio", "array")) == "audio":
-        with open_audio(source, warn) as stream:
+        with open_audio(source, warn, step.accept_damaged) as stream:
             yield (recording := Recording(stream, step.rate, mono=True, channel=step.channel))
             recording.refuse_silent_mix()
         return

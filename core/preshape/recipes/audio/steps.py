@@ -21,15 +21,20 @@ _SHARED_SETTINGS = [field.name for field in dataclasses.fields(MelSettings)]
 class ReadAudio(AudioStep):
     """Mix a file to mono and resample it to `rate`, as `librosa.load` does. An array is taken as it is.
 
-    `channel` takes that one of a file's channels, counted from 0, in place of the mix.
+    `channel` takes that one of a file's channels, counted from 0, in place of the mix. `accept_damaged`
+    reads a file of which the decoder has to invent or skip a part.
     """
 
     rate: int
     _: KW_ONLY
     channel: int | None = None
+    accept_damaged: bool = False
 
     def __post_init__(self) -> None:
-        self._store(rate=whole_number(self.rate, "rate", 1))
+        self._store(
+            rate=whole_number(self.rate, "rate", 1),
+            accept_damaged=switch(self.accept_damaged, "accept_damaged"),
+        )
         if self.channel is not None:
             self._store(channel=whole_number(self.channel, "channel", 0))
         if self.rate > MAX_RATE:
