@@ -110,7 +110,15 @@ class Transform:
             return y, x
 
         options: dict[str, Any] = {"method": method, "layout": layout, "argmax": argmax, "fill": fill}
-        return warp(array, self.source_size, plan, transposed=self.transposed, device=device, **options)
+        return warp(
+            array,
+            self.source_size,
+            self.output_size,
+            plan,
+            transposed=self.transposed,
+            device=device,
+            **options,
+        )
 
     def inverse(self) -> "Transform":
         """From the result back to the source."""

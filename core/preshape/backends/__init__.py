@@ -15,7 +15,7 @@ from preshape.plans.composition import Canvas, Placement, Scaling
 from preshape.plans.cutting import Cutting, Window
 from preshape.plans.mel import MelPlan
 from preshape.plans.merging import Merging
-from preshape.plans.suppression import Suppression
+from preshape.plans.suppression import Maxima, Suppression
 from preshape.plans.tables import Resampling, Selection
 
 DEVICES = ("cpu", "numpy", "cuda")
@@ -89,6 +89,11 @@ class Backend(Protocol):
         The `count` frames lie inside the signals. Raises `unusable_signal` unless all are finite. FFTs and
         logs differ, so here the devices may differ in the last bits.
         """
+
+    def column_maxima(
+        self, table: NDArray[np.float32], threshold: float, bounds: tuple[float, float]
+    ) -> Maxima | None:
+        """Of a host array with one row or more. None if any value is NaN or outside `bounds`."""
 
     def suppress(self, boxes: Array, scores: Array, groups: Array | None, plan: Suppression) -> Array:
         """The int32 indices that NMS keeps of one box or more.

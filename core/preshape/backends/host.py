@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError, option
 from preshape.plans.composition import Scaling
-from preshape.plans.suppression import unusable_box, unusable_score
+from preshape.plans.suppression import Maxima, unusable_box, unusable_score
 from preshape.plans.tables import FILL, Selection
 
 
@@ -86,6 +86,14 @@ def frames(
     with np.errstate(invalid="ignore"):
         weights = window.reshape(-1, *[1] * (signal.ndim - axis - 1))
         return np.asarray(np.multiply(view, weights, out=np.empty(view.shape, view.dtype)))
+
+
+def column_maxima(table: NDArray[np.float32], threshold: float, bounds: tuple[float, float]) -> Maxima | None:
+    best = table.max(axis=0)
+    if not (bounds[0] <= table.min(initial=bounds[0]) and best.max(initial=bounds[1]) <= bounds[1]):
+        return None
+    columns = np.flatnonzero(best > threshold)
+    return Maxima(columns, best[columns], table.T[columns].argmax(axis=1))
 
 
 def refuse_unusable(boxes: NDArray[Any], scores: NDArray[Any]) -> None:

@@ -1,6 +1,7 @@
 """`decode`."""
 
 import reprlib
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends import load_backend
+from preshape.backends import Backend, load_backend
 from preshape.decoding.masks import MaskMaker, Patch
 from preshape.decoding.outputs import Outputs, as_floats, find_candidates, host_arrays, misfit_error, select
 from preshape.errors import ArgumentError, Warn, option, warn_caller
@@ -17,8 +18,8 @@ from preshape.frameworks.rules import HEADS
 from preshape.frameworks.ultralytics import CLASS_SPACING, MOST_CANDIDATES
 from preshape.machine import require_array
 from preshape.ops.arguments import choice, real_number, whole_number, whole_pair
-from preshape.ops.nms import nms
 from preshape.plans.geometry import Size
+from preshape.plans.suppression import plan_suppression
 from preshape.transform import Transform
 
 
@@ -104,14 +105,16 @@ class Decoder:
         self._name = choice(head, "head", HEADS)
         self._head = rule = HEADS[head]
         self._least_score = _fraction(score_threshold, "score_threshold", rule.score_threshold)
-        self._most_overlap = _fraction(iou_threshold, "iou_threshold", rule.iou_threshold or 0)
-        if iou_threshold is not None and rule.iou_threshold is None:
+        self._limit = rule.max_output_size or sys.maxsize
+        if max_output_size is not None:
+            self._limit = whole_number(max_output_size, "max_output_size", 0)
+        overlap = _fraction(iou_threshold, "iou_threshold", rule.iou_threshold or 0)
+        self._suppression = None
+        if rule.iou_threshold is not None:
+            limit = min(self._limit, MOST_CANDIDATES)
+            self._suppression = plan_suppression(overlap, 0, limit, "iou", "torch", "float32")
+        elif iou_threshold is not None:
             warn(f"the head {head} has no NMS, so {option('iou_threshold')} has no effect")
-        self._limit = (
-            rule.max_output_size
-            if max_output_size is None
-            else whole_number(max_output_size, "max_output_size", 0)
-        )
         self._keypoints = (
             None if keypoints is None else whole_pair(keypoints, "keypoints", 1, "such as (17, 3)")
         )
@@ -124,12 +127,13 @@ class Decoder:
         self, outputs: Any, transforms: Sequence[Transform], device: str
     ) -> Iterator[tuple[Detections, list[Patch] | None]]:
         """Each picture's detections, with their masks apart and only within their boxes."""
-        arrays = host_arrays(outputs, load_backend(device))
+        backend = load_backend(device)
+        arrays = host_arrays(outputs, backend)
         try:
             selected = select(arrays, self._head, self._keypoints)
             # All are read first: outputs of another head are the likelier cause of a wrong count.
             batch = [
-                find_candidates(selected, index, self._head, self._keypoints, self._least_score)
+                find_candidates(selected, index, self._head, self._keypoints, self._least_score, backend)
                 for index in range(len(selected.arrays[0]))
             ]
         except Misfit as reason:
@@ -140,35 +144,29 @@ class Decoder:
                 "give one for each picture"
             )
         for index, (found, transform) in enumerate(zip(batch, transforms, strict=True)):
-            yield self._on_source(found, self._best(found, device), transform, selected, index)
+            yield self._on_source(found, self._best(found, transform, backend), transform, selected, index)
 
-    def _best(self, found: Candidates, device: str) -> NDArray[Any]:
+    def _best(self, found: Candidates, transform: Transform, backend: Backend) -> NDArray[Any]:
         """The indices of those that are kept, best first."""
-        if self._head.iou_threshold is None:
-            return np.argsort(-found.scores, kind="stable")[: self._limit]
-        boxes = found.boxes + (found.classes.astype(np.float32) * CLASS_SPACING)[:, None]
-        scores = found.scores
+        scores, groups = found.scores, None
+        if self._suppression is None or not len(scores):
+            return np.argsort(-scores, kind="stable")[: self._limit]
         if len(scores) > MOST_CANDIDATES:
             scores = scores.copy()
             scores[np.argsort(-scores, kind="stable")[MOST_CANDIDATES:]] = 0
-        kept = nms(
-            boxes,
-            scores,
-            iou_threshold=self._most_overlap,
-            max_output_size=self._limit,
-            score_threshold=0.0,
-            classes=found.classes,
-            like="torch",
-            device=device,
-        )
-        return np.asarray(kept)
+        boxes = found.boxes + (found.classes.astype(np.float32) * CLASS_SPACING)[:, None]
+        if 2 * max(transform.output_size) > CLASS_SPACING:  # which then does not keep the classes apart
+            groups = np.unique(found.classes, return_inverse=True)[1].astype(np.int32)
+        return np.asarray(backend.deliver(backend.suppress(boxes, scores, groups, self._suppression), None))
 
     def _on_source(
         self, found: Candidates, kept: NDArray[Any], transform: Transform, outputs: Outputs, index: int
     ) -> tuple[Detections, list[Patch] | None]:
         back, (height, width) = transform.inverse(), transform.source_size
-        boxes = found.boxes[kept] * (_fraction_unit(transform) * 2 if self._head.has_queries else 1)
-        boxes = back.boxes(boxes).clip(0, (width, height, width, height))
+        boxes = found.boxes.take(kept, axis=0)
+        if self._head.has_queries:
+            boxes = boxes * (_fraction_unit(transform) * 2)
+        boxes = np.minimum(np.maximum(back.boxes(boxes), 0), (width, height, width, height))
         points, patches = None, None
         if self._keypoints:
             points = found.extras[kept].astype(np.float64).reshape(len(kept), *self._keypoints)

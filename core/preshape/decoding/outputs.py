@@ -1,5 +1,6 @@
 """Telling which of a model's outputs is which, and what they look like if they do not fit their head."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends import Backend
+from preshape.backends import Backend, load_backend
 from preshape.errors import ArgumentError, option
-from preshape.frameworks.heads import Candidates, Floats, Head, Misfit
+from preshape.frameworks.heads import Candidates, Floats, Head, Misfit, Raw
 from preshape.frameworks.rules import HEADS
 from preshape.ops.arguments import numeric_array
 
@@ -62,17 +63,18 @@ def select(arrays: Sequence[NDArray[Any]], head: Head, keypoints: Keypoints | No
 
 
 def find_candidates(
-    outputs: Outputs, index: int, head: Head, keypoints: Keypoints | None, threshold: float
+    outputs: Outputs, index: int, head: Head, keypoints: Keypoints | None, threshold: float, backend: Backend
 ) -> Candidates:
     """Those of one picture of the batch."""
     extra = 0 if outputs.prototypes is None else outputs.prototypes.shape[1]
     if keypoints:
         extra = keypoints[0] * keypoints[1]
-    found = head.candidates([as_floats(each[index]) for each in outputs.arrays], extra, threshold)
+    arrays = [as_floats(each[index]) for each in outputs.arrays]
+    found = head.candidates(Raw(arrays, extra, threshold, backend.column_maxima))
     if not len(found.scores):
         return found
-    largest = abs(found.boxes).max()
-    if not (np.isfinite(largest) and np.isfinite(found.extras).all()):
+    largest = float(abs(found.boxes).max())
+    if not math.isfinite(largest) or (extra and not np.isfinite(found.extras).all()):
         raise Misfit("a detection has a value that is not finite")
     if not head.has_queries and largest <= _LARGEST_FRACTION:
         raise Misfit("its boxes are fractions, and must be in the pixels of the model's input")
@@ -105,7 +107,7 @@ def _advice(arrays: Sequence[NDArray[Any]], name: str, keypoints: Keypoints | No
         if heads := [other for other in HEADS if _fits(arrays, other, points)]:
             looks = " or ".join(option("head", other) for other in heads)
             if points != keypoints:
-                looks += f" {'with 17 by 3' if points else 'without'} {option('keypoints')}"
+                looks += f" {'with' if points else 'without'} {option('keypoints')}"
             advice.append(f"they look like {looks}")
             break
     else:
@@ -123,7 +125,7 @@ def _fits(arrays: Sequence[NDArray[Any]], name: str, keypoints: Keypoints | None
     try:
         outputs = select(arrays, head, keypoints)
         for index in range(len(outputs.arrays[0])):
-            find_candidates(outputs, index, head, keypoints, head.score_threshold)
+            find_candidates(outputs, index, head, keypoints, head.score_threshold, load_backend("numpy"))
     except Misfit:
         return False
     return True

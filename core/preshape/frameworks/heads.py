@@ -6,11 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.plans.suppression import Maxima
+
 Floats = NDArray[np.float32]
 
 
 class Misfit(Exception):
     """The outputs are not this head's. The message says what is wrong with them."""
+
+
+class Raw(NamedTuple):
+    """What a head is given for one picture."""
+
+    arrays: Sequence[Floats]
+    extra: int
+    """How many values of a detection are a mask's coefficients, or keypoints."""
+    threshold: float
+    column_maxima: Callable[[Floats, float, tuple[float, float]], Maxima | None]
+    """The device's."""
 
 
 class Candidates(NamedTuple):
@@ -29,8 +42,8 @@ class Head(NamedTuple):
 
     expects: str
     """The shapes, in words."""
-    candidates: Callable[[Sequence[Floats], int, float], Candidates]
-    """Takes one picture's arrays, the number of extra values and the score threshold. Raises `Misfit`."""
+    candidates: Callable[[Raw], Candidates]
+    """Raises `Misfit`."""
     score_threshold: float
     iou_threshold: float | None = None
     """None for a head that needs no NMS."""

@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
-from preshape.frameworks.heads import Candidates, Floats, Head, Misfit, corners
+from preshape.frameworks.heads import Candidates, Floats, Head, Misfit, Raw, corners
 from preshape.frameworks.rows import Fit, Limits, Reader
 from preshape.plans.geometry import Size
 
@@ -214,27 +213,27 @@ READERS: dict[str | None, Reader] = {
 }
 
 
-def _detr_head(arrays: Sequence[Floats], extra: int, threshold: float) -> Candidates:
-    logits, boxes = _queries(arrays, least_classes=2)
+def _detr_head(raw: Raw) -> Candidates:
+    logits, boxes = _queries(raw, least_classes=2)
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     scores = powers[:, :-1] / powers.sum(axis=1, keepdims=True)  # the last class is "no object"
-    found = np.flatnonzero((best := scores.max(axis=1)) > threshold)
+    found = np.flatnonzero((best := scores.max(axis=1)) > raw.threshold)
     return Candidates(corners(boxes[found]), best[found], scores[found].argmax(axis=1), boxes[found, :0])
 
 
-def _rt_detr_head(arrays: Sequence[Floats], extra: int, threshold: float) -> Candidates:
+def _rt_detr_head(raw: Raw) -> Candidates:
     """As many pairs of query and class as there are queries, so a box can come with several classes."""
-    logits, boxes = _queries(arrays, least_classes=1)
+    logits, boxes = _queries(raw, least_classes=1)
     with np.errstate(over="ignore"):
         scores = 1 / (1 + np.exp(-logits.ravel()))
-    pairs = np.flatnonzero(scores > threshold)
+    pairs = np.flatnonzero(scores > raw.threshold)
     pairs = pairs[np.argsort(-scores[pairs], kind="stable")[: len(boxes)]]
     found, classes = np.divmod(pairs, logits.shape[1])
     return Candidates(corners(boxes[found]), scores[pairs], classes, boxes[found, :0])
 
 
-def _queries(arrays: Sequence[Floats], least_classes: int) -> tuple[Floats, Floats]:
-    logits, boxes = arrays
+def _queries(raw: Raw, least_classes: int) -> tuple[Floats, Floats]:
+    logits, boxes = raw.arrays
     if boxes.shape != (len(logits), 4) or logits.shape[1] < least_classes:
         raise Misfit("they are not a row of logits and a box for each query")
     if not np.isfinite(logits.max(axis=1)).all():

@@ -4,12 +4,11 @@ The heads are those of its exported detectors.
 """
 
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 
 from preshape.frameworks import opencv
-from preshape.frameworks.heads import Candidates, Floats, Head, Misfit, corners
+from preshape.frameworks.heads import Candidates, Floats, Head, Misfit, Raw, corners
 from preshape.frameworks.rows import Fit, Limits
 from preshape.plans.geometry import Size
 
@@ -24,58 +23,59 @@ FITS = {"ultralytics": Fit(_letterbox)}
 READER = dataclasses.replace(opencv.READER, always_turns=("AVIF",), feeds_a_model=True)
 
 _MOST_DETECTIONS = 300
-_SCORE_SLACK = 0.05
-"""How far a quantised model's scores may stray from 0 to 1."""
+_SCORES = (-0.05, 1.05)
+"""A quantised model's stray a little from 0 to 1."""
 
 
-def _yolo(arrays: Sequence[Floats], extra: int, threshold: float) -> Candidates:
-    (columns,) = arrays
-    stop = _classes_stop(columns.T, 4, extra)
-    best = columns[4:stop].max(axis=0)
-    found = np.flatnonzero(best > threshold)
-    rows = columns.take(found, axis=1).T
-    _require_scores(best, rows[:, 4:stop])
-    return Candidates(corners(rows), best[found], rows[:, 4:stop].argmax(axis=1), rows[:, stop:])
+def _yolo(raw: Raw) -> Candidates:
+    (columns,) = raw.arrays
+    stop = _classes_stop(columns.shape[::-1], 4, raw.extra)
+    if (best := raw.column_maxima(columns[4:stop], raw.threshold, _SCORES)) is None:
+        raise _no_scores(columns[4:stop])
+    boxes, extras = (part.take(best.columns, axis=1).T for part in (columns[:4], columns[stop:]))
+    return Candidates(corners(boxes), best.values, best.rows, extras)
 
 
-def _yolov5(arrays: Sequence[Floats], extra: int, threshold: float) -> Candidates:
-    (anchors,) = arrays
-    stop = _classes_stop(anchors, 5, extra)
-    if (len(anchors), stop) == (_MOST_DETECTIONS, 6) and not (anchors[:, 5] % 1).any():
+def _yolov5(raw: Raw) -> Candidates:
+    (anchors,) = raw.arrays
+    stop = _classes_stop(anchors.shape, 5, raw.extra)
+    if (len(anchors), stop) == (_MOST_DETECTIONS, 6) and not (anchors[:, 5] != anchors[:, 5].round()).any():
         raise Misfit("its class scores are whole numbers")
-    rows = anchors[anchors[:, 4] > threshold]
-    _require_scores(anchors[:, 4], rows[:, 5:stop])
-    products = rows[:, 5:stop] * rows[:, 4:5]
-    found = np.flatnonzero((best := products.max(axis=1)) > threshold)
+    rows = anchors[_checked(anchors[:, 4]) > raw.threshold]
+    products = _checked(rows[:, 5:stop]) * rows[:, 4:5]
+    found = np.flatnonzero((best := products.max(axis=1)) > raw.threshold)
     return Candidates(corners(rows[found]), best[found], products[found].argmax(axis=1), rows[found, stop:])
 
 
-def _end_to_end(arrays: Sequence[Floats], extra: int, threshold: float) -> Candidates:
-    (detections,) = arrays
-    if detections.shape[1] != 6 + extra:
-        raise Misfit(f"a detection has {detections.shape[1]:,} values, not {6 + extra}")
-    rows = detections[detections[:, 4] > threshold]
-    _require_scores(detections[:, 4], detections[:, 4])
-    if not (np.isfinite(classes := rows[:, 5]).all() and (classes == np.rint(abs(classes))).all()):
+def _end_to_end(raw: Raw) -> Candidates:
+    (detections,) = raw.arrays
+    if detections.shape[1] != 6 + raw.extra:
+        raise Misfit(f"a detection has {detections.shape[1]:,} values, not {6 + raw.extra}")
+    rows = detections[_checked(detections[:, 4]) > raw.threshold]
+    if not ((classes := rows[:, 5]) == classes.clip(0, 2**24).round()).all():
         raise Misfit("its classes are not whole numbers")
     return Candidates(rows[:, :4], rows[:, 4], classes.astype(np.int64), rows[:, 6:])
 
 
-def _classes_stop(anchors: Floats, start: int, extra: int) -> int:
+def _classes_stop(shape: tuple[int, ...], start: int, extra: int) -> int:
     """Where an anchor's class scores end."""
-    count, values = anchors.shape
-    if values >= max(_MOST_DETECTIONS, 5 * count):  # even thousands of classes have more anchors than that
-        raise Misfit(f"it would have {values:,} values for each of only {count:,} anchors")
+    anchors, values = shape
+    if values >= max(_MOST_DETECTIONS, 5 * anchors):  # even thousands of classes have more anchors than that
+        raise Misfit(f"it would have {values:,} values for each of only {anchors:,} anchors")
     if values <= start + extra:
         raise Misfit(f"an anchor has {values} values, and needs at least {start + extra + 1}")
     return values - extra
 
 
-def _require_scores(every_best: Floats, of_candidates: Floats) -> None:
-    """Coordinates, angles and coefficients show by their range that they are no scores."""
-    for value in (every_best.max(initial=0), of_candidates.max(initial=0), of_candidates.min(initial=0)):
-        if not -_SCORE_SLACK <= value <= 1 + _SCORE_SLACK:
-            raise Misfit(f"a score is {value:.4g}, outside 0 to 1")
+def _checked(scores: Floats) -> Floats:
+    if not (_SCORES[0] <= scores.min(initial=0) and scores.max(initial=0) <= _SCORES[1]):
+        raise _no_scores(scores)
+    return scores
+
+
+def _no_scores(values: Floats) -> Misfit:
+    """Coordinates, angles and coefficients show by their range that they are none."""
+    return Misfit(f"a score is {values.flat[abs(values - 0.5).argmax()]:.4g}, outside 0 to 1")
 
 
 HEADS = {
@@ -85,5 +85,5 @@ HEADS = {
 }
 MOST_CANDIDATES = 30_000
 """Only the best go into NMS."""
-CLASS_SPACING = np.float32(7680)
+CLASS_SPACING = 7680
 """NMS sees each box moved by its class times this. That rounds the corners, and so decides close overlaps."""

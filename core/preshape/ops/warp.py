@@ -31,6 +31,7 @@ Samplings = tuple[Sampling, Sampling]
 def warp(
     value: Any,
     covered: Size,
+    size: Size,
     plan: Callable[[Size], Samplings],
     *,
     transposed: bool,
@@ -40,7 +41,7 @@ def warp(
     fill: Any,
     device: str,
 ) -> Any:
-    """The array covers an input of size `covered`. `plan` takes the array's size, after any transposing."""
+    """From an input of size `covered` to `size`. `plan` takes the array's own size, after any transposing."""
     backend = load_backend(device)
     array = numeric_array(value, "array", backend, "biuf")
     choice(method, "method", METHODS)
@@ -56,8 +57,6 @@ def warp(
         warn_caller(
             f"an array of shape {shape} is read as {layout}, but looks like {option('layout', other)}"
         )
-    rows, columns = plan((own[1], own[0]) if transposed else (own[0], own[1]))
-    size = rows.size, columns.size
 
     if argmax:
         # No device has an argmax kernel: each resizes blocks of the scores, and the host compares them.
@@ -75,6 +74,7 @@ def warp(
     require_array(result_shape, dtype.itemsize)
     if transposed:
         batch = batch.transpose((0, 2, 1, 3))
+    rows, columns = plan((batch.shape[1], batch.shape[2]))
 
     result: Array
     if not (len(rows.centers) and len(columns.centers)):

@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError, option
 
@@ -29,6 +30,14 @@ class Suppression(NamedTuple):
     over_smaller: bool
     sorts_corners: bool
     """Without it a flipped box intersects nothing."""
+
+
+class Maxima(NamedTuple):
+    """The columns of a table of scores that pass a threshold, with the greatest of each and its first row."""
+
+    columns: NDArray[np.int64]
+    values: NDArray[np.float32]
+    rows: NDArray[np.int64]
 
 
 @functools.lru_cache(64)

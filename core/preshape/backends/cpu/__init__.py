@@ -3,6 +3,7 @@
 from preshape.backends.cpu.compose import compose
 from preshape.backends.cpu.cut import cut
 from preshape.backends.cpu.gather import gather
+from preshape.backends.cpu.maxima import column_maxima
 from preshape.backends.cpu.mel import mel
 from preshape.backends.cpu.merge import merge
 from preshape.backends.cpu.resample import resample
@@ -11,6 +12,7 @@ from preshape.backends.host import adopt, convert, deliver, frames, paste, resid
 
 __all__ = [
     "adopt",
+    "column_maxima",
     "compose",
     "convert",
     "cut",

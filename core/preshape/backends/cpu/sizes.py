@@ -60,3 +60,7 @@ def cell_picks(across: int, channels: int, outputs: int, column: int) -> list[in
 def cell_lanes(across: int, channels: int, outputs: int) -> int:
     """LLVM handles only vectors of a power of two well."""
     return 1 << cell_picks(across, channels, outputs, across - 1)[-1].bit_length()
+
+
+MAXIMA_LANES = 8
+"""The columns of a table that are searched together."""

@@ -21,6 +21,11 @@ cut = partial(cut_with, compose, paste)
 __all__ = [
     "adopt",
     "beside",
+from preshape.backends.host import column_maxima
+
+__all__ = [
+    "adopt",
+    "column_maxima",
     "compose",
     "convert",
     "cut",

@@ -3,7 +3,7 @@
 from functools import partial
 
 from preshape.backends.cutting import cut_with
-from preshape.backends.host import adopt, convert, deliver, frames, paste, resident, scale
+from preshape.backends.host import adopt, column_maxima, convert, deliver, frames, paste, resident, scale
 from preshape.backends.numpy.compose import compose
 from preshape.backends.numpy.gather import gather
 from preshape.backends.numpy.mel import mel
@@ -15,6 +15,7 @@ cut = partial(cut_with, compose, paste)
 
 __all__ = [
     "adopt",
+    "column_maxima",
     "compose",
     "convert",
     "cut",
