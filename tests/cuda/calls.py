@@ -17,6 +17,7 @@ from preshape import (
     Recipe,
     Resize,
 )
+from preshape.backends import load_backend
 from tests.cuda.devices import crowd, noise
 
 RGB, GREY, RGBA = (noise(shape, np.uint8) for shape in [(7, 9, 3), (8, 6), (6, 7, 4)])
@@ -50,6 +51,17 @@ def batch_of(recipe):
     return lambda *sources, device: recipe.batch(sources, device=device)
 
 
+BACK = preshape.Transform((6, 12), (8, 8), (1, 1), (-2, 1)).inverse()
+SCORE_MAPS = noise((4, 4, 3), np.float32)
+ANCHORS = np.float32([[[4, 4, 6], [4, 4, 6], [4, 4, 2], [4, 3.5, 2], [0.8, 0.9, 0.7]]])
+
+
+def decoded(outputs, device):
+    """`decode` answers on the host, so its boxes are put where the outputs were, like the other results."""
+    (found,) = preshape.decode(outputs, [BACK.inverse()], head="yolo", device=device)
+    return load_backend(device).deliver(found.boxes, outputs)
+
+
 def _with(function, *arguments, **options):
     return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
 
@@ -63,6 +75,10 @@ CALLS = {
     "mel": (_with(preshape.mel, 8000, like="torch", n_fft=16, frame_step=25, mels=3), SIGNAL),
     "nms": (_with(preshape.nms, iou_threshold=0.2), BOXES, SCORES),
     "merge": (_with(preshape.merge_boxes), BOXES.astype(float), SCORES.astype(float)),
+    "mask": (BACK.image, GREY),
+    "depth": (_with(BACK.image, method="bilinear", fill=-1), SCORE_MAPS),
+    "labels": (_with(BACK.image, method="bilinear", argmax=True), SCORE_MAPS),
+    "decode": (decoded, ANCHORS),
     "colour": (FIXED, RGB),
     "grey": (FIXED, GREY),
     "alpha": (FIXED, RGBA),

@@ -9,9 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends import Backend, load_backend
+from preshape.backends import Backend, beside, load_backend
 from preshape.decoding.masks import MaskMaker, Patch
-from preshape.decoding.outputs import Outputs, as_floats, find_candidates, host_arrays, misfit_error, select
+from preshape.decoding.outputs import (
+    Outputs,
+    as_floats,
+    find_candidates,
+    listed,
+    misfit_error,
+    on_host,
+    select,
+)
 from preshape.errors import ArgumentError, Warn, option, warn_caller
 from preshape.frameworks.heads import Candidates, Misfit
 from preshape.frameworks.rules import HEADS
@@ -127,8 +135,8 @@ class Decoder:
         self, outputs: Any, transforms: Sequence[Transform], device: str
     ) -> Iterator[tuple[Detections, list[Patch] | None]]:
         """Each picture's detections, with their masks apart and only within their boxes."""
-        backend = load_backend(device)
-        arrays = host_arrays(outputs, backend)
+        backend, given = load_backend(device), listed(outputs)
+        arrays = [on_host(each, backend) for each in given]
         try:
             selected = select(arrays, self._head, self._keypoints)
             # All are read first: outputs of another head are the likelier cause of a wrong count.
@@ -144,7 +152,9 @@ class Decoder:
                 "give one for each picture"
             )
         for index, (found, transform) in enumerate(zip(batch, transforms, strict=True)):
-            yield self._on_source(found, self._best(found, transform, backend), transform, selected, index)
+            with beside(device, given):
+                kept = self._best(found, transform, backend)
+            yield self._on_source(found, kept, transform, selected, index)
 
     def _best(self, found: Candidates, transform: Transform, backend: Backend) -> NDArray[Any]:
         """The indices of those that are kept, best first."""

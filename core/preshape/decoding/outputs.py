@@ -1,7 +1,6 @@
 """Telling which of a model's outputs is which, and what they look like if they do not fit their head."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -29,17 +28,24 @@ class Outputs(NamedTuple):
     prototypes: NDArray[Any] | None
 
 
-def host_arrays(outputs: Any, backend: Backend) -> list[NDArray[Any]]:
+def listed(outputs: Any) -> Sequence[Any]:
     """From one array, a list, or a mapping such as transformers' own outputs."""
+    if isinstance(outputs, list | tuple):
+        return outputs
     if isinstance(outputs, Mapping):
-        keys = _QUERY_KEYS if all(key in outputs for key in _QUERY_KEYS) else outputs
-        outputs = [outputs[key] for key in keys]
-    arrays = []
-    for each in outputs if isinstance(outputs, list | tuple) else [outputs]:
-        if isinstance(each, getattr(sys.modules.get("torch"), "Tensor", ())):
-            each = each.detach().float()  # NumPy has no bfloat16
-        arrays.append(backend.deliver(numeric_array(each, "an output", backend, "iuf"), None))
-    return arrays
+        return [
+            outputs[key] for key in (_QUERY_KEYS if all(key in outputs for key in _QUERY_KEYS) else outputs)
+        ]
+    return [outputs]
+
+
+def on_host(output: Any, backend: Backend) -> NDArray[Any]:
+    if type(output) is not np.ndarray:
+        output = output.detach() if getattr(output, "requires_grad", False) else output
+        if str(getattr(output, "dtype", "")) == "torch.bfloat16":  # which NumPy lacks
+            output = output.float()
+    host: NDArray[Any] = backend.deliver(numeric_array(output, "an output", backend, "iuf"), None)
+    return host
 
 
 def select(arrays: Sequence[NDArray[Any]], head: Head, keypoints: Keypoints | None) -> Outputs:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.backends import Array, Backend, load_backend
+from preshape.backends import Array, Backend, beside, load_backend
 from preshape.errors import ArgumentError, option, warn_caller
 from preshape.machine import require_array
 from preshape.ops.arguments import choice, element, numeric_array, switch
@@ -77,16 +77,17 @@ def warp(
     rows, columns = plan((batch.shape[1], batch.shape[2]))
 
     result: Array
-    if not (len(rows.centers) and len(columns.centers)):
-        result = np.full(result_shape, constant, dtype)
-    elif method == "nearest":
-        picked = np.asarray(batch).argmax(axis=3, keepdims=True) if argmax else batch
-        result = backend.gather(picked, (None, rows.nearest(), columns.nearest(), None), constant)
-    else:
-        result = _bilinear(batch, (rows, columns), _labels if argmax else _values, backend)
-        if result.shape[1:3] != size:
-            whole, corner = (batch.shape[0], *size, result.shape[3]), (0, rows.start, columns.start, 0)
-            result = backend.paste(whole, np.full((), constant, dtype), [(result, corner)])
+    with beside(device, [value]):
+        if not (len(rows.centers) and len(columns.centers)):
+            result = np.full(result_shape, constant, dtype)
+        elif method == "nearest":
+            picked = np.asarray(batch).argmax(axis=3, keepdims=True) if argmax else batch
+            result = backend.gather(picked, (None, rows.nearest(), columns.nearest(), None), constant)
+        else:
+            result = _bilinear(batch, (rows, columns), _labels if argmax else _values, backend)
+            if result.shape[1:3] != size:
+                whole, corner = (batch.shape[0], *size, result.shape[3]), (0, rows.start, columns.start, 0)
+                result = backend.paste(whole, np.full((), constant, dtype), [(result, corner)])
     return backend.deliver(result.reshape(result_shape), value)
 
 

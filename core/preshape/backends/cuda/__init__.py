@@ -15,16 +15,13 @@ from preshape.backends.cuda.scale import scale
 from preshape.backends.cuda.suppress import suppress
 from preshape.backends.cuda.trials import describe
 from preshape.backends.cutting import cut_with
+from preshape.backends.host import column_maxima
 
 cut = partial(cut_with, compose, paste)
 
 __all__ = [
     "adopt",
     "beside",
-from preshape.backends.host import column_maxima
-
-__all__ = [
-    "adopt",
     "column_maxima",
     "compose",
     "convert",
