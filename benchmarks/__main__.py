@@ -15,7 +15,6 @@ IN_MEMORY = {
     **dict.fromkeys(("area", "antialiased", "nearest", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
     "merging": "tiles",
-    "decoding": "decoding",
     "model_inputs": "models",
     "decoding": "decoding",
     "mel": "speech",
