@@ -1,6 +1,6 @@
 """How a result lies on its source."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,12 @@ class Transform:
         (x1, y1), (x2, y2) = self.point(self._window[:2]), self.point(self._window[2:])
         window = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
         return Transform(self.output_size, self.source_size, scale, offset, self.transposed, window)
+
+    def narrowed(self) -> "Transform":
+        """With a `window` that ends where the output does."""
+        own, seen = self._window, replace(self.inverse(), window=None).inverse()._window
+        window = max(own[0], seen[0]), max(own[1], seen[1]), min(own[2], seen[2]), min(own[3], seen[3])
+        return replace(self, window=window)
 
     @property
     def _window(self) -> Box:

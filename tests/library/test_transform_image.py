@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preshape import Pad, PreshapeWarning, Recipe, Resize, Transform, resize
+from preshape import Crop, Pad, PreshapeWarning, Recipe, Resize, Transform, resize
 
 SIDES = st.integers(1, 12)
 
@@ -56,6 +56,14 @@ def test_any_resize_border_and_crop(y, x, method, device):
     labels = np.where(outside, -7, result.argmax(axis=3))
     np.testing.assert_array_equal(back.image(array, argmax=True, **options), labels, strict=True)
     np.testing.assert_array_equal(back.image(planes[0], layout="chw", argmax=True, **options), labels[0])
+
+
+def test_what_a_crop_left_out_is_not_read_from_a_later_border():
+    transform = Recipe([Resize((4, 4)), Crop(2), Pad(4)]).transform((8, 8))
+    result = np.pad([[1, 2], [3, 4]], 1, constant_values=9)
+    expected = np.pad(np.kron([[1, 2], [3, 4]], np.ones((2, 2), int)), 2)
+    np.testing.assert_array_equal(transform.inverse().image(result), expected)
+    np.testing.assert_array_equal(transform.image(expected + 1), result % 9 + (result < 9))
 
 
 def test_forwards_it_gives_a_mask_the_inputs_geometry():

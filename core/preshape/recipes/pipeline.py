@@ -130,19 +130,17 @@ class Pipeline:
     def transform(self, source: Size) -> Transform:
         if self.multi_crop:
             return self._with_one_crop(source).transform(source)
-        size, scale, offset = source, [1.0, 1.0], [0.0, 0.0]
+        moved, is_cropped = Transform(source, source), False
         for step in self.middle:
             if isinstance(step, Resize | Crop | Pad):
-                geometry = step.place(Geometry.of(size))
-                for axis in (0, 1):
-                    ratio = geometry.resized[axis] / size[axis]
-                    scale[axis], offset[axis] = (
-                        scale[axis] * ratio,
-                        offset[axis] * ratio + geometry.offset[axis],
-                    )
-                size = geometry.output
-        top, left = (int(each) if each.is_integer() else each for each in offset)
-        return Transform(source, size, (scale[1], scale[0]), (left, top))
+                geometry = step.place(Geometry.of(size := moved.output_size))
+                if is_cropped and geometry.has_border:  # which lies where the rest of the picture would
+                    moved = moved.narrowed()
+                is_cropped |= isinstance(step, Crop)
+                scale = geometry.resized[1] / size[1], geometry.resized[0] / size[0]
+                moved = moved.then(Transform(size, geometry.output, scale, geometry.offset[::-1]))
+        left, top = (int(each) if each % 1 == 0 else each for each in moved.offset)
+        return replace(moved, offset=(left, top))
 
     def _with_one_crop(self, source: Size) -> "Pipeline":
         if (count := len(self.output_sizes(source))) > 1:
