@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
 SAMPLED = 24
@@ -40,3 +41,14 @@ def summary(array, exact):
         "peak": float(np.abs(array).max()),
         "values": [float(f"{v:.8g}") for v in array.flat[places]],
     }
+
+
+def assert_summaries(batch, summaries, context):
+    assert set(batch) == set(summaries), context
+    for key, expected in summaries.items():
+        if "values" in expected:
+            tolerance = 1e-4 if key == "input_features" else 1e-5 * expected["peak"]
+            expected = expected | {
+                each: pytest.approx(expected[each], abs=tolerance, rel=0) for each in ("peak", "values")
+            }
+        assert summary(np.asarray(batch[key]), "hash" in expected) == expected, (key, context)

@@ -11,22 +11,25 @@ from PIL import Image
 from preshape import PreshapeError, PreshapeWarning, Recipe
 from preshape.recipes.models.auto_processors import AUTO_PROCESSORS
 from preshape.recipes.models.families import FAMILIES
-from tests.oracle.model_cases import image, picture, summary, write_model
-from tests.oracle.speech import clips_of
+from tests.oracle.model_cases import assert_summaries, image, picture, write_model
+from tests.oracle.speech import clips_of, speech
 
 RECORDS = [
     json.loads(line) for line in (Path(__file__).parents[1] / "golden/models.jsonl").read_text().splitlines()
 ]
 VIT = {"image_processor_type": "ViTImageProcessor", "size": 8}
+PIXTRAL = {"image_processor_type": "PixtralImageProcessor", "patch_size": 14, "size": {"longest_edge": 1540}}
+QWEN = {"image_processor_type": "Qwen2VLImageProcessor", "min_pixels": 3136, "max_pixels": 12845056}
+WHISPER = {"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": 128, "sampling_rate": 16000}
 
 
 @pytest.fixture
 def from_config(tmp_path):
-    def make(config, backend=None, **others):
+    def make(config, backend=None, settings=None, **others):
         files = {"config" if "pretrained_cfg" in config else "preprocessor_config": config, **others}
         for name, content in files.items():
             (tmp_path / f"{name}.json").write_text(json.dumps(content))
-        return Recipe.from_model(tmp_path, backend=backend)
+        return Recipe.from_model(tmp_path, backend=backend, **settings or {})
 
     return make
 
@@ -52,15 +55,7 @@ def test_the_frameworks_own_tensors(name, tmp_path):
         sources = (
             clips_of(case) if is_audio else [image(*size, case.get("mode", "RGB")) for size in case["sizes"]]
         )
-        batch = recipe.batch(sources, device="numpy", jobs=1)
-        assert set(batch) == set(case["keys"])
-        for key, expected in case["keys"].items():
-            if "values" in expected:
-                tolerance = 1e-4 if key == "input_features" else 1e-5 * expected["peak"]
-                expected = expected | {
-                    each: pytest.approx(expected[each], abs=tolerance, rel=0) for each in ("peak", "values")
-                }
-            assert summary(batch[key], "hash" in expected) == expected, (key, case)
+        assert_summaries(recipe.batch(sources, device="numpy", jobs=1), case["keys"], case)
         recipe.save(tmp_path / "saved")
         assert Recipe.from_model(tmp_path / "saved") == recipe
 
@@ -90,6 +85,117 @@ def test_a_setting_that_the_class_ignores_is_ignored(stem, settings, backend, si
     assert recipe.transform((22, 117)).output_size == size
 
 
+def test_mistral_3_rounds_to_its_processors_merged_patches(from_config):
+    processor = {"processor_class": "PixtralProcessor", "patch_size": 14, "spatial_merge_size": 2}
+    assert from_config(PIXTRAL, processor_config=processor).transform((480, 640)).output_size == (504, 644)
+    alone = from_config(PIXTRAL, settings={"processor_class": None})
+    assert alone.transform((480, 640)).output_size == (490, 644)
+
+
+def test_gemma_3_lays_a_transparent_image_on_white(from_config):
+    config = {"image_processor_type": "Gemma3ImageProcessor", "size": 2, "do_convert_rgb": None}
+    recipe = from_config(config, tokenizer_config={"processor_class": "Gemma3Processor"})
+    assert (recipe(Image.new("RGBA", (2, 2)), device="numpy") == 1).all()
+
+
+def test_the_model_type_stands_for_its_processor(from_config, tmp_path):
+    config = {"image_processor_type": "GotOcr2ImageProcessor", "crop_to_patches": False}
+    named = from_config(config | {"processor_class": "InternVLProcessor"})
+    assert from_config(config) != named
+    write_model(tmp_path, preprocessor_config=config, config={"model_type": "internvl"})
+    assert Recipe.from_model(tmp_path) == Recipe.from_model(tmp_path / "preprocessor_config.json") == named
+
+
+def test_one_config_for_sound_and_pictures(from_config):
+    both = QWEN | WHISPER | {"processor_class": "Qwen2_5OmniProcessor", "chunk_length": 2, "n_samples": 32000}
+    assert from_config(both) == from_config(both, settings={"modality": "picture"}) == from_config(QWEN)
+    batch = from_config(both, settings={"modality": "audio"}).batch([speech(8000)], device="numpy")
+    assert (batch["input_features"].shape, batch["feature_attention_mask"].sum()) == ((1, 128, 200), 50)
+    with pytest.raises(PreshapeError, match="modality"):
+        from_config(QWEN, settings={"modality": "audio"})
+
+
+def test_a_model_that_takes_chunks_gives_one_for_a_call(from_config):
+    config = WHISPER | {"processor_class": "GlmAsrProcessor", "chunk_length": 1}
+    recipe = from_config(config, processor_config={"max_audio_len": 2})
+    assert recipe(speech(900), device="numpy").shape == (128, 100)
+    with pytest.raises(PreshapeError, match="longer than the 1 s"):
+        recipe(speech(17000), device="numpy")
+    with pytest.raises(PreshapeError, match="longer than the 2 s"):
+        recipe.batch([speech(50000)], device="numpy")
+    cut = from_config(config, settings={"truncate": True}).batch([speech(50000)], device="numpy")
+    assert cut["input_features_mask"].sum(axis=1).tolist() == [100, 100]
+
+
+@pytest.mark.parametrize(
+    ("old", "plain"),
+    [
+        ({"feature_extractor_type": "MobileViTFeatureExtractor", "do_flip_channels": True}, {}),
+        ({"image_processor_type": "LlavaNextImageProcessor", "aspect_ratio_setting": "anyres"}, {}),
+        ({"image_processor_type": "SmolVLMImageProcessor", "video_sampling": {"fps": 1}}, {}),
+        (VIT | {"size": {"height": 256.0, "width": 256.0}, "resample": 3.0}, {"size": 256, "resample": 3}),
+        (QWEN | {"size": {"min_pixels": 1, "max_pixels": 2}}, QWEN),
+    ],
+)
+def test_a_config_as_it_is_published(old, plain, from_config):
+    assert from_config(old) == from_config(dict([next(iter(old.items()))]) | plain)
+
+
+def test_settings_override_a_config(from_config):
+    assert from_config(QWEN, settings={"max_pixels": np.int64(9000)}) == from_config(
+        QWEN | {"max_pixels": 9000}
+    )
+    settings = {"size": (4, 6), "resample": Image.Resampling.BICUBIC}
+    assert from_config(VIT, settings=settings) == from_config(VIT | {"size": [4, 6], "resample": 3})
+    assert Recipe.from_model("imagenet", input_size=(3, 20, 30)).transform((50, 50)).output_size == (20, 30)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "words"),
+    [
+        ("clip", {"max_pixels": 9000}, "no setting 'max_pixels' for CLIPImageProcessor; its settings are"),
+        ("clip", {"size": "big"}, 'the call has "size"'),
+        ("yolo", {"size": 320}, "no setting 'size'"),
+        ("whisper", {"feature_size": 128}, "no setting 'feature_size'"),
+        ("whisper", {"sampling_rate": 8000}, "takes 16000"),
+        ("whisper", {"padding": "longest"}, "truncation"),
+        ("clip", {"modality": "video"}, "picture, audio"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(model, settings, words):
+    with pytest.raises(PreshapeError, match=words):
+        Recipe.from_model(model, **settings)
+
+
+@pytest.mark.parametrize("key", ["AutoProcessor", "AutoImageProcessor"])
+def test_a_models_own_processor_is_refused_wherever_it_is_named(key, tmp_path):
+    Recipe.from_model(
+        write_model(tmp_path, preprocessor_config=VIT, config={"auto_map": {"AutoModel": "a.B"}})
+    )
+    with pytest.raises(PreshapeError, match="never runs"):
+        Recipe.from_model(write_model(tmp_path, preprocessor_config=VIT, config={"auto_map": {key: "a.B"}}))
+
+
+def test_open_clips_config_whole_or_in_part(tmp_path):
+    part = {"mean": [0.5] * 3, "std": [0.5] * 3, "resize_mode": "squash"}
+    whole = {"model_cfg": {"vision_cfg": {"image_size": 32}}, "preprocess_cfg": part}
+    write_model(tmp_path, open_clip_config=whole, part=part, sized=part | {"size": [32, 32]})
+    expected = Recipe.from_model(tmp_path)
+    assert (
+        Recipe.from_model(tmp_path / "sized.json")
+        == Recipe.from_model(tmp_path / "part.json", size=32)
+        == expected
+    )
+    with pytest.raises(PreshapeError, match="what size"):
+        Recipe.from_model(tmp_path / "part.json")
+
+
+def test_an_exported_model_is_named_as_one(tmp_path):
+    (tmp_path / "best.onnx").write_bytes(b"\x08\x09\x12\x07pytorch\xff")
+    with pytest.raises(PreshapeError, match=r"is an ONNX model.*yolo:640"):
+        Recipe.from_model(tmp_path / "best.onnx")
+
+
 def test_every_way_to_name_the_class(from_config, tmp_path):
     expected = from_config({"image_processor_type": "ConvNextImageProcessor", "size": 224})
     assert expected.transform((100, 200)).scale == (2.56, 2.56)  # here a number is the short side
@@ -111,6 +217,9 @@ def test_every_way_to_name_the_class(from_config, tmp_path):
         ({"image_processor_type": ["x"]}, "class"),
         ({"size": 8}, "image_processor_type"),
         (VIT | {"auto_map": {"AutoImageProcessor": "own.Processor"}}, "never runs"),
+        (VIT | {"processor_class": "NewProcessor"}, "NewProcessor, which preshape does not know"),
+        (VIT | {"processor_class": "ShieldGemma2Processor"}, "policies"),
+        (PIXTRAL | {"processor_class": "PixtralProcessor"}, "processor_config.json that is missing"),
         (VIT | {"do_sharpen": True}, "do_sharpen"),
         (VIT | {"resample": 5}, "resample"),
         (VIT | {"resample": None}, "resample"),
@@ -142,6 +251,7 @@ def test_what_would_not_be_exact_is_refused_by_name(config, words, from_config):
         ("folder/missing.json", None, "no file"),
         ("yolo:big", None, "whole number"),
         ("yolo:0", None, "whole number"),
+        ("yolo-rect:64x", None, "WxH"),
         ("yolo", "pil", "backend"),
         ("clip", "fast", "backend"),
         (None, None, "a name or a path"),
