@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from preshape import Crop, Layout, Normalize, Recipe, Resize
+from preshape import Collate, Crop, Layout, MultiCrop, Normalize, Patches, Recipe, Resize
 from preshape.backends import load_backend
 from preshape.plans.composition import Scaling
 from tests.cuda.devices import Foreign, Lender, assert_same, canvas_of, noise, placed
@@ -54,6 +54,28 @@ def test_a_recipe_leaves_its_batch_on_the_gpu():
     expected = recipe.batch(pictures, device="numpy")["pixel_values"]
     for sources in (pictures, [Foreign(pictures[0]), pictures[1], Lender(pictures[2])]):
         assert_same(recipe.batch(sources, device="cuda")["pixel_values"].copy_to_host(), expected)
+
+
+_BICUBIC = {"like": "pillow", "method": "bicubic"}
+_PAN = MultiCrop(grid="gemma3", counts=(2, 2), min_size=1, threshold=1.2)
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ([MultiCrop(3, grid="got_ocr2", counts=(1, 2), **_BICUBIC)], [Collate(["num_patches"])]),
+        ([MultiCrop(3, grid="llava_next", sizes=[(3, 6), 3], **_BICUBIC)], [Collate(nesting=1)]),
+        ([_PAN, Resize(4, **_BICUBIC)], [Patches(2, merge=2, repeat=2, count=5)]),
+    ],
+    ids=["crops", "padded crops", "patches of crops"],
+)
+def test_crops_and_patches(first, last):
+    recipe = Recipe([*first, Normalize(0.5, (0.2, 0.3, 0.4)), Layout("chw"), *last])
+    pictures = [noise((4, 7, 3), np.uint8), noise((3, 3, 3), np.uint8)]
+    found = recipe.batch([Foreign(pictures[0]), pictures[1]], device="cuda")
+    for key, expected in recipe.batch(pictures, device="numpy").items():
+        assert_same(found[key].copy_to_host(), expected)
+    assert_same(recipe(pictures[0], device="cuda"), recipe(pictures[0], device="numpy"))
 
 
 def test_parts_are_pasted_on_a_fill():
