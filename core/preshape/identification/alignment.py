@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.comparison.values import Tally
-from preshape.identification.framings import Placement
+from preshape.identification.framings import FramedSource
 from preshape.ops.resizing import add_border, fill_values
 from preshape.plans.mirror import MODES
 from preshape.plans.resizing import plan_border
@@ -32,7 +32,7 @@ class Alignment:
         for above, row in zip(self._sums, self._sums[1:], strict=False):
             row += above
 
-    def error(self, placement: Placement) -> float:
+    def error(self, placement: FramedSource) -> float:
         """From 0 to 1: what is left unexplained by a box filter, or by picking pixels under some `coords`."""
         rows, columns = _Axis(placement, 0), _Axis(placement, 1)
         wanted = self._target[rows.samples[:, None], columns.samples].ravel().astype(np.float64)
@@ -50,7 +50,7 @@ class Alignment:
 class _Axis:
     """Some output positions that show the source, and where in the source they come from."""
 
-    def __init__(self, placement: Placement, axis: int) -> None:
+    def __init__(self, placement: FramedSource, axis: int) -> None:
         before, after = placement
         (first, end), last = placement.picture[axis], before.resized[axis] - 1
         n, m, shift = before.output[axis], after.resized[axis], before.offset[axis]
@@ -64,7 +64,7 @@ class _Axis:
         self.picks, self.edges = places[:4], np.array([places[4], np.maximum(places[4] + 1, high)])
 
 
-def find_fill(target: NDArray[Any], placement: Placement) -> tuple[Fill, bool]:
+def find_fill(target: NDArray[Any], placement: FramedSource) -> tuple[Fill, bool]:
     """The fill that best explains an NHWC target's border, on its scale, and whether it does so exactly."""
     if placement.before.has_border:  # the filter has blurred its inner edge
         return tuple(target[0, -1, -1].real.tolist()), False

@@ -15,7 +15,7 @@ from preshape.errors import ArgumentError, PreshapeError, ignore
 from preshape.frameworks.rows import Rule
 from preshape.frameworks.rules import READERS, matching_rules
 from preshape.identification.alignment import Fill
-from preshape.identification.framings import Framing, Placement
+from preshape.identification.framings import FramedSource, Framing
 from preshape.identification.scalings import Scaling, Spelling
 from preshape.identification.views import Content, View
 from preshape.io.picture import Picture
@@ -32,7 +32,7 @@ class Lead(NamedTuple):
     """A geometry that is worth every filter's time."""
 
     view: View
-    placement: Placement
+    placement: FramedSource
     framing: Framing
     fill: Fill
     """On the target's scale."""

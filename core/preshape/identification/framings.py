@@ -22,13 +22,13 @@ class Framing(NamedTuple):
     after: Crop | Pad | None = None
     before: Crop | Pad | None = None
 
-    def place(self, source: Size) -> "Placement":
+    def place(self, source: Size) -> "FramedSource":
         before = self.before.place(Geometry.of(source)) if self.before else Geometry.of(source)
         resized = self.resize.place(before)
-        return Placement(before, self.after.place(resized) if self.after else resized)
+        return FramedSource(before, self.after.place(resized) if self.after else resized)
 
 
-class Placement(NamedTuple):
+class FramedSource(NamedTuple):
     """What a framing does to one source: before the resize, and from there on."""
 
     before: Geometry
@@ -50,9 +50,9 @@ class Placement(NamedTuple):
 
 
 @functools.lru_cache(8)
-def possible_framings(source: Size, output: Size) -> dict[Placement, Framing]:
+def possible_framings(source: Size, output: Size) -> dict[FramedSource, Framing]:
     """Each distinct placement with the plainest steps that give it. The stretch is first."""
-    found: dict[Placement, Framing] = {}
+    found: dict[FramedSource, Framing] = {}
     for framing in _framings(source, output):
         with contextlib.suppress(ArgumentError):  # the crop does not fit
             if (placement := framing.place(source)).after.output == output:

@@ -17,7 +17,7 @@ from preshape.plans.tables import Pass, Resampling, Selection
 _BYTES = np.arange(256, dtype=np.uint8)
 
 
-class _Layout(NamedTuple):
+class _KernelCanvas(NamedTuple):
     """A canvas as the kernel takes it. Values are only moved, so they are unsigned integers of their size."""
 
     order: NDArray[np.int64]
@@ -43,13 +43,13 @@ def compose(pictures: Iterable[tuple[NDArray[Any], Placement]], count: int, canv
 
 
 @functools.lru_cache(128)
-def _layout(canvas: Canvas) -> _Layout:
+def _layout(canvas: Canvas) -> _KernelCanvas:
     bits, channels = np.dtype(f"u{canvas.table.itemsize}"), len(canvas.order)
     fill, width = canvas.fill.astype(canvas.table.dtype).view(bits), canvas.size[1]
     border, planes = (fill.repeat(width), channels) if canvas.channels_first else (np.tile(fill, width), 1)
     in_order = not canvas.channels_first and canvas.order == tuple(range(channels))
     keeps_bytes = in_order and canvas.table.dtype == np.uint8 and bool((canvas.table == _BYTES).all())
-    return _Layout(
+    return _KernelCanvas(
         np.array(canvas.order, np.int64), canvas.table.ravel().view(bits), border, planes, keeps_bytes
     )
 
@@ -78,7 +78,7 @@ def _lay_out(
     placement: Placement,
     copies: bool,
     canvas: Canvas,
-    layout: _Layout,
+    layout: _KernelCanvas,
     result: NDArray[Any],
 ) -> None:
     height, width, channels = pixels.shape

@@ -16,7 +16,7 @@ from preshape.backends.foreign import is_on_gpu
 from preshape.errors import ArgumentError
 
 
-class _Layout(NamedTuple):
+class _Extent(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -117,7 +117,7 @@ def _from_dlpack(array: Any) -> GpuArray:
     return _held(gpu, address, _layout(shape, strides, dtype), _Loan(gpu, capsule))
 
 
-def _held(gpu: Gpu, address: int, layout: _Layout, owner: object, stream: int = 0) -> GpuArray:
+def _held(gpu: Gpu, address: int, layout: _Extent, owner: object, stream: int = 0) -> GpuArray:
     shape, strides, dtype, low, high = layout
     if address % dtype.alignment:
         raise _misaligned(dtype)
@@ -131,7 +131,7 @@ def _queue(gpu: Gpu, *streams: int) -> Queue:
 
 
 @functools.lru_cache(4096)
-def _torch_layout(shape: tuple[int, ...], steps: tuple[int, ...], torch_dtype: object) -> _Layout:
+def _torch_layout(shape: tuple[int, ...], steps: tuple[int, ...], torch_dtype: object) -> _Extent:
     name = str(torch_dtype).removeprefix("torch.")
     if name not in np.sctypeDict or (dtype := np.dtype(name)).isbuiltin != 1:
         raise TypeError(f"this one holds {name}")
@@ -139,7 +139,7 @@ def _torch_layout(shape: tuple[int, ...], steps: tuple[int, ...], torch_dtype: o
 
 
 @functools.lru_cache(4096)
-def _layout(shape: tuple[int, ...], strides: tuple[int, ...] | None, kind: Any) -> _Layout:
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...] | None, kind: Any) -> _Extent:
     dtype, shape = np.dtype(kind), tuple(map(int, shape))
     strides = tuple(map(int, strides or dense_strides(shape, dtype.itemsize)))
     if not dtype.isnative:
@@ -148,7 +148,7 @@ def _layout(shape: tuple[int, ...], strides: tuple[int, ...] | None, kind: Any) 
         raise _misaligned(dtype)
     reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True) if n > 1]
     low, high = sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches)
-    return _Layout(shape, strides, dtype, low, high + dtype.itemsize)
+    return _Extent(shape, strides, dtype, low, high + dtype.itemsize)
 
 
 def _misaligned(dtype: np.dtype[Any]) -> ArgumentError:

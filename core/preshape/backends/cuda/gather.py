@@ -28,7 +28,7 @@ _FILL_SIZE = 32
 _ByteAxes = tuple[tuple[int, int, Selection | None], ...]
 
 
-class _Layout(NamedTuple):
+class _GatherShape(NamedTuple):
     axes: int
     row_rank: int
     column_rank: int
@@ -46,7 +46,9 @@ def launch_gather(gpu: Gpu, stream: int, source: int, result: int, axes: _ByteAx
 
 
 @functools.lru_cache(64)
-def _prepare(gpu: Gpu, byte_axes: _ByteAxes, phase: int, fill: bytes) -> tuple[Kernel, _Layout, Allocation]:
+def _prepare(
+    gpu: Gpu, byte_axes: _ByteAxes, phase: int, fill: bytes
+) -> tuple[Kernel, _GatherShape, Allocation]:
     """The layout points to the memory."""
     axes, unit = merged([Axis(*each) for each in byte_axes]), 1
     if axes[-1][1:] == (1, None):
@@ -60,7 +62,7 @@ def _prepare(gpu: Gpu, byte_axes: _ByteAxes, phase: int, fill: bytes) -> tuple[K
     pattern = np.resize(np.frombuffer(fill, np.uint8), _FILL_SIZE).view(np.int64)
     table = uploaded(gpu, np.concatenate([pattern, tabulate(axes)]))
     counts = (split, len(axes) - split, rows, columns, across, across * down)
-    return _kernel(unit, bool(fill)), _Layout(table.start + _FILL_SIZE, *counts, table.start), table
+    return _kernel(unit, bool(fill)), _GatherShape(table.start + _FILL_SIZE, *counts, table.start), table
 
 
 @variants
@@ -69,7 +71,7 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
     word_kind = WORDS[unit * per_word]
 
     @op.inlined
-    def find(column: int, layout: _Layout) -> int:
+    def find(column: int, layout: _GatherShape) -> int:
         return locate(min(max(column, 0), layout.columns - 1), layout.axes, layout.column_rank)
 
     def read_source(row: int, address: int, column: int, fill: int) -> Any:
@@ -91,7 +93,7 @@ def _kernel(unit: int, fills: bool) -> Callable[..., None]:
 
     read_word = op.inlined(read_one if per_word == 1 else read_packed)
 
-    def gather_kernel(source: int, result: int, layout: _Layout) -> None:
+    def gather_kernel(source: int, result: int, layout: _GatherShape) -> None:
         row_axes, step = skip_axes(layout.axes, layout.column_rank), per_word * layout.columns * unit
         offsets, tile = op.shared_start(), op.cast(cuda.blockIdx.x, np.int64)
         while tile < layout.tiles:
