@@ -15,8 +15,10 @@ from benchmarks.datasets import photographs
 from benchmarks.loopback import LoopbackCluster
 from benchmarks.measure import OURS, Row, Table
 from benchmarks.process import PRESHAPE
-from preshape.batch.cluster import LARGEST_CHUNK, run_on_cluster
-from preshape.batch.jobs import Job, Outcome
+from preshape.run import Job, Result
+from preshape.run.work import Done
+from preshape.workers.cluster import connect
+from preshape.workers.feeder import LARGEST_CHUNK, feed
 
 _ROOT = Path(__file__).parents[1]
 
@@ -41,21 +43,23 @@ def cluster(pictures: int = 3000, rounds: int = 3, chunks: int = 400) -> Iterato
             raise RuntimeError("the cluster's outputs are not those of the local run")
         scheduler_seconds, client_seconds = _seconds_per_chunk(loopback.address, scheduler, chunks)
     local, remote = map(min, zip(*times, strict=True))
-    feed = round(LARGEST_CHUNK / max(scheduler_seconds, client_seconds), -3)
+    rate = round(LARGEST_CHUNK / max(scheduler_seconds, client_seconds), -3)
     note = (
         "Two local workers, already running; the target is at most 1.3x the time. A chunk of "
         f"{LARGEST_CHUNK} files costs the scheduler {scheduler_seconds * 1e3:.1f} ms of processor time "
         f"and the client {client_seconds * 1e3:.1f} ms. From that, one scheduler can feed an **estimated** "
-        f"{feed:,.0f} files a second; no cluster of that size has been run."
+        f"{rate:,.0f} files a second; no cluster of that size has been run."
     )
     row = Row(f"{pictures:,} of 640x480", {OURS: remote, "--jobs 2": local})
     yield Table("A Dask cluster", [row], None, round(1 / 1.3, 2), note)
 
 
-def report_only(job: Job, outcome: Outcome) -> None:
-    """No work, and an outcome of the usual size."""
-    outcome.device = "cpu"
-    outcome.details = {"scale": [0.35, 0.47], "offset": [0, 0], "shape": [224, 224, 3], "dtype": "uint8"}
+def report_only(job: Job) -> Done:
+    """No work, and a result of the usual size."""
+    result = Result(job.input, job.output)
+    result.device, result.scale, result.offset = "cpu", (0.35, 0.47), (0, 0)
+    result.shape, result.dtype = (224, 224, 3), "uint8"
+    return Done(result)
 
 
 def _resize(root: str, output: str, *flags: str) -> float:
@@ -68,13 +72,15 @@ def _resize(root: str, output: str, *flags: str) -> float:
 
 def _seconds_per_chunk(address: str, scheduler: psutil.Process, chunks: int) -> tuple[float, float]:
     """Processor time of the scheduler and of this process, for full chunks."""
-    jobs = [Job(f"photos/{number:08}.jpg", None) for number in range(chunks * LARGEST_CHUNK)]
+    jobs = [
+        Job(f"photos/{number:08}.jpg", f"small/{number:08}.jpg") for number in range(chunks * LARGEST_CHUNK)
+    ]
     with (
-        mock.patch("preshape.batch.cluster.chunk_size", lambda *_: LARGEST_CHUNK),
-        run_on_cluster(report_only, jobs, address) as outcomes,
+        mock.patch("preshape.workers.feeder.chunk_size", lambda *_: LARGEST_CHUNK),
+        connect(report_only, address) as pool,
     ):
         before = sum(scheduler.cpu_times()[:2]), time.process_time()
-        if sum(outcome.device == "cpu" for outcome in outcomes) != len(jobs):
+        if sum(done.result.device == "cpu" for _, done in feed(pool, jobs)) != len(jobs):
             raise RuntimeError("not every job was done")
         after = sum(scheduler.cpu_times()[:2]), time.process_time()
     return (after[0] - before[0]) / chunks, (after[1] - before[1]) / chunks

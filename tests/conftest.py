@@ -40,8 +40,6 @@ class Result(NamedTuple):
 def cli(tmp_path, monkeypatch, capfd):
     """Runs `preshape` in this process, with an empty folder as the working directory."""
     monkeypatch.chdir(tmp_path)
-    # On threads: each forked worker would load codecs and kernels anew. tests/batch covers processes.
-    monkeypatch.setattr("preshape.batch.run.start_method", lambda jobs, device: None)
 
     def run(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))

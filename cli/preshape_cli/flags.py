@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from preshape.batch import Message
+from preshape import files
 
 _flags: dict[str, str] = {}
 
@@ -20,7 +20,7 @@ def learn(parameters: Iterable[Any]) -> None:
 
 def as_flags(message: str) -> str:
     """Advice that needs a flag which this command lacks is left out."""
-    return Message(message).spelled(_as_flag)
+    return message.spelled(_as_flag) if isinstance(message, files.Message) else message
 
 
 def _as_flag(name: str, value: str | None) -> str | None:

@@ -13,8 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from preshape import __version__
-from preshape.batch import PreshapeError, abandon_writes, describe_error
+from preshape import PreshapeError, __version__, files
 from preshape_cli import flags, signals
 from preshape_cli.plain_values import accept_plain_values
 from preshape_cli.reporter import print_result, say
@@ -102,9 +101,12 @@ def execute(arguments: Sequence[str]) -> int:
         message = error.format_message().replace(": Value error, ", ": ", 1)  # pydantic's preamble
         say("error", " ".join(message.split()))
         return _USAGE_ERROR
-    except (PreshapeError, OSError, MemoryError) as error:
+    except (PreshapeError, OSError) as error:  # the second is from printing
         if signals.interrupted_at is None:
-            say("error", describe_error(error))
+            say(
+                "error",
+                error.message if isinstance(error, PreshapeError) else f"{error.strerror}: {error.filename}",
+            )
         return _USAGE_ERROR
     return code or (0 if arguments else _USAGE_ERROR)
 
@@ -115,14 +117,14 @@ def main() -> NoReturn:
     try:
         try:
             signals.raise_on_signals()
-            code = execute(sys.argv[1:])
+            code = execute(expand_patterns(sys.argv[1:]) if os.name == "nt" else sys.argv[1:])
         finally:
             signals.ignore_signals()
     except BaseException:  # an import that is interrupted may raise anything
         if signals.interrupted_at is None:
             raise
     finally:
-        abandon_writes()
+        files.abandon_writes()
     if signals.interrupted_at is not None:
         code = signals.EXIT_CODE
         say("error", signals.MESSAGE)
@@ -130,6 +132,18 @@ def main() -> NoReturn:
         sys.stdout.flush()
     # Threads may still be inside a codec or a kernel, and tearing numba down takes longer than a small run.
     os._exit(code)
+
+
+def expand_patterns(arguments: Sequence[str]) -> list[str]:
+    """As other systems' shells do before we start. What names a file, or matches none, stays as it is."""
+    import glob
+
+    patterns = ((each, os.path.expanduser(each)) for each in arguments)
+    found = (
+        [each] if os.path.lexists(each) else sorted(glob.glob(path, recursive=True)) or [path]
+        for each, path in patterns
+    )
+    return [path for paths in found for path in paths]
 
 
 def _prepare_streams() -> None:

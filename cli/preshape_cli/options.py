@@ -8,16 +8,14 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from preshape.batch.request import Request, refuse_unused
-
-__all__ = ["RunOptions", "refuse_unused", "with_run_options", "with_run_options_except"]
-
 _option = functools.partial(typer.Option, rich_help_panel="Running")
+Quiet = Annotated[bool, _option("--quiet", "-q", help="Show only warnings and errors.")]
+Strict = Annotated[bool, _option("--strict", help="Exit 1 if there is any warning.")]
 
 
 @dataclasses.dataclass(frozen=True)
-class RunOptions(Request):
-    """A request, with each field's flag and help, and the choices that only concern the report."""
+class RunOptions:
+    """The library's shared keywords, each with its flag and help, and two that only concern the report."""
 
     inputs: Annotated[
         list[str],
@@ -43,11 +41,18 @@ class RunOptions(Request):
         int | None, _option(min=1, max=1024, metavar="N", help="Files at once.", show_default="usable cores")
     ] = None
     skip_existing: Annotated[
-        bool, _option("--skip-existing", help="Skip inputs whose output is no older than they are.")
+        bool, _option("--skip-existing", help="Skip inputs whose outputs are recorded as current.")
+    ] = False
+    overwrite: Annotated[
+        bool, _option("--overwrite", help="Replace files that were not made from the same input.")
+    ] = False
+    no_record: Annotated[
+        bool, _option("--no-record", help="Leave no .preshape-record in the output folder.")
     ] = False
     dry_run: Annotated[bool, _option("--dry-run", help="List what would be written; write nothing.")] = False
     json: Annotated[bool, _option("--json", help="Print one JSON line per input.")] = False
-    quiet: Annotated[bool, _option("--quiet", "-q", help="Show only warnings and errors.")] = False
+    quiet: Quiet = False
+    strict: Strict = False
     scheduler: Annotated[
         str | None, _option(metavar="ADDRESS", help="Run on a Dask cluster, such as tcp://host:8786.")
     ] = None
@@ -61,6 +66,13 @@ class RunOptions(Request):
             metavar="FILE", help="Take the inputs from a list, such as find prints; - is standard input."
         ),
     ] = None
+
+    def for_library(self) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("inputs", "output", "json", "quiet")
+        }
 
 
 Command = Callable[..., None]

@@ -8,10 +8,6 @@ from typing import Annotated
 
 import typer
 
-from preshape.batch import option
-from preshape.batch.picture_defaults import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, LOSSY_EXTENSIONS
-from preshape_cli.options import refuse_unused
-
 picture_option = functools.partial(typer.Option, rich_help_panel="Read and write pictures")
 
 orient_option = functools.partial(
@@ -26,7 +22,7 @@ Quality = Annotated[
         max=100,
         metavar="Q",
         help="For JPEG, WebP and AVIF output. WebP is lossless at 100.",
-        show_default=str(DEFAULT_QUALITY),
+        show_default="95",
     ),
 ]
 SaveRecipe = Annotated[
@@ -43,12 +39,6 @@ MaxPixels = Annotated[
         min=1,
         metavar="N",
         help="Refuse a picture of more pixels, in or out, all frames together.",
-        show_default=str(DEFAULT_MAX_PIXELS),
+        show_default="500000000",
     ),
 ]
-
-
-def refuse_unused_quality(quality: int | None, extension: str | None) -> None:
-    """`extension` is that of all outputs, or None where each keeps its input's."""
-    unused = quality is not None and extension is not None and extension not in LOSSY_EXTENSIONS
-    refuse_unused(option("quality"), unused, f"on .{extension} output, only on JPEG, WebP and AVIF")

@@ -10,6 +10,7 @@ from preshape.version import __version__ as __version__
 
 # Each module is imported when one of its names is first used: start-up is most of a small run.
 _MODULES = {
+    "files.saving": ("save",),
     "comparison": ("Comparison", "compare"),
     "decoding": ("Detections", "decode"),
     "identification": ("Identification", "identify"),
@@ -40,8 +41,10 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 # isort: off
 if TYPE_CHECKING:  # the same names, for editors and type checkers
+    from preshape import files as files
     from preshape.comparison import Comparison as Comparison, compare as compare
     from preshape.decoding import Detections as Detections, decode as decode
+    from preshape.files.saving import save as save
     from preshape.identification import Identification as Identification, identify as identify
     from preshape.ops.frame import frame as frame, frame_shape as frame_shape, overlap_add as overlap_add
     from preshape.ops.mel import mel as mel
@@ -73,9 +76,11 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from preshape.tiles.cutting import tile as tile
     from preshape.tiles.stitching import stitch as stitch
 else:
-    __all__ = ["PreshapeError", "PreshapeWarning", "__version__", *_HOMES]
+    __all__ = ["PreshapeError", "PreshapeWarning", "__version__", "files", *_HOMES]
 
     def __getattr__(name: str) -> object:
+        if name == "files":
+            return importlib.import_module("preshape.files")
         if name not in _HOMES:
             raise AttributeError(f"module 'preshape' has no attribute {name!r}")
         with loading:

@@ -10,23 +10,17 @@ import errno
 import io
 import os
 import re
-import stat
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import BinaryIO
 
-from preshape.errors import FileError, option
+from preshape.errors import FileError
 from preshape.paths import split_name
 
-before_replacing: ContextVar[Callable[[str, str], None] | None] = ContextVar("before_replacing", default=None)
-"""If set, it is called with a finished partial file or folder, and the old output that it will replace."""
-part_of: ContextVar[str | None] = ContextVar("part_of", default=None)
-"""If set, the name whose checksum all partial files carry, as do the tiles of one picture."""
-
 _PARTIAL_NAME = re.compile(r"\.preshape-([0-9a-f]{8})-[0-9a-f]{8}\.part")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _ACCESS_LIST = "system.posix_acl_access"
 _creating = threading.Lock()
@@ -38,12 +32,12 @@ def write_file(path: str, data: bytes | bytearray | memoryview) -> None:
     with _Partial(path) as partial:
         descriptor = partial.create_file()
         try:
-            rest = memoryview(data).cast("B")
+            size = len(rest := memoryview(data).cast("B"))
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
         finally:
             os.close(descriptor)
-        partial.publish()
+        _publish(partial.path, path, size)
 
 
 @contextlib.contextmanager
@@ -54,36 +48,68 @@ def atomic_file(path: str) -> Iterator[BinaryIO]:
         raw.name = partial.path
         with io.BufferedRandom(raw) as file:
             yield file
-        partial.publish()
+        _publish(partial.path, path, os.path.getsize(partial.path))
+
+
+class HeldBack:
+    """Within the block, outputs stay under their hidden names until `publish`. Any others are removed.
+
+    They lie beside the path `whole` and carry its checksum, so that `remove_leftovers` finds them all by it.
+    """
+
+    __slots__ = ("_token", "files", "whole")
+
+    def __init__(self, whole: str) -> None:
+        self.whole = whole
+        self.files: dict[str, tuple[str, int]] = {}
+        """Each output's partial file, and its size."""
+
+    def __enter__(self) -> "HeldBack":
+        self._token = _held.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _held.reset(self._token)
+        for partial, _size in self.files.values():
+            _remove(partial)
+            _unfinished.discard(partial)
+
+    def publish(self) -> None:
+        for output, (partial, _) in self.files.items():
+            try:
+                os.replace(partial, output)
+            except FileNotFoundError:
+                os.stat(partial)  # an interrupted run has removed it, and wants no new folder
+                os.makedirs(os.path.dirname(output), exist_ok=True)
+                os.replace(partial, output)
+            _unfinished.discard(partial)
+        self.files = {}
+
+
+_held: ContextVar[HeldBack | None] = ContextVar("held", default=None)
 
 
 @contextlib.contextmanager
-def atomic_folder(path: str, own_names: re.Pattern[str]) -> Iterator[str]:
-    """An empty folder that replaces `path` if the block ends well.
+def at_once() -> Iterator[None]:
+    """For a file that is no output of the job in hand, such as a cache: it is not held back."""
+    token = _held.set(None)
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
-    An old folder is replaced only if it is one run of files with `own_names`; anything else is the user's.
-    """
-    if replaces := os.path.lexists(path):
-        if os.path.islink(path) or not os.path.isdir(path):
-            raise FileError(f"the output {path} exists and is not a folder")
-        if name := _first_foreign_entry(path, own_names):
-            raise FileError(
-                f"the output folder {path} holds {name}, which is not part of an unbroken run of numbered "
-                f"outputs; move it, or choose another {option('output')}"
-            )
-    with _Partial(path) as partial, _Partial(path) as old:
-        with _creating:
-            os.makedirs(partial.path, 0o700 if replaces else 0o777)
-        yield partial.path
-        if replaces:
-            _copy_folder_permissions(path, partial.path)
-            if hook := before_replacing.get():
-                hook(partial.path, path)
-        with _creating:
-            if os.path.isdir(path):
-                os.rename(path, old.path)
-            os.rename(partial.path, path)
-        _remove(old.path)
+
+def written_at(path: str) -> str:
+    """Where to read what was just written to `path`, which may be held back."""
+    held = _held.get()
+    return held.files[path][0] if held and path in held.files else path
+
+
+def publish_partial(partial: str, path: str) -> None:
+    """Make the output `path` of a file that `marker_beside` gave and others have filled."""
+    if os.path.exists(path):
+        _copy_permissions(path, partial)
+    _publish(partial, path, os.path.getsize(partial))
 
 
 @contextlib.contextmanager
@@ -92,7 +118,7 @@ def marker_beside(path: str) -> Iterator[str]:
     missing = missing_folders(os.path.dirname(path))
     try:
         with _Partial(path) as marker:
-            os.close(marker.open())
+            os.close(marker.open(0o600 if os.path.exists(path) else 0o666))
             yield marker.path
             _remove(marker.path)
     finally:
@@ -151,12 +177,12 @@ def abandon_writes() -> None:
 class _Partial:
     """The hidden name of an output. A block that fails removes what has that name."""
 
-    __slots__ = ("_output", "_replaces", "path")
+    __slots__ = ("_output", "path")
 
     def __init__(self, output: str) -> None:
-        self._output, self._replaces = output, False
-        folder, name = split_name(os.fspath(output))
-        self.path = f"{folder}.preshape-{_checksum(part_of.get() or name)}-{os.urandom(4).hex()}.part"
+        self._output, held = output, _held.get()
+        folder, name = split_name(held.whole if held else os.fspath(output))
+        self.path = f"{folder}.preshape-{_checksum(name)}-{os.urandom(4).hex()}.part"
 
     def __enter__(self) -> "_Partial":
         _unfinished.add(self.path)
@@ -165,9 +191,10 @@ class _Partial:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None:
             _remove(self.path)
-            if isinstance(error, OSError) and (error.errno in _NO_ROOM or self.path in str(error.filename)):
+            if isinstance(error, OSError) and (error.errno in NO_ROOM or self.path in str(error.filename)):
                 error.filename = self._output
-        _unfinished.discard(self.path)
+        if error is not None or not _held.get():
+            _unfinished.discard(self.path)
 
     def open(self, mode: int = 0o666) -> int:
         with _creating:
@@ -179,8 +206,7 @@ class _Partial:
 
     def create_file(self) -> int:
         # Asked first, as an exception for a missing file costs more than the system call.
-        self._replaces = os.access(self._output, os.F_OK)
-        if not self._replaces:
+        if not os.access(self._output, os.F_OK):
             return self.open()
         if not os.path.isfile(self._output):
             raise FileError(f"the output {self._output} exists and is not a regular file")
@@ -188,17 +214,21 @@ class _Partial:
         _copy_permissions(self._output, self.path)
         return descriptor
 
-    def publish(self) -> None:
-        if self._replaces and (hook := before_replacing.get()):
-            hook(self.path, self._output)
-        os.replace(self.path, self._output)
+
+def _publish(partial: str, path: str, size: int) -> None:
+    if (held := _held.get()) is None:
+        os.replace(partial, path)
+        return
+    if path in held.files:
+        _remove(held.files[path][0])
+    held.files[path] = partial, size
 
 
 def _copy_permissions(old: str, new: str) -> None:
     """As far as the file system allows. If the group cannot be kept, the new one gets no more than others."""
     with contextlib.suppress(OSError):
         status = os.stat(old)
-        mode = status.st_mode & (0o3777 if stat.S_ISDIR(status.st_mode) else 0o777)
+        mode = status.st_mode & 0o777
         if status.st_uid != (now := os.stat(new)).st_uid and os.geteuid() == 0:
             with contextlib.suppress(OSError):  # or root would lock the owner out of a private file
                 os.chown(new, status.st_uid, -1)
@@ -211,27 +241,6 @@ def _copy_permissions(old: str, new: str) -> None:
         os.chmod(new, mode)
         if hasattr(os, "getxattr"):  # beside an access list, the group's bits are only an upper bound
             os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
-
-
-def _copy_folder_permissions(old: str, new: str) -> None:
-    """Every new file takes those of the first old one."""
-    if first := min(os.listdir(old), default=None):
-        for name in os.listdir(new):
-            _copy_permissions(os.path.join(old, first), os.path.join(new, name))
-    _copy_permissions(old, new)
-
-
-def _first_foreign_entry(folder: str, own_names: re.Pattern[str]) -> str | None:
-    """An entry that breaks the run: plain files of one extension, numbered from 0, with no spare zeros."""
-    with os.scandir(folder) as entries:
-        is_plain = {entry.name: entry.is_file(follow_symlinks=False) for entry in entries}
-    if not (names := sorted(is_plain)):
-        return None
-    first, extension = os.path.splitext(names[0])
-    for number, name in enumerate(names):
-        if not (is_plain[name] and own_names.fullmatch(name)) or name != f"{number:0{len(first)}}{extension}":
-            return name
-    return names[-1] if names[-1].startswith("0") and own_names.fullmatch(names[-1][1:]) else None
 
 
 def _partials_in(folder: str) -> dict[str, list[str]]:
@@ -252,9 +261,6 @@ def _remove(path: str) -> None:
         if os.path.isdir(path):
             import shutil
 
-            # Moved first, so that a writer still at work cannot publish a half-emptied folder.
-            doomed = f"{path.rpartition('-')[0]}-{os.urandom(4).hex()}.part"
-            os.rename(path, doomed)
-            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(path, ignore_errors=True)
         else:
             os.unlink(path)

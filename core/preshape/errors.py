@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 Warn = Callable[[str], None]
 """Takes a message about something that was lost or is in doubt, but need not stop the work."""
@@ -36,6 +36,7 @@ class Message(str):
     """A message as Python shows it, which still knows its options."""
 
     template: str
+    is_note = False
 
     def __new__(cls, text: str) -> Self:
         template = text.template if isinstance(text, Message) else text
@@ -56,9 +57,14 @@ class Message(str):
 class Note(Message):
     """Given to a `Warn` in place of a warning: it is worth knowing, but no cause for worry."""
 
+    is_note = True
+
 
 class PreshapeError(Exception):
     """The base of every error below."""
+
+    report: Any = None
+    """From `preshape.files`, the `Report` of a run that has done some of its work."""
 
     def __init__(self, message: str = "") -> None:
         self.message = Message(message)
@@ -67,10 +73,6 @@ class PreshapeError(Exception):
 
 class ArgumentError(PreshapeError, ValueError):
     """An argument or option that cannot be used."""
-
-
-class CollisionError(ArgumentError):
-    """An output that would replace an input or another output."""
 
 
 class LimitError(ArgumentError):

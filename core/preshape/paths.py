@@ -1,8 +1,9 @@
 """What a path's spelling means, to readers, writers and batches alike."""
 
+import contextlib
 import os
 
-STANDARD_INPUT = "-"
+STANDARD_INPUT = STANDARD_OUTPUT = "-"
 
 
 def extension_of(path: str) -> str:
@@ -19,3 +20,22 @@ def split_name(path: str) -> tuple[str, str]:
     if os.altsep:
         name = name.rpartition(os.sep)[2]
     return path.removesuffix(name), name
+
+
+class RelativePaths:
+    """Spells paths from `start`, with slashes. It goes between real folders, as that is where `..` leads."""
+
+    def __init__(self, start: str) -> None:
+        self._start = os.path.realpath(start)
+        self._prefixes: dict[str, str] = {}
+
+    def __call__(self, path: str) -> str:
+        folder, name = split_name(path)
+        if (prefix := self._prefixes.get(folder)) is None:
+            relative = os.path.realpath(folder)
+            with contextlib.suppress(ValueError):  # it is on another drive
+                relative = os.path.relpath(relative, self._start)
+            prefix = self._prefixes[folder] = (
+                "" if relative == os.curdir else f"{relative.replace(os.sep, '/')}/"
+            )
+        return prefix + name

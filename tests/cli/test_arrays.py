@@ -18,6 +18,7 @@ from PIL import Image
 from preshape.comparison import arrays as compared
 from preshape.io.array import npy, stored
 from preshape.ops import pad as padding
+from tests.cli.listing import listed
 from tests.io.audio_files import libsndfile_bytes, noise
 
 VOLUME = np.random.default_rng(0).integers(0, 60_000, (5, 2, 6, 7), np.uint16)
@@ -93,8 +94,8 @@ def test_an_array_cut_while_it_is_read_fails_alone(run, monkeypatch, line):
     monkeypatch.setattr(stored.StoredArray, "__getitem__", cut_and_read)
     result = run(line)
     assert (result.code, result.err.count("error")) == (1, 1)
-    assert "large.npy: was cut short while it was being read" in result.err
-    assert "1 equal" in result.err if "compare" in line else os.listdir("out") == ["small.npy"]
+    assert f"large.npy: {'was cut short' if 'compare' in line else 'changed'} while it was" in result.err
+    assert "1 equal" in result.err if "compare" in line else listed("out") == ["small.npy"]
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

@@ -1,4 +1,4 @@
-"""`--scheduler` through the commands. tests/batch has the ways a cluster fails."""
+"""`--scheduler` through the commands. tests/run has the ways a cluster fails."""
 
 import json
 import os
@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.loopback import LoopbackCluster
-from preshape.batch.connection import Connection
 from preshape.errors import UnavailableError
+from preshape.workers.cluster import ClusterPool
+from tests.cli.listing import contents
 
 pytest.importorskip("distributed")
 
@@ -34,10 +35,6 @@ def inputs(cli, monkeypatch):
         shutil.copytree(SAMPLES, folder, ignore=shutil.ignore_patterns("array.npy"))
     for extension in ("jpg", "wav", "json"):
         Path(f"in/bad-{extension}.{extension}").write_text("bad")
-
-
-def contents(root):
-    return {path: path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +69,7 @@ def test_a_manifest_is_that_of_a_local_run_and_whole_after_resuming(cli, address
     )
     cli(*arguments)
     local = contents("out")
-    assert local[Path("out/m.jsonl")].count(b"\n") == len(local) - 1 > 1
+    assert local["m.jsonl"].count(b"\n") == len(local) - 1 > 1
     shutil.rmtree("out/deep")
     os.remove("out/m.jsonl")
     assert "skipped" in cli(*arguments, "--scheduler", address, "--skip-existing").err
@@ -103,7 +100,7 @@ def test_a_missing_extra(cli, address, monkeypatch):
 
 
 def test_a_cluster_lost_after_some_files_is_a_failed_run_that_can_be_resumed(cli, address, monkeypatch):
-    submit, calls = Connection.submit, []
+    submit, calls = ClusterPool.submit, []
 
     def submit_twice(self, call):
         calls.append(call)
@@ -111,7 +108,7 @@ def test_a_cluster_lost_after_some_files_is_a_failed_run_that_can_be_resumed(cli
             raise UnavailableError("the scheduler went away")
         return submit(self, call)
 
-    monkeypatch.setattr(Connection, "submit", submit_twice)
+    monkeypatch.setattr(ClusterPool, "submit", submit_twice)
     result = cli("nms", "in", "-o", "out", "--device", "numpy", "--scheduler", address)
     assert result.code == 1
     assert "error: the scheduler went away\n" in result.err

@@ -1,3 +1,4 @@
+import json
 import os
 import tracemalloc
 from pathlib import Path
@@ -8,6 +9,7 @@ import soundfile
 import soxr
 
 import preshape
+from tests.cli.listing import contents, listed
 from tests.io.audio_files import libsndfile_bytes, noise, tone, with_flac_length, with_wav_length
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -111,7 +113,7 @@ def test_a_folder_with_mixed_rates_and_a_cut_file(frame):
     assert result.code == 1
     assert "cut.wav: is cut short" in result.err
     assert "mixes sample rates" in result.err
-    assert sorted(str(path) for path in Path("out").rglob("*.*")) == ["out/a.npy", "out/deep/b.npy"]
+    assert sorted(contents("out")) == ["a.npy", "deep/b.npy"]
     assert "mixes" not in frame("in -o out --length 25ms --step 10ms --rate 8000").err
 
 
@@ -139,28 +141,14 @@ def test_computed_clips_are_not_rounded_unless_asked(frame):
     assert (soundfile.read("out/a/000000.wav")[0] * 32768).tolist() == [2, 4]
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        "notes.txt",
-        "20240101.wav",
-        "000001.flac",
-        "00000000.wav",
-        "000000.wav 000002.wav",
-        "000000.wav 000001.flac",
-        "000000.wav/mine.wav",
-    ],
-)
-def test_clips_never_replace_other_files(frame, names):
-    soundfile.write("a.wav", noise(10), 8000)
-    paths = [Path("out/a", name) for name in names.split()]
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("mine")
-    assert frame("a.wav -o out --format wav --length 2 --step 2").code == 1
-    assert {path: path.read_text() for path in Path("out").rglob("*") if path.is_file()} == dict.fromkeys(
-        paths, "mine"
-    )
+@pytest.mark.parametrize(("name", "code"), [("notes.txt", 0), ("000009.wav", 0), ("000001.wav", 1)])
+def test_clips_never_replace_or_remove_other_files(frame, name, code):
+    soundfile.write("a.wav", noise(100), 8000)
+    os.makedirs("out/a")
+    Path("out/a", name).write_text("mine")
+    assert frame("a.wav -o out --format wav --length 50").code == code
+    assert listed("out/a") == sorted([name, *([] if code else ["000000.wav", "000001.wav"])])
+    assert Path("out/a", name).read_text() == "mine"
 
 
 def test_mixed_channel_counts_warn(frame):
@@ -182,8 +170,9 @@ def test_an_array_keeps_its_type_and_is_framed_on_any_axis(frame, device):
 
 def test_an_array_is_converted_without_rescaling(frame):
     np.save("a.npy", [2.5, -3.0, 1e9])
-    assert "rounded or clipped" in frame("a.npy -o b.npy --length 3 --step 1 --dtype int16").err
-    assert np.load("b.npy").tolist() == [[2, -3, 32767]]
+    assert "int16 cannot store" in frame("a.npy -o b.npy --length 3 --step 1 --dtype int16").err
+    assert frame("a.npy -o b.npy --length 3 --step 1 --dtype int32").code == 0
+    assert np.load("b.npy").tolist() == [[2, -3, 10**9]]
 
 
 @pytest.mark.parametrize(
@@ -247,4 +236,38 @@ def test_clips_of_another_format_are_not_up_to_date(frame, flags):
     soundfile.write("a.wav", noise(100), 8000)
     frame("a.wav -o out --format wav --length 100")
     assert frame(f"a.wav -o out --format flac --length 100 --skip-existing {flags}").code == 0
-    assert os.listdir("out/a") == ["000000.flac"]
+    assert listed("out/a") == ["000000.flac", "000000.wav"]
+
+
+@pytest.mark.parametrize(
+    ("samples", "flags", "spans"),
+    [
+        (45, "", [(0, 30), (30, 45)]),
+        (5, "", [(0, 5)]),
+        (60, "", [(0, 30), (30, 60)]),
+        (45, "--drop-end", [(0, 30)]),
+        (55, "--step 20", [(0, 30), (20, 50), (40, 55)]),
+        (50, "--step 20", [(0, 30), (20, 50)]),
+        (38, "--step 40", [(0, 30)]),
+        (45, "--step 40", [(0, 30), (40, 45)]),
+    ],
+)
+def test_the_samples_after_the_last_whole_clip_make_a_shorter_one(frame, samples, flags, spans):
+    soundfile.write("a.wav", signal := noise(samples, 2), 8000)
+    assert frame(f"a.wav -o out --format wav --length 30 --manifest m {flags} -q") == (0, "", "")
+    clips = [soundfile.read(f"out/a/{name}", dtype="int16")[0].tolist() for name in listed("out/a")]
+    assert clips == [signal[start:stop].tolist() for start, stop in spans]
+    lines = map(json.loads, Path("m").read_text().splitlines())
+    assert [(line["kind"], line["start"], line["end"]) for line in lines] == [
+        ("clip", start / 8000, stop / 8000) for start, stop in spans
+    ]
+
+
+@pytest.mark.parametrize("like", ["librosa", "torch", "kaldi"])
+@pytest.mark.parametrize("samples", [58, 71, 89])
+def test_centred_clips_reach_the_end(frame, like, samples):
+    soundfile.write("a.wav", signal := noise(samples, 2), 8000)
+    assert frame(f"a.wav -o out --format wav --length 30 --center --like {like}").code == 0
+    joined = np.concatenate([soundfile.read(f"out/a/{name}", dtype="int16")[0] for name in listed("out/a")])
+    start = 0 if like == "kaldi" else 15
+    assert np.array_equal(joined[start : start + samples], signal)

@@ -22,7 +22,7 @@ def framers(draw):
 
 def whole(framer, signal, axis):
     assume(framer.like != "torch" or framer.length // 2 < signal.shape[axis])
-    options = vars(framer).copy()
+    options = {name: value for name, value in vars(framer).items() if name != "keeps_end"}
     return preshape.frame(signal, options.pop("length"), options.pop("step"), axis=axis, **options)
 
 

@@ -84,8 +84,7 @@ def test_the_manifest_has_the_true_end_after_a_resumed_run_too(cli, extension):
     assert {each["status"] for each in cli(*command, "--skip-existing", "--json").records} == {"skipped"}
     assert Path("m.jsonl").read_text() == first
     changed = cli(*command, "--skip-existing", "--mels", "100")
-    assert changed.code == 1
-    assert "these options give" in changed.err
+    assert (changed.code, "2 files written in" in changed.err) == (0, True)
 
 
 @pytest.mark.parametrize("flags", [[], ["--like=kaldi", "--step=4"]], ids=["enlarged", "shrunk"])

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.listing import contents
+
 SAMPLES = Path(__file__).parents[2] / "samples"
 
 
@@ -152,8 +154,8 @@ def test_a_folder_goes_on_past_a_bad_file(cli):
     result = cli("nms", "in", "-o", "out", "--json", "--indices")
     counts = {Path(each["input"]).name: (each.get("kept"), each.get("total")) for each in result.records}
     assert (result.code, counts) == (1, {"a.json": (1, 2), "bad.json": (None, None), "b.JSONL": (2, 2)})
-    written = {path.name: path.read_text() for path in Path("out").rglob("*.*")}
-    assert written == {"a.json": "[0]\n", "b.JSONL": "[0]\n[0]\n"}
+    written = contents("out")
+    assert written == {"a.json": b"[0]\n", "deep/b.JSONL": b"[0]\n[0]\n"}
 
 
 @pytest.mark.parametrize(

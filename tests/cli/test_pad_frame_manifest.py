@@ -22,13 +22,13 @@ def lines(*keys):
 
 
 def check_resuming(run, line, other_size):
-    """A resumed run writes the same manifest and no output, and refuses outputs of another size."""
+    """A resumed run writes the same manifest and no output, and makes outputs of other options again."""
     first = Path("m.jsonl").read_text()
     os.remove("m.jsonl")
     assert {record["status"] for record in run(f"{line} --skip-existing --json").records} == {"skipped"}
     assert Path("m.jsonl").read_text() == first
     records = run(f"{line} {other_size} --skip-existing --json").records
-    assert {(record["status"], "its output" in record["error"]) for record in records} == {("failed", True)}
+    assert {record["status"] for record in records} == {"ok"}
 
 
 @pytest.mark.parametrize("flags", ["", "--format npy", "--format json"])
@@ -70,14 +70,13 @@ def test_clips_have_their_times_in_the_source(run, flags, rate, spans):
         [f"a/00000{index}.wav", index, *span, rate] for index, span in enumerate(spans)
     ]
     check_resuming(run, line, "--step 0.1s")
-    assert "its output" in run(f"{line} --length 0.41s --step 0.2s --skip-existing").err
 
 
 def test_frames_in_arrays_have_a_line_a_file(run):
     soundfile.write("a.wav", noise(4100, 2), 8000)
-    line = "frame a.wav -o out --length 1000 --channel 1"
+    line = "frame a.wav -o first --length 1000 --channel 1"
     assert run(line).code == 0
-    assert lines("output", "index", "start", "end") == [["out/a.npy", None, 0, 0.5]]
+    assert lines("output", "index", "start", "end") == [["first/a.npy", None, 0, 0.5]]
     check_resuming(run, line, "--step 10")
     np.savez("in/a.npz", x=np.zeros(9), y=np.zeros((8, 2)))
     tifffile.imwrite("in/b.tif", np.zeros((6, 5, 5), np.uint8))

@@ -44,7 +44,7 @@ def test_a_long_recording_is_cut_with_a_warning(prepare):
 def test_chunks_keep_everything(prepare, name, rate, extension):
     soundfile.write(name, np.stack([speech(2 * rate + 4001)] * 2, axis=1), rate)
     command = [name, "-o", f"out.{extension}", "--chunk", "--manifest", "m.jsonl"]
-    assert prepare(ONE_SECOND, *command, "-q") == (0, "", "")
+    assert prepare(ONE_SECOND, *command, "-q", "--skip-existing") == (0, "", "")
     whole = Recipe([ReadAudio(16000)])(name)
     expected = ONE_SECOND.batch(np.split(whole, [16000, 32000]), device="numpy")
     found = np.load("out.npz") if extension == "npz" else {"input_features": np.load("out.npy")}
@@ -54,7 +54,12 @@ def test_chunks_keep_everything(prepare, name, rate, extension):
     for _ in ("written", "resumed"):
         assert spans() == [(0, 0, 1), (1, 1, 2), (2, 2, (2 * rate + 4001) / rate)]
         assert prepare(ONE_SECOND, *command, "--skip-existing", "--json").records[0]["status"] == "skipped"
-    assert "these options give" in prepare(ONE_SECOND, *command[:3], *command[4:], "--skip-existing").err
+    assert prepare(ONE_SECOND, *command[:3], "--truncate", *command[4:], "--skip-existing", "-q") == (
+        0,
+        "",
+        "",
+    )
+    assert spans() == [(None, 0, 1)]
 
 
 def test_a_recording_that_just_fits_is_one_chunk_at_any_rate(prepare):
@@ -81,8 +86,7 @@ def test_a_stack_has_a_row_for_each_chunk_and_none_for_a_failure(prepare):
     assert spans("input_name") == [("a.wav", 0, 0, 1), ("a.wav", 1, 1, 1.25), ("c.flac", 2, 0, 0.5)]
 
 
-def test_rows_that_wait_on_disk_are_stacked_in_order_and_then_removed(prepare, monkeypatch):
-    monkeypatch.setattr("preshape.batch.rows._KEPT_IN_MEMORY", 9000)
+def test_rows_that_wait_on_disk_are_stacked_in_order_and_then_removed(prepare):
     soundfile.write("bad.wav", np.append(speech(300_000), np.nan), 16000, "FLOAT")
     assert prepare(ONE_SECOND, "bad.wav", SPEECH, "-o", "all.npy", "--stack", "--chunk").code == 1
     rows = ONE_SECOND.batch(np.split(speech(), range(16000, len(speech()), 16000)), device="numpy")

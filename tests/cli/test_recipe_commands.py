@@ -153,7 +153,11 @@ def test_the_saved_recipe_gives_the_commands_bits(cli, flags):
 
 @pytest.mark.parametrize(
     "command",
-    ["resize --size 10x8 --fit pad", "resize --size 9x --format npy --layout chw", "prepare --model yolo:8"],
+    [
+        "resize --size 10x8 --fit pad",
+        "resize --size 9x --format npy --layout chw",
+        "prepare --model yolo:384",
+    ],
 )
 def test_the_manifest_is_complete_after_a_resumed_run(cli, photos, command):
     arguments = [*command.split(), "photos", "-o", "out", "--manifest", "m.jsonl"]
@@ -162,10 +166,14 @@ def test_the_manifest_is_complete_after_a_resumed_run(cli, photos, command):
     assert [line["input"] for line in whole] == photos
     os.remove(whole[1]["output"])
     result = cli(*arguments, "--skip-existing")
-    assert result.code == 0 and "assumes" in result.err
+    assert result.code == 0 and "2 skipped" in result.err
     assert lines_of("m.jsonl") == whole
-    result = cli(*(each.replace("8", "6").replace("9x", "7x") for each in arguments), "--skip-existing")
-    assert result.code == 1 and "these options give" in result.err
+    result = cli(
+        *(each.replace("384", "64").replace("8", "6").replace("9x", "7x") for each in arguments),
+        "--skip-existing",
+    )
+    assert result.code == 0 and "3 files written" in result.err
+    assert all(new["size"] != old["size"] for new, old in zip(lines_of("m.jsonl"), whole, strict=True))
 
 
 def test_the_manifest_says_where_the_picture_lies(cli, photos):
@@ -223,11 +231,11 @@ def test_a_mean_on_the_scale_of_bytes_gets_a_warning(cli, photos):
     assert "divide" in cli("resize", photos[0], "-o", "a.npy", "--size", 4, "--mean", "123.7,116.3,103.5").err
 
 
-def test_tiles_of_other_sources_that_the_manifest_loses_get_a_warning(cli, photos):
-    errors = [
-        cli("tile", each, "-o", "tiles", "--size", 16).err for each in (photos[0], photos[0], photos[1])
-    ]
-    assert ["earlier run" in each for each in errors] == [False, False, True]
+def test_the_manifest_of_tiles_keeps_other_sources(cli, photos):
+    for each in (photos[0], photos[0], photos[1]):
+        assert cli("tile", each, "-o", "tiles", "--size", 16, "-q") == (0, "", "")
+    tiles = {path.name for path in Path("tiles").glob("*_*")}
+    assert sorted(line["output"] for line in lines_of("tiles/manifest.jsonl")) == sorted(tiles)
 
 
 def test_prepare_writes_every_key_to_an_archive(cli, photos):

@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 import preshape
+from tests.cli.listing import listed
 from tests.io.picture_makers import noise, photo
 
 
@@ -174,7 +175,7 @@ def test_half_a_jpeg_fails_alone(cli):
     Path("in/b.jpg").write_bytes(Path("in/a.jpg").read_bytes()[:1500])
     result = cli("resize", "in", "-o", "out", "--size", 8)
     assert result.code == 1 and "b.jpg: cannot be read as JPEG" in result.err
-    assert sorted(path.name for path in Path("out").iterdir()) == ["a.jpg", "c.jpg"]
+    assert listed("out") == ["a.jpg", "c.jpg"]
 
 
 def test_files_without_an_extension_keep_their_format(cli):

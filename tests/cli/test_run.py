@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from preshape.batch.device import DeviceChoice
 from preshape.errors import Message, option
+from preshape.run.device import DeviceChoice
 from preshape_cli.flags import as_flags
+from preshape_cli.main import expand_patterns
+from tests.cli.listing import RECORD
 
 PAD = ("--pad", "1", "--device", "numpy")
 PADDED = [2, 1, 2, 3, 2]
@@ -25,7 +27,11 @@ def save(*paths):
 
 
 def tree(root="."):
-    return sorted(str(path.relative_to(root)) for path in Path(root).rglob("*") if not path.is_dir())
+    return sorted(
+        str(path.relative_to(root))
+        for path in Path(root).rglob("*")
+        if not path.is_dir() and path.name != RECORD
+    )
 
 
 def snapshot():
@@ -39,7 +45,7 @@ def test_the_tree_is_mirrored_without_hidden_files_or_the_output_folder(cli):
         result = cli("pad", "in", "lone.npy", "-o", "in/out", *PAD)
         assert (result.code, result.out) == (0, "")
         assert result.err.startswith("3 files written in ")
-        assert result.err.endswith("; passed over 2 .txt, 1 without extension\n")
+        assert result.err.endswith("; ignored 2 .txt, 1 without extension\n")
         assert tree("in/out") == ["a.npy", "lone.npy", "x/y/B.NPY"]
     assert np.load("in/out/x/y/B.NPY").tolist() == PADDED
 
@@ -135,6 +141,8 @@ def test_an_old_output_that_is_a_link_is_replaced_and_its_target_kept(cli):
         ("in/a.npy -o b.npy --format json", "contradicts"),
         ("in -o out --jobs 0", "--jobs"),
         ("in -o out --jobs 2 --scheduler tcp://127.0.0.1:1 --dry-run", "--jobs has no effect"),
+        ("in 224 -o out", "224 is no file, and reads as part of a value"),
+        ("in -o out --manifest /dev/null", "is a device or a pipe"),
         ("in -o out --no-such-flag", "No such option"),
     ],
 )
@@ -149,19 +157,6 @@ def test_usage_errors_come_before_any_work(cli, arguments, message):
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
     assert message in result.err
     assert snapshot() == before
-
-
-def test_skip_existing_goes_by_age(cli):
-    save("in/same.npy", "in/stale.npy", "in/new.npy", "out/same.npy", "out/stale.npy")
-    for path, time in {"in/same": 5, "out/same": 5, "in/stale": 6, "out/stale": 5}.items():
-        os.utime(f"{path}.npy", (time, time))
-    result = cli("pad", "in", "-o", "out", "--skip-existing", "--json", *PAD)
-    assert {each["input"]: each["status"] for each in result.records} == {
-        "in/same.npy": "skipped",
-        "in/stale.npy": "ok",
-        "in/new.npy": "ok",
-    }
-    assert [np.load(f"out/{name}.npy").tolist() for name in ("same", "stale")] == [[1, 2, 3], PADDED]
 
 
 def test_a_folder_in_an_outputs_place_is_a_failure_even_when_skipping(cli):
@@ -224,14 +219,16 @@ def test_options_become_the_flags_of_the_running_command(cli):
     cli("resize", "a.png", "--size", "2")
     named = [("dtype", "a; b"), ("antialias", False), ("fast_decode", True), ("size", 50), ("output",)]
     text = " ".join(option(*each) for each in named)
-    assert as_flags(text) == "--dtype a; b --no-antialias --fast-decode --size 50 -o"
+    assert as_flags(Message(text)) == "--dtype a; b --no-antialias --fast-decode --size 50 -o"
     assert Message(text) == '`dtype="a; b"` `antialias=False` `fast_decode=True` `size=50` `output`'
-    assert as_flags("the file `size` stays") == "the file `size` stays"
+    assert as_flags(Message("the file `size` stays")) == "the file `size` stays"
 
 
 def test_advice_that_the_command_cannot_follow_is_left_out(cli):
     cli("resize", "a.png", "--size", "2")
-    assert as_flags(f"it failed; try {option('pad_end')}; or {option('fit')}") == "it failed; or --fit"
+    assert (
+        as_flags(Message(f"it failed; try {option('pad_end')}; or {option('fit')}")) == "it failed; or --fit"
+    )
 
 
 def test_auto_stays_on_numpy_until_the_run_repays_numba(monkeypatch):
@@ -265,3 +262,17 @@ def test_only_json_goes_to_standard_output(cli, line):
 
 def test_a_wrong_choice_is_told_plainly(cli):
     assert "'--metric': 'x' is not one of" in cli("nms", "a.json", "--metric", "x").err
+
+
+def test_strict_makes_a_warning_exit_1_but_not_a_note(cli):
+    Image.new("RGBA", (4, 4)).save("a.png")
+    Image.new("P", (4, 4)).save("indices.png")
+    codes = [cli("resize", "a.png", "-o", "a.jpg", "--size", 2, *flags).code for flags in ([], ["--strict"])]
+    noted = cli("resize", "indices.png", "-o", "b.png", "--size", 2, "--strict")
+    assert (codes, noted.code, "note: " in noted.err) == ([0, 1], 0, True)
+
+
+def test_patterns_are_expanded_as_a_shell_would(cli):
+    save("b.npy", "a.npy", "[a].npy", "deep/c.npy")
+    found = expand_patterns(["pad", "?.npy", "[a].npy", "*.jpg", "**/c.npy"])
+    assert found == ["pad", "a.npy", "b.npy", "[a].npy", "*.jpg", os.path.join("deep", "c.npy")]

@@ -20,8 +20,9 @@ SAMPLES = Path(__file__).parents[2] / "samples"
         "in\n./in/a.npy\nin/x\nin/x/b c.npy\n\nin/a.npy\n{root}/far/d.npy\n../{name}/far/e.npy",
         "in/a.npy\0in/x/b c.npy\0{root}/far/d.npy\0../{name}/far/e.npy\0",
         "\ufeffin/a.npy\r\nin/x/b c.npy\r\n{root}/far/d.npy\r\nin/../../{name}/far/e.npy\r\n",
+        " in/a.npy \t\n\"in\\x\\b c.npy\"\n'{root}/far/d.npy' \n..\\{name}\\far\\e.npy",
     ],
-    ids=["find", "find -print0", "windows"],
+    ids=["find", "find -print0", "windows", "typed"],
 )
 def test_listed_files_keep_their_folders_but_never_leave_the_output(cli, tmp_path, listing):
     save("in/a.npy", "in/x/b c.npy", "in/x/unlisted.npy", "far/d.npy", "far/e.npy")
@@ -30,6 +31,16 @@ def test_listed_files_keep_their_folders_but_never_leave_the_output(cli, tmp_pat
     for source, output in (("-", "out"), ("list", "v1.npy")):
         assert cli("pad", "--files-from", source, "-o", output, *PAD, stdin=data).code == 0
         assert tree(output) == ["d.npy", "e.npy", "in/a.npy", "in/x/b c.npy"]
+
+
+def test_a_listed_path_may_be_relative_to_the_list_but_a_literal_name_comes_first(cli):
+    save("set/x/a.npy", "set/b.npy", " b.npy")
+    Path("set/list.txt").write_text("./x/a.npy\n b.npy\n")
+    records = cli("pad", "--files-from", "set/list.txt", "-o", "out", "--dry-run", "--json", *PAD).records
+    assert [(each["input"], each["output"]) for each in records] == [
+        ("set/./x/a.npy", "out/x/a.npy"),
+        (" b.npy", "out/ b.npy"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -125,25 +136,18 @@ def test_an_original_in_an_output_folder_inside_the_input_is_kept(cli, output):
     os.symlink("in/2024", "alias")
     os.symlink("../linked", "in/more")
     np.save(f"{output}/a.npy", [7])
-    first = cli("pad", "in", "-o", output, *PAD)
-    assert (first.code, "warning: in/a.npy: " in first.err, ".orig" in first.err) == (0, True, True)
-    assert cli("pad", "in", "-o", output, "--quiet", *PAD) == (0, "", "")
-    assert cli("pad", "in", "-o", output, "--mode", "symmetric", *PAD).code == 0
-    assert {name: np.load(f"{output}/{name}").tolist() for name in tree(output)} == {
-        "a.npy": [1, 1, 2, 3, 3],
-        "a.npy.orig": [7],
-        "a.npy.orig2": PADDED,
-    }
+    result = cli("pad", "in", "-o", output, *PAD)
+    assert (result.code, "--overwrite" in result.err) == (1, True)
+    assert {name: np.load(f"{output}/{name}").tolist() for name in tree(output)} == {"a.npy": [7]}
 
 
-@pytest.mark.parametrize("output", ["in/new/small", "in/empty", "elsewhere"])
+@pytest.mark.parametrize("output", ["in/new/small", "in/empty", "new"])
 def test_a_folder_of_outputs_is_written_again_without_a_word(cli, output):
-    save("in/a.npy", "elsewhere/a.npy")
+    save("in/a.npy")
     os.mkdir("in/empty")
     for mode in ("reflect", "symmetric"):
         assert cli("pad", "in", "-o", output, "--quiet", "--mode", mode, *PAD) == (0, "", "")
     assert tree(output) == ["a.npy"]
-    assert os.listdir("elsewhere") == ["a.npy"]
 
 
 def test_resuming_trusts_no_folder_of_another_format(cli):
@@ -151,4 +155,4 @@ def test_resuming_trusts_no_folder_of_another_format(cli):
     arguments = ("frame", "a.wav", "-o", "out", "--length", "1s", "--step", "1s", "--skip-existing", "--json")
     statuses = [cli(*arguments, "--format", each).records[0]["status"] for each in ("wav", "flac", "flac")]
     assert statuses == ["ok", "ok", "skipped"]
-    assert {Path(name).suffix for name in tree("out")} == {".flac"}
+    assert {Path(name).suffix for name in tree("out")} == {".wav", ".flac"}

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from benchmarks.loopback import wait_until
+from tests.cli.listing import listed
 
 resource = pytest.importorskip("resource")
 
@@ -49,7 +50,7 @@ def inputs(cli):
 
 
 def assert_outputs(names):
-    assert sorted(os.listdir("out")) == names
+    assert listed("out") == names
     assert all(np.load(f"out/{name}").tolist() == [2, 1, 2, 3, 2] for name in names)
 
 
@@ -78,7 +79,7 @@ def stop_in_the_middle_of_a_write(number, to_group):
 
 def test_after_kill_9_skip_existing_finishes_the_run_and_cleans_up(cli):
     stop_in_the_middle_of_a_write(signal.SIGKILL, to_group=True)
-    partial, *whole = sorted(os.listdir("out"))
+    partial, *whole = listed("out")
     assert (partial.startswith("."), whole) == (True, NAMES[:2])
     assert cli(*PAD, "--skip-existing").err.startswith("3 files written, 2 skipped")
     assert_outputs(NAMES)

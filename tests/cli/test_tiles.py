@@ -8,6 +8,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from tests.cli.listing import listed
+
 MANIFEST = ("--manifest", "tiles/manifest.jsonl")
 PALETTE = np.random.default_rng(0).integers(0, 256, 3 * 200).tolist()
 
@@ -69,6 +71,7 @@ def test_names_pixels_and_manifest(cli):
     for index, (line, (x, y)) in enumerate(zip(manifest(), corners, strict=True)):
         assert line == {
             "version": 1,
+            "kind": "tile",
             "input": "../scenes/north/a.b.png",
             "input_name": "north/a.b.png",
             **dict.fromkeys(["output", "output_name"], f"north/a.b_{x}_{y}.png"),
@@ -191,7 +194,7 @@ def test_a_faulty_result_fails_its_source_alone(cli, damage, message):
     succeeds(cli("tile", "scenes", "-o", "tiles", "--size", 8, "--overlap", 2, "--jobs", 1))
     damage()
     result = cli("stitch", "tiles", "-o", "whole", *MANIFEST, "--jobs", 1)
-    assert (result.code, os.listdir("whole")) == (1, ["b.png"])
+    assert (result.code, listed("whole")) == (1, ["b.png"])
     assert message in result.err
 
 
@@ -238,14 +241,41 @@ def test_resuming_tile(cli, cut):
     assert (resume("--size", 8, "--overlap", 2)["status"], manifest()) == ("skipped", lines)
     os.remove("tiles/a_12_6.png")
     assert (resume("--size", 8, "--overlap", 2)["status"], manifest()) == ("ok", lines)
-    assert "is 8x8, not 14x14" in resume("--size", 14, "--overlap", 8)["error"]
+    assert (resume("--size", 14, "--overlap", 8)["status"], load("tiles/a_0_0.png").shape) == (
+        "ok",
+        (14, 14, 3),
+    )
 
 
-def test_tiles_of_another_grid_are_kept_and_reported(cli, cut):
+def test_tiles_of_another_grid_are_removed(cli, cut):
     Path("tiles/a_1_1.txt").touch()
     succeeds(cli("tile", "scenes", "-o", "tiles", "--size", 8, "--overlap", 2))
-    assert "earlier run" in cli("tile", "scenes", "-o", "tiles", "--size", 10).err
-    assert (len(manifest()), load("tiles/a_6_6.png").shape) == (4, (8, 8, 3))
+    succeeds(cli("tile", "scenes", "-o", "tiles", "--size", 10))
+    assert listed("tiles") == sorted(
+        ["a_1_1.txt", "manifest.jsonl", *(line["output"] for line in manifest())]
+    )
+    assert len(manifest()) == 4
+
+
+def test_results_of_a_finer_grid_are_refused(cli, cut):
+    shutil.copytree("tiles", "results")
+    succeeds(cli("tile", "scenes", "-o", "tiles", "--size", 14, "--overlap", 8))
+    result = cli("stitch", "results", "-o", "whole", *MANIFEST)
+    assert (result.code, os.path.exists("whole")) == (1, False)
+    assert "the manifest does not list 4 of the results" in result.err
+
+
+def test_the_pad_value_is_exact_and_a_mirrored_border_is_told(cli):
+    np.save("a.npy", np.zeros((3, 4), np.int64))
+    succeeds(cli("tile", "a.npy", "-o", "tiles", "--size", 2, "--edge", "constant", "--pad-value", 2**53 + 1))
+    assert np.load("tiles/a_0_2.npy").tolist() == [[0, 0], [2**53 + 1] * 2]
+    succeeds(cli("tile", "a.npy", "-o", "tiles", "--size", 2, "--edge", "reflect"))
+    assert [line.get("border") for line in manifest()] == [None, None, "reflect", "reflect"]
+
+
+def test_too_many_tiles_are_refused_with_their_count(cli):
+    np.save("a.npy", np.zeros((3000, 3000), bool))
+    assert "9,000,000 tiles" in cli("tile", "a.npy", "-o", "tiles", "--size", 1).err
 
 
 def test_resuming_stitch_goes_by_the_results(cli, cut):

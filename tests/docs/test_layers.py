@@ -29,16 +29,9 @@ def test_no_modules_import_each_other():
     assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(SOURCES)
 
 
-def test_commands_use_only_the_public_names_and_batch():
-    below = {
-        (name, module)
-        for name, modules in IMPORTS.items()
-        for module in modules
-        if name.startswith("preshape_cli")
-        and module.startswith("preshape.")
-        and module.split(".")[1] != "batch"
-    }
-    assert not below
+def test_the_command_line_uses_only_the_public_names():
+    used = {each for name, modules in IMPORTS.items() if name.startswith("preshape_cli") for each in modules}
+    assert {each for each in used if not each.startswith("preshape_cli")} == {"preshape", "preshape.files"}
 
 
 def test_only_the_command_line_uses_the_public_names():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from preshape.errors import FileError, LimitError
-from preshape.io.array import read_array, write_array, write_array_blocks
+from preshape.io.array import Blocks, read_array, write_array
 
 VALUES = np.arange(24).reshape(2, 3, 4)
 
@@ -46,15 +46,15 @@ def test_bad_files_are_refused(tmp_path, data, message):
 
 def test_blocks_make_the_same_file_as_numpy_save(tmp_path):
     path = tmp_path / "a.npy"
-    write_array_blocks(str(path), VALUES.shape, VALUES.dtype, [VALUES[0, :1], VALUES[0, 1:], VALUES[1]])
+    write_array(str(path), Blocks(VALUES.shape, VALUES.dtype, [VALUES[0, :1], VALUES[0, 1:], VALUES[1]]))
     assert path.read_bytes() == saved(VALUES)
-    write_array_blocks(str(path), VALUES.shape, VALUES.dtype, [VALUES[:, :2], VALUES[:, 2:]], lanes=2)
+    write_array(str(path), Blocks(VALUES.shape, VALUES.dtype, [VALUES[:, :2], VALUES[:, 2:]], lanes=2))
     assert path.read_bytes() == saved(VALUES)
 
 
 def test_missing_blocks_or_room_leave_no_file(tmp_path):
     with pytest.raises(FileError):
-        write_array_blocks(str(tmp_path / "a.npy"), VALUES.shape, VALUES.dtype, [VALUES[0]])
+        write_array(str(tmp_path / "a.npy"), Blocks(VALUES.shape, VALUES.dtype, [VALUES[0]]))
     with pytest.raises(LimitError, match="disk"):
-        write_array_blocks(str(tmp_path / "a.npy"), (10**17,), VALUES.dtype, [])
+        write_array(str(tmp_path / "a.npy"), Blocks((10**17,), VALUES.dtype, []))
     assert not list(tmp_path.iterdir())

@@ -1,11 +1,12 @@
 """Version 1 of the manifest must stay readable, and be what we write."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from preshape.errors import FileError
-from preshape.io.manifest import Entry, encode_line, read_manifest
+from preshape.io.manifest import encode_line, read_manifest
 
 SAMPLE = Path(__file__).with_name("manifest_v1.jsonl")
 
@@ -22,13 +23,12 @@ def test_the_sample_is_read():
 
 
 def test_the_sample_is_written():
-    sides = {"source_size": (640, 480), "size": (320, 320), "scale": (0.5, 0.5), "offset": (0, 40)}
-    picture = Entry(output="out/a/b.png", index=None, **sides)
-    clip = Entry(output="out/talk/000001.wav", index=1, start=1.0, end=1.75, sample_rate=16000)
-    assert SAMPLE.read_bytes().splitlines(keepends=True) == [
-        encode_line(picture, "../photos/a/b.jpg", "a/b.jpg", "a/b.png", "a/b.png"),
-        encode_line(clip, "../talk.wav", "talk.wav", "talk/000001.wav", "talk/000001.wav"),
-    ]
+    lines = SAMPLE.read_bytes().splitlines(keepends=True)
+    given = (
+        {key: value for key, value in json.loads(line).items() if key != "version" and value}
+        for line in lines
+    )
+    assert list(map(encode_line, given)) == lines
 
 
 def test_whole_numbers_may_be_written_as_floats(tmp_path):
@@ -38,7 +38,14 @@ def test_whole_numbers_may_be_written_as_floats(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"version": 1', '"version": 2', "line 1 has version 2"), ("1.75", '"soon"', "line 2 is not valid")],
+    [
+        ('"version": 1', '"version": 2', "line 1 has version 2"),
+        ("1.75", '"soon"', "line 2 is not valid"),
+        ("[320, 320]", "[320, null]", r'line 1 is not valid: "size" cannot be \[320, null\]'),
+        ('"talk.wav"', "null", '"input_name" cannot be null'),
+        ('"talk.wav"', r'"\ud800.wav"', '"input_name" cannot be "'),
+        ('"index": 1,', "", 'lacks "index"'),
+    ],
 )
 def test_another_version_or_a_bad_value_is_refused_by_line(tmp_path, old, new, message):
     (tmp_path / "m").write_text(SAMPLE.read_text().replace(old, new))

@@ -5,15 +5,14 @@ Text has no checksum, so a changed digit or name passes. Python's own parser the
 
 import json
 import random
+import re
+import shutil
 import warnings
 from pathlib import Path
 
 import pytest
 
-from preshape.batch.device import DeviceChoice
-from preshape.batch.jobs import Job, Outcome
-from preshape.batch.tasks.nms import NmsSettings, NmsTask
-from preshape.batch.tasks.remap import RemapTask, read_pictures
+from preshape import files
 from preshape.errors import PreshapeError
 from tests.cli import layouts
 from tests.cli.manifests import line, tiles
@@ -91,25 +90,30 @@ def remap(path, warn, manifest=None):
     if manifest is None and not (manifest := folder / "sound.jsonl").exists():
         manifest.write_bytes(as_lines(MANIFEST))
     extension = "txt" if path.endswith(".txt") else "json"
-    task = RemapTask(read_pictures(str(manifest), False), str(manifest), extension == "txt", 0.1, None, None)
-    outcome = Outcome(job := Job(path, str(folder / "out" / f"7.{extension}"), f"7.{extension}"))
-    task(job, outcome)
-    for warning in outcome.warnings:
-        warn(warning)
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    named = shutil.copy(path, folder / f"7.{extension}")
+    output = f"{folder / 'out'}/" if extension == "txt" else folder / "out" / "7.json"
+    run(files.remap, warn, named, output, manifest=manifest)
     texts = [each.read_bytes() for each in sorted((folder / "out").glob(f"*.{extension}"))]
-    if extension == "json":
-        back = RemapTask(read_pictures(str(manifest), True), str(manifest), False, 0.1, None, None)
-        back(job := Job(job.output, None, "7.json"), outcome := Outcome(job))
-        texts.append(outcome.text)
-    return texts
+    return texts + (
+        [run(files.remap, warn, output, manifest=manifest, back=True)] if extension == "json" else []
+    )
 
 
 def merge(path, warn):
-    task = NmsTask(DeviceChoice("numpy"), NmsSettings(merge=True), True, None, None, False, None, None)
-    task(job := Job(path, None), outcome := Outcome(job))
-    for warning in outcome.warnings:
+    return run(files.nms, warn, path, merge=True, device="numpy")
+
+
+def run(function, warn, *arguments, **keywords):
+    (result,) = function(*arguments, **keywords, check=False).results
+    for warning in result.warnings:
         warn(warning)
-    return outcome.text
+    if result.error:
+        assert not re.match(r"\w+(Error|Exception|Iteration)\b", result.error), (
+            result.error
+        )  # not one of our own
+        raise PreshapeError(result.error)
+    return result.text
 
 
 def through_manifest(path, warn):

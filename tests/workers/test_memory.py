@@ -1,6 +1,5 @@
 """The limits of nested control groups, and workers that keep within them."""
 
-import functools
 import itertools
 import sys
 import time
@@ -8,8 +7,9 @@ import time
 import pytest
 
 from preshape import machine
-from preshape.workers.processes import map_on_processes
-from preshape.workers.threads import map_on_threads
+from preshape.workers.feeder import feed
+from preshape.workers.processes import ProcessPool
+from preshape.workers.threads import ThreadPool
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs control groups"),
@@ -73,7 +73,6 @@ def most_at_once(times):
 @pytest.mark.parametrize(("size", "least", "most"), [(MB, 2, 4), (120 * MB, 1, 1), (900 * MB, 1, 1)])
 def test_items_in_flight_are_bounded_by_memory(cgroups, kind, size, least, most):
     cgroups("0::/", {"memory.max": 1000 * MB})
-    pool = map_on_threads if kind == "threads" else functools.partial(map_on_processes, method="fork")
-    with pool(hold, [size] * 8, 200) as results:
-        times = [each if kind == "threads" else each[1] for each in results]
+    with ThreadPool(hold, 200) if kind == "threads" else ProcessPool(hold, 200, "fork") as pool:
+        times = [each for _, each in feed(pool, [size] * 8)]
     assert least <= most_at_once(times) <= most

@@ -1,4 +1,5 @@
 import contextlib
+import multiprocessing.connection
 import os
 import signal
 import subprocess
@@ -11,7 +12,8 @@ import pytest
 from benchmarks.loopback import wait_until
 from preshape.errors import UnavailableError
 from preshape.machine import usable_cores
-from preshape.workers.processes import Death, map_on_processes
+from preshape.workers.feeder import WorkerCrashed, feed
+from preshape.workers.processes import ProcessPool
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="forks"),
@@ -21,20 +23,21 @@ pytestmark = [
 # Each worker prints its number, and then never lets go of the GIL.
 BUSY_WORKERS = """
 import itertools, os
-from preshape.workers.processes import map_on_processes
+from preshape.workers.feeder import feed
+from preshape.workers.processes import ProcessPool
 
 def spin(item):
     os.write(1, b"%d\\n" % os.getpid())
     sum(itertools.repeat(0))
 
-with map_on_processes(spin, range(2), 2, method="fork") as results:
-    list(results)
+with ProcessPool(spin, 2, "fork") as pool:
+    list(feed(pool, range(2)))
 """
 
 
-def run(function, items, workers=3, **options):
-    with map_on_processes(function, items, workers, **{"method": "fork", **options}) as results:
-        return list(results)
+def run(function, items, workers=3, method="fork", ordered=False):
+    with ProcessPool(function, workers, method) as pool:
+        return list(feed(pool, items, ordered=ordered))
 
 
 def is_running(pid):
@@ -49,7 +52,7 @@ def test_every_item_gets_its_result_in_order(method):
 
 
 def test_the_work_is_shared_and_no_worker_outlives_the_block():
-    results = run(lambda _: (os.getpid(), usable_cores()), range(500))
+    results = run(lambda _: time.sleep(0.001) or (os.getpid(), usable_cores()), range(500))
     assert sorted(item for item, _ in results) == list(range(500))
     workers = {result for _, result in results}
     assert len(workers) == 3
@@ -66,16 +69,31 @@ def test_a_death_costs_only_the_item_that_caused_it(ordered):
             os.kill(os.getpid(), signal.SIGKILL)
         return 2 * number
 
-    cleaned = []
-    results = run(double, range(2000), ordered=ordered, clean_up=cleaned.extend)
-    expected = [(n, Death("SIGKILL") if n in fatal else 2 * n) for n in range(2000)]
-    assert (results if ordered else sorted(results)) == expected
-    assert sorted(cleaned) == sorted(fatal)
+    results = run(double, range(2000), ordered=ordered)
+    found = [
+        (n, "(SIGKILL)" in each.cause if isinstance(each, WorkerCrashed) else each) for n, each in results
+    ]
+    assert (found if ordered else sorted(found)) == [(n, n in fatal or 2 * n) for n in range(2000)]
+
+
+def test_a_worker_that_dies_in_the_middle_of_its_reply_costs_nothing(tmp_path):
+    def work(number):
+        if number == 3 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+
+            def send_half(connection, data):
+                os.write(connection.fileno(), (1000).to_bytes(4, "big") + b"half")
+                os.kill(os.getpid(), signal.SIGKILL)
+
+            multiprocessing.connection.Connection._send_bytes = send_half
+        return number
+
+    assert run(work, range(6), ordered=True) == [(n, n) for n in range(6)]
 
 
 def test_workers_that_cannot_start_end_the_run(monkeypatch):
-    monkeypatch.setattr("preshape.workers.processes.serve", lambda *_: os._exit(3))
-    with pytest.raises(UnavailableError, match=r"keep dying .*exit code 3"):
+    monkeypatch.setattr("preshape.workers.processes._serve", lambda *_: os._exit(3))
+    with pytest.raises(UnavailableError, match=r"die before they do any work"):
         run(hex, range(10))
 
 
@@ -98,10 +116,10 @@ def test_workers_do_not_run_far_ahead_of_a_slow_item(tmp_path):
         if number == 0:
             time.sleep(0.3)
             return len(os.listdir(tmp_path))
-        return bytes(1 << 20)
+        return time.sleep(0.03)
 
-    with map_on_processes(work, range(200), 2, method="fork", ordered=True) as results:
-        assert next(results)[1] <= 8
+    with ProcessPool(work, 2, "fork") as pool:
+        assert next(feed(pool, range(200), ordered=True))[1] <= 8
 
 
 def test_no_worker_outlives_a_killed_parent():

@@ -2,15 +2,17 @@ import threading
 
 import pytest
 
-from preshape.workers.threads import AHEAD_PER_THREAD, map_on_threads
+from preshape.workers.feeder import CHUNKS_AHEAD
+from preshape.workers.threads import map_on_threads
 
 
 def test_results_keep_their_order_and_threads_do_not_run_far_ahead_of_a_slow_item():
-    limit = 3 * AHEAD_PER_THREAD
+    limit = 3 * CHUNKS_AHEAD
     begun, full = [], threading.Event()
 
     def square(number):
         begun.append(number)
+        threading.Event().wait(0.003)  # too slow to be sent in chunks
         if len(begun) >= limit:
             full.set()
         if number == 0:

@@ -1,14 +1,13 @@
 """`preshape compare`."""
 
+import contextlib
+import os
 from typing import Annotated
 
 import typer
 
-from preshape import Comparison
-from preshape.batch import ArgumentError, option
-from preshape.batch.comparisons import Comparer
-from preshape_cli.flags import as_flags
-from preshape_cli.options import refuse_unused
+from preshape import Comparison, files
+from preshape_cli.options import Quiet, Strict
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import Reporter, counted, print_json, print_result, say
 
@@ -23,6 +22,8 @@ def compare(
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON line per pair.")] = False,
     max_pixels: MaxPixels = None,
+    quiet: Quiet = False,
+    strict: Strict = False,
 ) -> None:
     """Check that two pictures, arrays, recordings, JSON files or folders hold the same values.
 
@@ -34,61 +35,42 @@ def compare(
 
     preshape compare copy.jpg samples/astronaut.jpg --atol 40 --diff heat.png
     """
-    comparer = Comparer.of(a, b, atol, rtol, max_pixels)
-    if comparer.has_folders:
-        refuse_unused(option("diff"), diff is not None, "on folders; compare one pair of files to draw it")
-    if not (
-        _compare_folders(comparer, json) if comparer.has_folders else _compare_files(comparer, json, diff)
-    ):
-        raise typer.Exit(1)
+    reporter, has_folders = Reporter(quiet=quiet), a != "-" and os.path.isdir(a)
 
+    def tell(result: Comparison) -> None:
+        for path, warning in result.warnings:
+            reporter.mention(warning, path)
+        if result.unreadable:
+            say("error", result.reason or "", result.unreadable)
+        if json:
+            print_json(result.as_dict())
+        elif not result.unreadable and not (result.equal and (has_folders or quiet)):
+            print_result(str(result))
+        reporter.advance()
 
-def _compare_files(comparer: Comparer, as_json: bool, diff: str | None) -> bool:
-    result = comparer.compare_files(diff)
-    for path, warning in result.warnings:
-        say("warning", warning, path)
-    _report(result, as_json, even_if_equal=True)
-    if diff is not None and result.heat_map is None:
-        say("warning", "was not written, as there is nothing to draw", diff)
-    elif diff is not None:
-        say("note", "dark grey agrees; differences run from blue to yellow, the largest", diff)
-    return result.equal
-
-
-def _compare_folders(comparer: Comparer, as_json: bool) -> bool:
-    listing = comparer.list_folders()
-    in_a, in_b = listing.in_a, listing.in_b
-    for outcome in listing.unreadable:
-        say("error", str(outcome.error), outcome.job.input)
-    if not (total := len(in_a | in_b)):
-        raise ArgumentError(f"no files found in {comparer.a} or {comparer.b}")
-    reporter, equal = Reporter(as_json=as_json, quiet=False, dry_run=False), 0
-    for path, warning in listing.warnings:
-        reporter.mention("warning", warning, path)
-    with comparer.compare_folders(listing) as results, reporter.progress(total) as advance:
-        for result in results:
-            for path, warning in result.warnings:
-                reporter.mention("warning", warning, path)
-            _report(result, as_json, even_if_equal=False)
-            equal += result.equal
-            advance()
-    counts = {
-        "equal": equal,
-        "different": len(in_a & in_b) - equal,
-        f"only in {comparer.a}": len(in_a - in_b),
-        f"only in {comparer.b}": len(in_b - in_a),
+    with contextlib.closing(reporter):
+        report = files.compare(
+            a,
+            b,
+            atol=atol,
+            rtol=rtol,
+            diff=diff,
+            max_pixels=max_pixels,
+            check=False,
+            on_start=reporter.start,
+            on_result=tell,
+        )
+    for path, message in report.warnings:
+        reporter.mention(message, path)
+    names = {
+        "equal": "equal",
+        "different": "different",
+        "only in a": f"only in {a}",
+        "only in b": f"only in {b}",
     }
-    parts = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    reporter.conclude(f"{counted(total, 'file')}: {parts}")
-    return equal == total and not listing.unreadable
-
-
-def _report(result: Comparison, as_json: bool, *, even_if_equal: bool) -> None:
-    record = result.as_dict()
-    if result.unreadable:
-        say("error", record["reason"], result.unreadable)
-        record["reason"] = as_flags(record["reason"])
-    if as_json:
-        print_json(record)
-    elif not result.unreadable and (even_if_equal or not result.equal):
-        print_result(str(result))
+    parts = ", ".join(f"{report.counts[key]:,} {name}" for key, name in names.items() if report.counts[key])
+    reporter.conclude(
+        f"{counted(report.counts.total(), 'file')}: {parts}" if has_folders and not quiet else ""
+    )
+    if report.failed or (strict and report.warned):
+        raise typer.Exit(1)

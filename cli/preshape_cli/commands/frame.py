@@ -1,19 +1,14 @@
 """`preshape frame`."""
 
-import dataclasses
-import functools
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError, option
-from preshape.batch.device import DeviceChoice
-from preshape.batch.jobs import Job
-from preshape.batch.tasks.frame import FORMATS, FrameTask, keep_archives
+from preshape import files
 from preshape_cli import runner
-from preshape_cli.audio_options import Channel, Mono, Rate, refuse_mono_channel, watch_mixtures
-from preshape_cli.options import RunOptions, refuse_unused, with_run_options
+from preshape_cli.audio_options import Channel, Mono, Rate
+from preshape_cli.options import RunOptions, with_run_options
+from preshape_cli.values import read_pad_value
 
 
 @with_run_options
@@ -36,7 +31,10 @@ def frame(
         ),
     ] = None,
     pad_end: Annotated[
-        bool, typer.Option("--pad-end", help="Fill out the last frames instead of dropping them.")
+        bool, typer.Option("--pad-end", help="Fill out the last frames to the whole length.")
+    ] = False,
+    drop_end: Annotated[
+        bool, typer.Option("--drop-end", help="Make no shorter last clip of the samples that are left over.")
     ] = False,
     pad_value: Annotated[
         str | None,
@@ -77,16 +75,16 @@ def frame(
 
     preshape frame samples/speech.wav -o clips --format wav --length 1s
     """
-    refuse_mono_channel(mono, channel)
-    formats = dataclasses.replace(FORMATS, reads={*FORMATS.reads, "tif", "tiff"}) if as_array else FORMATS
-    extension = runner.output_format(options, formats)
-    task = FrameTask.parse(
-        device=DeviceChoice(options.device),
+    runner.run(
+        files.frame,
+        options,
+        pad_value=read_pad_value(pad_value),
         frame_length=frame_length,
         frame_step=frame_step,
         pad_end=pad_end,
-        pad_value=pad_value,
+        drop_end=drop_end,
         axis=axis,
+        as_array=as_array,
         center=center,
         window=window,
         like=like,
@@ -94,24 +92,4 @@ def frame(
         channel=channel,
         rate=rate,
         dtype=dtype,
-        as_array=as_array,
-        clips=extension if extension in formats.folders else None,
-    )
-
-    def check(jobs: Sequence[Job]) -> None:
-        """Refuse what, going by their names, suits none of the inputs."""
-        are_arrays = {task.names_an_array(job.input) for job in jobs}
-        refuse_unused(
-            option("axis"), are_arrays == {False} and axis != -1, "on audio, which is framed along time"
-        )
-        if are_arrays == {True} and (given := task.audio_option()):
-            raise ArgumentError(f"{given} needs audio, and an array has no sample rate or channels")
-
-    runner.run(
-        options,
-        formats,
-        lambda device: dataclasses.replace(task, device=device),
-        check=check,
-        regroup=None if options.format else functools.partial(keep_archives, output=options.output),
-        observe=watch_mixtures(),
     )

@@ -1,13 +1,11 @@
 """`preshape identify`."""
 
-import functools
 import shlex
 from typing import Annotated
 
 import typer
 
-from preshape import Identification
-from preshape.batch.identifying import UnidentifiableError, identify_files
+from preshape import Identification, PreshapeError, files
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import print_json, print_result, say
 
@@ -39,11 +37,15 @@ def identify(
     preshape identify samples/astronaut.jpg mystery.png --save-recipe found.json
     """
     try:
-        matches = identify_files(source, result, save_recipe, max_pixels, functools.partial(say, "warning"))
-    except UnidentifiableError as error:
-        say("error", *error.args)
+        report = files.identify(source, result, save_recipe=save_recipe, max_pixels=max_pixels)
+    except PreshapeError as error:
+        if error.report is None:
+            raise
+        say("error", error.message)
         raise typer.Exit(1) from error
-    best = matches[0]
+    for path, message in report.warnings:
+        say("note" if message.is_note else "warning", message, path)
+    matches, best = report.results, report.results[0]
     if json:
         for match in sorted(matches, key=lambda match: match.max_error):
             print_json(match.as_dict())

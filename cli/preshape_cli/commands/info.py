@@ -2,21 +2,9 @@
 
 import platform
 
-from preshape import __version__
-from preshape.batch.environment import devices, libraries, usable_cores
+from preshape import __version__, files
+from preshape_cli.flags import as_flags
 from preshape_cli.reporter import print_result
-
-_MATCHED = {
-    "tf": "TensorFlow 2.22",
-    "torch": "torch 2.14.1, torchvision 0.29.1, torchaudio 2.11",
-    "opencv": "OpenCV 5.1",
-    "pillow": "Pillow 13.0",
-    "onnx": "ONNX Runtime 1.32",
-    "librosa": "librosa 0.11",
-    "kaldi": "Kaldi, as kaldi-native-fbank computes it",
-    "models": "transformers 5.27, timm 1.0, Ultralytics 8.4",
-    "tiles": "SAHI 0.12",
-}
 
 
 def info() -> None:
@@ -26,15 +14,16 @@ def info() -> None:
 
     preshape info
     """
+    found = files.info()
     print_result(f"preshape {__version__}")
     print_result(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-    print_result(f"Usable cores: {usable_cores()}")
+    print_result(f"Usable cores: {found.cores}")
     for title, rows in (
-        ("Devices (--device)", devices()),
-        ("Libraries", libraries()),
-        ("Frameworks matched, whatever is installed", _MATCHED.items()),
+        ("Devices (--device)", found.devices),
+        ("Libraries", found.libraries),
+        ("Frameworks matched, whatever is installed", found.frameworks),
     ):
         print_result("")
         print_result(title)
-        for name, value in rows:
-            print_result(f"  {name:<12} {value}")
+        for name, value in rows.items():
+            print_result(f"  {name:<12} {as_flags(value)}")

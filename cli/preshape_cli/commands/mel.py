@@ -1,13 +1,12 @@
 """`preshape mel`."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch.tasks.mel import FORMATS, MelTask
+from preshape import files
 from preshape_cli import runner
-from preshape_cli.audio_options import Channel, Mono, Rate, refuse_mono_channel, watch_mixtures
+from preshape_cli.audio_options import Channel, Mono, Rate
 from preshape_cli.options import RunOptions, with_run_options
 
 
@@ -61,7 +60,19 @@ def mel(
 
     preshape mel samples/speech.wav -o features.png --n-fft 512 --step 10ms --mels 80
     """
-    refuse_mono_channel(mono, channel)
-    settings = {"n_fft": n_fft, "mels": mels, "fmin": fmin, "fmax": fmax, "center": center, "log": log}
-    task = MelTask.parse(like, frame_length, frame_step, rate, mono, channel, **settings)
-    runner.run(options, FORMATS, lambda device: replace(task, device=device), observe=watch_mixtures())
+    runner.run(
+        files.mel,
+        options,
+        like=like,
+        frame_length=frame_length,
+        frame_step=frame_step,
+        n_fft=n_fft,
+        mels=mels,
+        fmin=fmin,
+        fmax=fmax,
+        center=center,
+        log=log,
+        rate=rate,
+        mono=mono,
+        channel=channel,
+    )

@@ -1,25 +1,16 @@
 """`preshape nms`."""
 
-import math
-import os
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
-import preshape
-from preshape.batch import ArgumentError, extension_of, option
-from preshape.batch.collisions import refuse_collisions
-from preshape.batch.jobs import Job
-from preshape.batch.tasks.nms import JSON_EXTENSIONS, BoxFormat, NmsSettings, NmsTask
+from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, refuse_unused, with_run_options_except
-
-_FORMATS = runner.Formats(reads=JSON_EXTENSIONS, writes=JSON_EXTENSIONS, prints=True)
-_DEFAULT_IOU = 0.5
+from preshape_cli.options import RunOptions, with_run_options_except
+from preshape_cli.values import BoxFormat
 
 
-@with_run_options_except("manifest", "files_from")
+@with_run_options_except("manifest")
 def nms(
     options: RunOptions,
     iou_threshold: Annotated[
@@ -28,7 +19,7 @@ def nms(
             "--iou",
             metavar="T",
             help="Drop a box that overlaps a better one by more than this, from 0 to 1.",
-            show_default=str(_DEFAULT_IOU),
+            show_default="0.5",
         ),
     ] = None,
     merge: Annotated[
@@ -91,68 +82,28 @@ def nms(
 
     preshape nms samples/boxes.json --preview boxes.png --image samples/astronaut.jpg
     """  # noqa: E501
-    threshold = _DEFAULT_IOU if iou_threshold is None else iou_threshold
-    settings = NmsSettings(threshold, score_threshold, max_output_size, metric, like, precision, sigma, merge)
-    if sigma is not None:
-        refuse_unused(
-            option("iou"),
-            iou_threshold is not None,
-            f"with {option('sigma')}; {option('score_threshold')} drops boxes there",
-        )
-        refuse_unused(option("merge"), merge, f"with {option('sigma')}, which keeps every box as it is")
-        refuse_unused(
-            option("metric", metric), metric != "iou", f"with {option('sigma')}, which is TensorFlow's rule"
-        )
-        _refuse_other_rules(settings, f"with {option('sigma')}, which is TensorFlow's float32 rule")
-        # With no boxes, the library only judges sigma and the device.
-        preshape.soft_nms([], [], sigma=sigma, device="cuda" if options.device == "cuda" else "numpy")
-    if merge:
-        _refuse_other_rules(settings, f"with {option('merge')}, which is SAHI's rule")
-    if not 0 <= threshold <= 1:
-        raise ArgumentError(f"{option('iou')} must be in [0, 1], not {threshold}")
-    if score_threshold is not None and math.isnan(score_threshold):
-        raise ArgumentError(f"{option('score_threshold')} must be a number, not nan")
-    refuse_unused(option("image"), image is not None and preview is None, f"without {option('preview')}")
-    if preview is not None:
-        _check_preview(preview, image, options)
-
-    def check(jobs: Sequence[Job]) -> None:
-        if preview is not None:
-            _refuse_preview_collisions(preview, image, jobs[0])
-
-    # Absolute, for a cluster's workers: they start in another folder.
-    pictures = [path and os.path.abspath(path) for path in (preview, image)]
     runner.run(
+        files.nms,
         options,
-        _FORMATS,
-        lambda device: NmsTask(
-            device, settings, not class_agnostic, box_format, group_by, indices, *pictures
-        ),
-        check=check,
+        describe=_describe,
+        prints=True,
+        iou_threshold=iou_threshold,
+        merge=merge,
+        max_output_size=max_output_size,
+        score_threshold=score_threshold,
+        indices=indices,
+        class_agnostic=class_agnostic,
+        box_format=box_format,
+        group_by=group_by,
+        metric=metric,
+        sigma=sigma,
+        like=like,
+        precision=precision,
+        preview=preview,
+        image=image,
     )
 
 
-def _refuse_other_rules(settings: NmsSettings, reason: str) -> None:
-    refuse_unused(option("like", settings.like), settings.like != "tf", reason)
-    refuse_unused(option("precision", settings.precision), settings.precision != "float32", reason)
-
-
-def _check_preview(preview: str, image: str | None, options: RunOptions) -> None:
-    if extension_of(preview) != "png" or os.path.isdir(preview):
-        raise ArgumentError(f"{option('preview')} must name a .png file, not {preview or 'nothing'}")
-    if not options.single_file:
-        raise ArgumentError(f"{option('preview')} draws one image, so it needs one input file")
-    if image is not None and not os.path.isfile(image):
-        raise ArgumentError(f"{option('image')} {image}: no such file")
-
-
-def _refuse_preview_collisions(preview: str, image: str | None, job: Job) -> None:
-    if image is not None:
-        refuse_collisions([job, Job(image, None)])
-    try:
-        refuse_collisions([job, Job(image or job.input, preview)])
-    except ArgumentError:
-        raise ArgumentError(
-            f"{option('preview')} {preview} would replace an input, the {option('image')} or the output; "
-            "choose another name"
-        ) from None
+def _describe(result: "files.Result") -> str:
+    kept = f"kept {result.kept:,} of {result.total:,} boxes"
+    return f"wrote {result.output}: {kept}" if result.output else kept

@@ -1,18 +1,14 @@
 """`preshape pad`."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError, option
-from preshape.batch.device import DeviceChoice
-from preshape.batch.jobs import Job
-from preshape.batch.tasks.pad import FORMATS, PadTask, kind_of_name, refusal
+from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, refuse_unused, with_run_options
-from preshape_cli.picture_options import MaxPixels, Orient, Quality, picture_option, refuse_unused_quality
+from preshape_cli.options import RunOptions, with_run_options
+from preshape_cli.picture_options import MaxPixels, Orient, Quality, picture_option
+from preshape_cli.values import read_axes, read_pad_value, read_paddings
 
 
 @with_run_options
@@ -74,40 +70,18 @@ def pad(
 
     echo '[1, 2, 3]' | preshape pad - --pad 2
     """
-    task = PadTask.parse(
-        device=DeviceChoice(options.device),
-        paddings=paddings,
+    runner.run(
+        files.pad,
+        options,
+        prints=True,
+        paddings=None if paddings is None else read_paddings(paddings),
+        axes=None if axes is None else read_axes(axes),
+        pad_value=read_pad_value(pad_value),
         multiple_of=multiple_of,
-        axes=axes,
         mode=mode,
-        pad_value=pad_value,
         repeat=repeat,
         as_array=as_array,
-        orient=orient is not False,
+        orient=orient,
         quality=quality,
         max_pixels=max_pixels,
     )
-    refuse_unused(
-        option("pad_value"),
-        pad_value is not None and mode != "constant",
-        f"without {option('mode', 'constant')}",
-    )
-    refuse_unused(option("repeat"), repeat and mode == "constant", f"with {option('mode', 'constant')}")
-    refuse_unused_quality(quality, runner.output_format(options, FORMATS))
-
-    def check(jobs: Sequence[Job]) -> None:
-        """Refuse what, going by their names, suits none of the inputs."""
-        kinds = {kind_of_name(job.input) for job in jobs}
-        if not kinds & {"picture", None}:
-            refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
-            refuse_unused(option("max_pixels"), max_pixels is not None, "without a picture to read")
-        if quality is not None:
-            targets = {kind_of_name(job.output) for job in jobs}
-            refuse_unused(option("quality"), not targets & {"picture", None}, "without a picture to write")
-        if (durations := task.widths.durations) and not kinds & {"audio", None}:
-            raise ArgumentError(f"{durations[0]} is a duration, and only audio has a sample rate")
-        reasons = ((kind := kind_of_name(job.input)) and refusal(kind, job.output) for job in jobs)
-        if (reason := next(reasons)) and all(reasons):
-            raise ArgumentError(reason)
-
-    runner.run(options, FORMATS, lambda device: dataclasses.replace(task, device=device), check=check)

@@ -1,21 +1,14 @@
 """`preshape prepare`."""
 
-import functools
-import warnings
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
-from preshape import PreshapeWarning, Recipe
-from preshape.batch import option
-from preshape.batch.jobs import Job
-from preshape.batch.tasks import recipe_jobs
-from preshape.batch.tasks.prepare import FORMATS, PrepareTask, stored_as
+from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, refuse_unused, with_run_options
+from preshape_cli.audio_options import Channel
+from preshape_cli.options import RunOptions, with_run_options
 from preshape_cli.picture_options import MaxPixels
-from preshape_cli.reporter import say
 
 
 @with_run_options
@@ -39,15 +32,18 @@ def prepare(
     stack: Annotated[
         bool,
         typer.Option(
-            "--stack", help="Write one .npy with a row for each input. --manifest says which is which."
+            "--stack",
+            help="Write one .npy or .npz with a row for each input. --manifest says which is which.",
         ),
     ] = False,
     chunk: Annotated[
         bool,
-        typer.Option(
-            "--chunk", help="Keep all of a long recording, as (chunks, ...), instead of cutting it."
-        ),
+        typer.Option("--chunk", help="Keep all of a long recording, as (chunks, ...)."),
     ] = False,
+    truncate: Annotated[
+        bool, typer.Option("--truncate", help="Cut a recording at the length that the model takes.")
+    ] = False,
+    channel: Channel = None,
     dtype: Annotated[
         Literal["float32", "float16"] | None,
         typer.Option(help="How to store the values.", show_default="the model's"),
@@ -70,23 +66,16 @@ def prepare(
 
     preshape prepare samples/speech.wav -o features.npy --model whisper --chunk
     """  # noqa: E501
-    with warnings.catch_warnings(record=True, category=PreshapeWarning, action="always") as caught:
-        recipe = Recipe.from_model(model, backend=backend)
-    for warning in caught:
-        say("warning", str(warning.message))
-    refuse_unused(option("max_pixels"), recipe.is_audio and max_pixels is not None, "on an audio model")
-    refuse_unused(option("chunk"), chunk and not recipe.is_audio, "on a model for pictures")
-    if recipe.is_audio:
-        from preshape.batch.tasks import prepare_audio
-
-        formats, (recipe, make_task) = prepare_audio.FORMATS, prepare_audio.audio_job(recipe, dtype, chunk)
-    else:
-        recipe = stored_as(recipe, dtype, max_pixels)
-        formats, make_task = FORMATS, functools.partial(PrepareTask, recipe)
-
-    def check(jobs: Sequence[Job]) -> None:
-        recipe_jobs.save_recipe(
-            recipe, save_recipe, jobs, [options.manifest, options.files_from, model], options.dry_run
-        )
-
-    runner.run(options, formats, make_task, check=check, stack=stack)
+    runner.run(
+        files.prepare,
+        options,
+        model=model,
+        backend=backend,
+        stack=stack,
+        chunk=chunk,
+        truncate=truncate,
+        channel=channel,
+        dtype=dtype,
+        save_recipe=save_recipe,
+        max_pixels=max_pixels,
+    )

@@ -1,30 +1,21 @@
-"""`preshape resize`: its flags become a recipe."""
+"""`preshape resize`."""
 
 import functools
-import os
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
-from preshape import Crop, Layout, Normalize, Pad, Read, Recipe, Resize
-from preshape.batch import ArgumentError, extension_of, option
-from preshape.batch.jobs import Job
-from preshape.batch.tasks import recipe_jobs
-from preshape.batch.tasks.recipe_jobs import ARRAY_EXTENSIONS
-from preshape.batch.tasks.resize import FORMATS, ResizeTask, refuse_picture_output
+from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, refuse_unused, with_run_options
+from preshape_cli.options import RunOptions, with_run_options
 from preshape_cli.picture_options import (
     MaxPixels,
     Quality,
     SaveRecipe,
     orient_option,
     picture_option,
-    refuse_unused_quality,
 )
-from preshape_cli.reporter import say
-from preshape_cli.sizes import read_box, read_fill, read_numbers, read_size
+from preshape_cli.values import read_box, read_fill, read_numbers, read_size
 
 _size_option = functools.partial(typer.Option, rich_help_panel="Choose the size")
 _frame_option = functools.partial(typer.Option, rich_help_panel="Crop, or add a border")
@@ -162,93 +153,30 @@ def resize(
 
     preshape resize samples/astronaut.jpg -o input.npy --size 224 --mean 0.5 --std 0.5 --layout chw
     """
-    sides, cut = read_size(size), None if crop is None else read_box(crop, "crop")
-    is_box = isinstance(sides, tuple) and None not in sides
-    refuse_unused(
-        option("fit"),
-        fit is not None and not is_box,
-        f"with {option('size', size.strip())}, which keeps the aspect",
-    )
-    is_exact = is_box and fit in (None, "stretch")
-    refuse_unused(
-        option("rounding"),
-        rounding is not None and is_exact,
-        f"when both sides are exact; see {option('fit')}",
-    )
-    if isinstance(sides, str) and no_enlarge:
-        refuse_unused(option("no_enlarge"), float(sides[:-1]) <= 100, f"with {option('size', sides)}")
-        raise ArgumentError(f"{option('no_enlarge')} contradicts {option('size', sides)}")
-    refuse_unused(option("fill"), fill is not None and fit != "pad", f"without {option('fit', 'pad')}")
-    refuse_unused(
-        option("anchor"),
-        anchor is not None and fit != "pad" and not cut,
-        f"without {option('fit', 'pad')} or {option('crop')}",
-    )
-    refuse_unused(option("crop_rounding"), crop_rounding is not None and not cut, f"without {option('crop')}")
-    refuse_unused(option("crop_rounding"), crop_rounding is not None and anchor == "top-left", "in a corner")
-
-    resizing = Resize(
-        sides,
-        fit="inside" if fit == "pad" else fit or "stretch",
-        rounding=rounding or "nearest",
+    runner.run(
+        files.resize,
+        options,
+        size=read_size(size),
         enlarge=not no_enlarge,
+        crop=None if crop is None else read_box(crop, "crop"),
+        fill=None if fill is None else read_fill(fill),
+        mean=read_numbers(mean, "mean"),
+        std=read_numbers(std, "std"),
+        fit=fit,
+        rounding=rounding,
+        crop_rounding=crop_rounding,
+        anchor=anchor,
+        like=like,
         method=method,
-        like="tf" if like is None else like,
         coords=coords,
         antialias=antialias,
-        premultiply=premultiply,
+        color=color,
         dtype=dtype,
-    )
-    converts = None if color == "keep" else color
-    normalizes = mean is not None or std is not None
-    steps = [
-        Read(like, color=converts, orient=orient, fast_decode=fast_decode, max_pixels=max_pixels),
-        resizing,
-        fit == "pad"
-        and Pad(sides, fill=None if fill is None else read_fill(fill), anchor=anchor or "center"),
-        cut and Crop(cut, rounding=crop_rounding or "even", anchor=anchor or "center"),
-        normalizes and Normalize(read_numbers(mean, "mean", 0.0), read_numbers(std, "std", 1.0)),
-        layout == "chw" and Layout("chw", squeeze=not normalizes),
-    ]
-    recipe = Recipe(step for step in steps if step)
-
-    if is_box and fit != "outside":  # no source gives a larger picture than one of this size does
-        recipe.transform(sides)
-    refuse_unused(
-        option("premultiply"), bool(premultiply) and not resizing.averages, f"with {option('method', method)}"
-    )
-    refuse_unused(
-        option("premultiply"), bool(premultiply and converts), f"with {option('color')}, which drops alpha"
-    )
-    refuse_unused_quality(quality, runner.output_format(options, FORMATS))
-
-    if max(read_numbers(mean, "mean", 0.0)) > 1:
-        say(
-            "warning",
-            f"{option('mean')} and {option('std')} apply to x / 255; "
-            "divide values that are meant for 0 to 255 by 255",
-        )
-
-    def check(jobs: Sequence[Job]) -> None:
-        outputs = {extension_of(job.output or "") for job in jobs}
-        if outputs.isdisjoint(("", *ARRAY_EXTENSIONS)):
-            refuse_picture_output(recipe.pipeline, max(outputs, key=lambda each: each.startswith("tif")))
-        if not any(map(os.path.isdir, options.inputs)):  # what a folder holds today is no usage error
-            inputs = {extension_of(job.input) for job in jobs}
-            only_pictures = inputs <= {*FORMATS.reads} - {*ARRAY_EXTENSIONS} and outputs.isdisjoint(
-                ARRAY_EXTENSIONS
-            )
-            refuse_unused(
-                option("layout"), layout is not None and only_pictures, "without a .npy input or output"
-            )
-            refuse_unused(option("orient"), bool(orient) and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input")
-            refuse_unused(
-                option("fast_decode"), fast_decode and inputs <= {*ARRAY_EXTENSIONS}, "on .npy input"
-            )
-        recipe_jobs.save_recipe(
-            recipe, save_recipe, jobs, [options.manifest, options.files_from], options.dry_run
-        )
-
-    runner.run(
-        options, FORMATS, lambda device: ResizeTask(recipe, device, layout or "hwc", quality), check=check
+        layout=layout,
+        save_recipe=save_recipe,
+        premultiply=premultiply,
+        orient=orient,
+        quality=quality,
+        max_pixels=max_pixels,
+        fast_decode=fast_decode,
     )

@@ -5,15 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from preshape.batch import ArgumentError, extension_of, option
-from preshape.batch.request import names_a_file
-from preshape.batch.tasks.stitch.sources import FORMATS, find_jobs
-from preshape.batch.tasks.stitch.task import StitchTask
-from preshape.batch.tasks.threads import threads_per_source
+from preshape import files
 from preshape_cli import runner
 from preshape_cli.options import RunOptions, with_run_options_except
-from preshape_cli.picture_options import Quality, refuse_unused_quality
-from preshape_cli.reporter import Reporter
+from preshape_cli.picture_options import Quality
 
 
 @with_run_options_except("inputs", "output", "manifest", "files_from", "device", "scheduler")
@@ -53,17 +48,11 @@ def stitch(
 
     preshape stitch tiles -o whole --manifest tiles/manifest.jsonl
     """
-    options = replace(options, inputs=[manifest], output=output)  # as one input, it lets -o name a file
-    if options.to_standard_output or not output:
-        raise ArgumentError(f"give {option('output')} a file or folder")
-    extension = runner.output_format(options, FORMATS)
-    batch, sources = find_jobs(manifest, tiles, output, extension, is_file=names_a_file(options, FORMATS))
-    if not batch.jobs:  # the sources failed; the command line is not at fault
-        reporter = Reporter(as_json=options.json, quiet=options.quiet, dry_run=options.dry_run)
-        for outcome in batch.unreadable:
-            reporter.report(outcome)
-        raise typer.Exit(1)
-    if len(endings := {extension_of(job.output or "") for job in batch.jobs}) == 1:
-        refuse_unused_quality(quality, endings.pop())
-    task = StitchTask(sources, blend, layout, quality, threads_per_source(options.jobs, len(sources)))
-    runner.run(options, FORMATS, lambda device: task, batch=batch)
+    runner.run(
+        files.stitch,
+        replace(options, inputs=[tiles], output=output),
+        manifest=manifest,
+        blend=blend,
+        layout=layout,
+        quality=quality,
+    )

@@ -1,9 +1,9 @@
-"""Lengths, sample rates and values as users type them: `400`, `25ms`, `1min`, `50%`, `16k`."""
+"""Lengths and sample rates as users type them: `400`, `25ms`, `1min`, `50%`, `16k`."""
 
 import math
 import re
 import reprlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from preshape.errors import ArgumentError, LimitError, option
@@ -16,9 +16,9 @@ _SECONDS: dict[str, Fraction | int] = {"ms": Fraction(1, 1000), "s": 1, "sec": 1
 
 @dataclass(frozen=True)
 class Length:
-    keyword: str
+    keyword: str = field(repr=False)
     """What messages call it."""
-    text: str
+    text: str = field(repr=False)
     amount: Fraction
     is_duration: bool
     """Whether `amount` is in seconds."""
@@ -26,8 +26,8 @@ class Length:
     """Of `amount`, once that is a whole number of samples."""
 
     @classmethod
-    def parse(cls, keyword: str, text: str) -> "Length":
-        text = text.strip()
+    def parse(cls, keyword: str, given: object) -> "Length":
+        text = str(given).strip()
         if re.fullmatch(r"[0-9]{1,40}", text):
             length = cls(keyword, text, Fraction(text), is_duration=False)
         elif match := re.fullmatch(f"{_NUMBER}({'|'.join(_SECONDS)})", text.lower()):
@@ -64,10 +64,10 @@ class Length:
         return count
 
 
-def parse_step(text: str, length: Length | None) -> Length:
+def parse_step(given: object, length: Length | None) -> Length:
     """A length, or a percentage of the frame's `length`."""
-    if not (match := re.fullmatch(f"{_NUMBER}%", text.strip())):
-        return Length.parse("frame_step", text)
+    if not (match := re.fullmatch(f"{_NUMBER}%", str(given).strip())):
+        return Length.parse("frame_step", given)
     if length is None:
         raise ArgumentError(
             f"{option('frame_step', match[0])} is a share of {option('frame_length')}, so give that too"
@@ -75,8 +75,9 @@ def parse_step(text: str, length: Length | None) -> Length:
     return replace(length, keyword="frame_step", text=match[0], share=Fraction(match[1]) / 100)
 
 
-def parse_rate(text: str) -> int:
+def parse_rate(given: object) -> int:
     """In hertz, from `16000`, `16k` or `44.1kHz`."""
+    text = str(given)
     if match := re.fullmatch(rf"\+?{_NUMBER}(k?)(?:hz)?", text.strip().lower().replace("_", "")):
         rate = Fraction(match[1]) * (1000 if match[2] else 1)
         if rate.denominator == 1 and 1 <= rate <= MAX_RATE:
@@ -85,11 +86,3 @@ def parse_rate(text: str) -> int:
         f"{option('rate')} takes whole hertz from 1 to {MAX_RATE:,}, such as 16000 or 44.1k, "
         f"not {reprlib.repr(text)}"
     )
-
-
-def parse_pad_value(text: str) -> float:
-    """An integer stays one, because float64 cannot hold every int64."""
-    try:
-        return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
-    except ValueError:
-        raise ArgumentError(f"{option('pad_value')} takes a number, not {reprlib.repr(text)}") from None

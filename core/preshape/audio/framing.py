@@ -31,8 +31,22 @@ class Framer:
     window: str | None
     like: str
     device: str
+    keeps_end: bool = False
+    """Whether the samples after the framework's last frame make one more, which `length_of` cuts short."""
 
     def plan(self, samples: int) -> Framing:
+        plan = self._framework_plan(samples)
+        start = plan.count * self.step - plan.before
+        covered = start - self.step + self.length if plan.count else 0
+        return (
+            plan._replace(count=plan.count + 1) if self.keeps_end and max(start, covered) < samples else plan
+        )
+
+    def length_of(self, samples: int, index: int) -> int:
+        count, before, *_ = self._framework_plan(samples)
+        return self.length if index < count else samples - (index * self.step - before)
+
+    def _framework_plan(self, samples: int) -> Framing:
         return plan_frames(
             samples, self.length, self.step, self.pad_end, self.center, FRAMING_RULES[self.like]
         )

@@ -17,7 +17,7 @@ from preshape.comparison.result import Comparison, MismatchError, require_same
 from preshape.comparison.sides import Side, UnreadableError
 from preshape.comparison.sound import compare_sound
 from preshape.comparison.values import Tally, Tolerance
-from preshape.errors import ArgumentError, FileError, UnsuitableFileError, describe_error, option
+from preshape.errors import ArgumentError, FileError, Message, UnsuitableFileError, describe_error, option
 from preshape.io.kinds import KIND_OF_EXTENSION, Kind
 from preshape.ops.arguments import real_number
 from preshape.paths import extension_of
@@ -57,9 +57,12 @@ def compare_sides(a: Side, b: Side, tolerance: Tolerance, *, draw: bool = False)
         result.reason = str(mismatch)
     except UnreadableError as error:
         assert isinstance(error.__cause__, Exception)
-        result.unreadable, result.reason = error.side.name, describe_error(error.__cause__, error.side.path)
+        result.unreadable, result.reason = (
+            error.side.name,
+            Message(describe_error(error.__cause__, error.side.path)),
+        )
     result.compared = None
-    found = ((side.name or "", message) for side in (a, b) for message in side.warnings)
+    found = ((side.name or "", Message(message)) for side in (a, b) for message in side.warnings)
     result.warnings = list(dict.fromkeys(found))
     return result
 
@@ -133,7 +136,7 @@ def _read_json(side: Side) -> Any:
 
     side.require_supported()
     with side.reading():
-        if extension_of(side.path) in ("jsonl", "ndjson"):
+        if extension_of(side.name or side.path) in ("jsonl", "ndjson"):
             return parse_json_lines(read_json_text(side.path))
         return read_json(side.path)
 
@@ -144,4 +147,4 @@ def _draw(result: Comparison, side: Side) -> None:
     try:
         result.heat_map = draw_heat(result.tally.errors_beyond(left, right), left)
     except FileError as error:
-        side.warn(str(error))
+        side.warn(describe_error(error))

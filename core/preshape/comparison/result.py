@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from preshape.comparison.values import Tally, Tolerance
+from preshape.errors import Message
 from preshape.io.array import Readable
 
 KEYS = ("a", "b", "equal", "differing", "max_error", "total", "where", "psnr", "reason")
@@ -33,7 +34,7 @@ class Comparison:
     """Why no values were compared, such as other shapes. The counts are then None."""
     unreadable: str | None = None
     """The file that `reason` is about, if it could not be read."""
-    warnings: list[tuple[str, str]] = field(default_factory=list)
+    warnings: list[tuple[str, Message]] = field(default_factory=list)
     """Each is a file and a message."""
     full_scale: int | None = None
     """Of pictures."""

@@ -3,11 +3,13 @@
 The dialect is that of Python's `json`, which writes most of these files: NaN and Infinity are numbers.
 """
 
+import contextlib
 import json
 import os
 import re
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +17,7 @@ from preshape.errors import FileError, LimitError
 from preshape.machine import require_memory
 from preshape.paths import STANDARD_INPUT
 
+_Value = TypeVar("_Value")
 _LEAST_MEMORY_PER_BYTE = 4
 _WHITESPACE = re.compile(r"[ \t\r\n]*")
 
@@ -55,6 +58,21 @@ def parse_json_lines(text: bytes) -> list[Any]:
             return _parse_as_python_does(text.decode())
     except RecursionError:
         raise LimitError("is nested too deeply: hundreds of lists or objects inside each other") from None
+
+
+def line_decoder(kind: type[_Value]) -> Callable[[bytes], _Value | None]:
+    """For the lines of our own files. It gives None for one that is no `kind`."""
+    decode_quickly = msgspec.json.Decoder(kind).decode
+
+    def decode(line: bytes) -> _Value | None:
+        try:
+            return decode_quickly(line)
+        except (ValueError, RecursionError):  # perhaps only for a file's name that is not valid UTF-8
+            with contextlib.suppress(ValueError, RecursionError):
+                return msgspec.convert(json.loads(line), kind)
+        return None
+
+    return decode
 
 
 def encode_json(value: object) -> bytes:

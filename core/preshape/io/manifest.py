@@ -2,7 +2,8 @@
 
 import json
 import os
-from typing import Annotated
+import reprlib
+from typing import Annotated, Any
 
 import msgspec
 
@@ -15,10 +16,14 @@ _Side = Annotated[int, msgspec.Meta(ge=1)]
 _Scale = Annotated[float, msgspec.Meta(gt=0)]
 
 
-class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """What a task knows of one output file, stack row, clip, chunk or tile."""
+class Line(msgspec.Struct, kw_only=True):
+    """One output file, stack row, clip, chunk or tile. `input` and `output` are relative to the manifest."""
 
+    version: int
+    input: str
     output: str
+    input_name: str
+    output_name: str
     index: int | None
     source_size: tuple[_Side, _Side] | None = None
     size: tuple[_Side, _Side] | None = None
@@ -27,31 +32,21 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     start: float | None = None
     end: float | None = None
     sample_rate: int | None = None
+    kind: str | None = None
+    """picture, tile, row, clip or chunk."""
+    border: str | None = None
+    """reflect or symmetric, where the output shows the source again beyond its edge."""
+    turned: bool | None = None
+    """Whether the source was turned upright by its EXIF tag."""
 
 
-class Line(Entry, kw_only=True):
-    """An entry as it is stored: `input` and `output` are relative to the manifest's folder."""
-
-    version: int
-    input: str
-    input_name: str
-    output_name: str
+_FIELDS = msgspec.structs.fields(Line)
+_REQUIRED = {field.name: None for field in _FIELDS if field.required} | {"version": VERSION}
 
 
-def encode_line(entry: Entry, source: str, input_name: str, output: str, output_name: str) -> bytes:
-    """The entry as a `Line`. Unlike msgspec, `json` can write a file's name that is not valid UTF-8."""
-    record = {
-        "version": VERSION,
-        "input": source,
-        "output": output,
-        "input_name": input_name.replace(os.sep, "/"),
-        "output_name": output_name,
-        "index": entry.index,
-    }
-    for key, value in msgspec.structs.asdict(entry).items():
-        if value is not None:
-            record.setdefault(key, value)
-    return f"{json.dumps(record)}\n".encode()
+def encode_line(values: dict[str, Any]) -> bytes:
+    """The keys of a `Line`. Unlike msgspec, `json` can write a file's name that is not valid UTF-8."""
+    return f"{json.dumps(_REQUIRED | values)}\n".encode()
 
 
 def read_manifest(path: str) -> list[Line]:
@@ -60,11 +55,29 @@ def read_manifest(path: str) -> list[Line]:
         if not isinstance(record, dict) or "version" not in record:
             raise FileError(f"is not a manifest: line {number} has no version")
         if record["version"] != VERSION:
-            raise FileError(
-                f"line {number} has version {record['version']!r}, and this preshape reads version {VERSION}"
-            )
+            found = reprlib.repr(record["version"])
+            raise FileError(f"line {number} has version {found}, and this preshape reads version {VERSION}")
         try:
-            lines.append(msgspec.convert(record, Line, strict=False))  # pandas writes 1 as 1.0
-        except msgspec.ValidationError as error:
-            raise FileError(f"line {number} is not valid: {error}") from error
+            line = msgspec.convert(record, Line, strict=False)  # pandas writes 1 as 1.0
+            _require_path(line.input + line.output + line.input_name + line.output_name)
+        except (msgspec.ValidationError, ValueError) as error:
+            raise FileError(f"line {number} is not valid: {_describe_fault(record)}") from error
+        lines.append(line)
     return lines
+
+
+def _require_path(text: str) -> None:
+    if b"\0" in os.fsencode(text):
+        raise ValueError
+
+
+def _describe_fault(record: dict[str, Any]) -> str:
+    for field in _FIELDS:
+        if field.name not in record and field.required:
+            return f'it lacks "{field.name}"'
+        try:
+            value = msgspec.convert(record.get(field.name), field.type, strict=False)
+            _require_path(value if isinstance(value, str) else "")
+        except (msgspec.ValidationError, ValueError):
+            return f'"{field.name}" cannot be {json.dumps(record[field.name])[:80]}'
+    return "it has a key that is not text"

@@ -73,17 +73,21 @@ def soft_nms(
     >>> indices.tolist(), round(float(new[1]), 5)
     ([0, 1], 0.62304)
     """
-    if device == "cuda":
-        raise ArgumentError(
-            f"soft NMS takes one box at a time, so it has no cuda kernel; use {option('device', 'cpu')}"
-        )
-    backend = load_backend(device)
-    if not 1e-30 <= (spread := real_number(sigma, "sigma")) <= 1e30:
-        raise ArgumentError(f"{option('sigma')} must be a positive number from 1e-30 to 1e30, not {sigma}")
+    spread, backend = checked_sigma(sigma, device), load_backend(device)
     plan = _plan(0, score_threshold, max_output_size, "iou", "tf", "float32")
     if scene := checked_scene(boxes, scores, classes, _PRECISIONS["float32"], backend):
         return backend.soft_suppress(*scene, plan, np.float32(-0.5) / np.float32(spread))
     return np.empty(0, np.int32), np.empty(0, np.float32)
+
+
+def checked_sigma(sigma: Any, device: str) -> float:
+    if device == "cuda":
+        raise ArgumentError(
+            f"soft NMS takes one box at a time, so it has no cuda kernel; use {option('device', 'cpu')}"
+        )
+    if not 1e-30 <= (spread := real_number(sigma, "sigma")) <= 1e30:
+        raise ArgumentError(f"{option('sigma')} must be a positive number from 1e-30 to 1e30, not {sigma}")
+    return spread
 
 
 def _plan(threshold: float, floor: Any, limit: Any, metric: str, like: str, precision: str) -> Suppression:

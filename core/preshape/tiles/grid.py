@@ -12,7 +12,7 @@ from preshape.plans.geometry import Size
 from preshape.plans.mirror import MODES
 
 EDGES = ("shift", *MODES, "constant")
-MOST_TILES = 10_000_000
+MOST_TILES = 1_000_000
 
 
 @dataclass(frozen=True)

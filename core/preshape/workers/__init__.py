@@ -1,1 +1,1 @@
-"""Map a function over threads or processes. Knows nothing of files or operations."""
+"""Map a function over threads, processes or a Dask cluster, through one feeder. Knows nothing of files."""

@@ -3,9 +3,11 @@
 import functools
 import sys
 import time
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
-from preshape.machine import ALWAYS_FITS
+from preshape.machine import ALWAYS_FITS, reserve_memory
 
 # An item is taken to need so many times its largest array: a decoder's own, a converted copy, the result.
 _COPIES = 3
@@ -13,6 +15,13 @@ _BYTES_PER_WORKER = 150 << 20
 """Its own copy of numba and the codecs, and an item too small to be reserved."""
 _SECONDS_BETWEEN_LOOKS = 0.005
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_release: ContextVar[Callable[[], None] | None] = ContextVar("release", default=None)
+
+
+def release_memory() -> None:
+    """Give up what this worker has reserved, once an item is done."""
+    if release := _release.get():
+        release()
 
 
 def affordable(limit: int) -> int:
@@ -51,14 +60,19 @@ class Ledger:
     def size(workers: int) -> int:
         return 16 * workers
 
-    def reserve(self, worker: int, size: int) -> None:
-        """Wait until there is room for an array of `size` bytes, and keep it until `release`."""
+    def join(self, worker: int) -> None:
+        """From now on, this thread's large arrays wait for their turn."""
+        reserve_memory.set(functools.partial(self._reserve, worker))
+        _release.set(functools.partial(self._release, worker))
+
+    def _reserve(self, worker: int, size: int) -> None:
+        """Wait until there is room for an array of `size` bytes, and keep it until it is released."""
         self._bytes[worker] = wanted = max(self._bytes[worker], _COPIES * (size - ALWAYS_FITS))
         self._since[worker] = self._since[worker] or time.monotonic_ns()
         while (ahead := self._reserved_before(worker)) and ahead + wanted > self._budget:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
-    def release(self, worker: int) -> None:
+    def _release(self, worker: int) -> None:
         self._since[worker] = self._bytes[worker] = 0
 
     def _reserved_before(self, worker: int) -> int:

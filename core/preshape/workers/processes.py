@@ -1,243 +1,170 @@
-"""Map a function over worker processes, in chunks. A worker that dies costs only the item that it was on.
-
-The standard pools cannot do that: one hangs when a worker dies, and the other gives up all its work.
-"""
+"""A pool of processes that share a budget of memory, die with their parent, and start anew after a crash."""
 
 import contextlib
-import heapq
+import ctypes
 import mmap
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
+import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from multiprocessing.connection import wait
-from typing import Any, Generic, TypeVar
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from typing import Any, NamedTuple, Self, cast
 
-from preshape.errors import UnavailableError
-from preshape.machine import shared_memory_limit, usable_cores
-from preshape.workers.child import IDLE, STOP_SIGNALS, Reply, Setup, as_numbers, serve
-from preshape.workers.memory import Ledger, affordable
+from preshape.atomic import abandon_writes
+from preshape.errors import UnavailableError, option
+from preshape.machine import core_share, shared_memory_limit, usable_cores
+from preshape.workers.feeder import Reply, run_chunk
+from preshape.workers.memory import Ledger, affordable, reuse_freed_memory
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_CHUNK_SECONDS = 0.04
-_CHUNK_BYTES = 1 << 20
-_LARGEST_CHUNK = 256
-_CHUNKS_AHEAD = 4
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_PR_SET_PDEATHSIG = 1  # from prctl.h
 _DESCRIPTORS_PER_WORKER = 4
 _MOST_WORKERS_ON_WINDOWS = 60
+_ADVICE = {
+    "SIGKILL": f"memory may have run out, so try fewer {option('jobs')}",
+    "SIGTERM": "it was stopped from outside",
+    "SIGBUS": "the file may have been cut short while it was read",
+}
+
+_function: Callable[[Any], Any]
+"""In a worker. It is sent once, and not with each chunk."""
 
 
-@dataclass(frozen=True)
-class Death:
-    """Takes the place of the result of the item that a worker died on."""
+class _Setup(NamedTuple):
+    function: Callable[[Any], Any]
+    reservations: Any
+    memory: int
+    cores: int
+    warning_filters: list[Any]
 
-    cause: str
-    """Such as SIGSEGV."""
+
+class ProcessPool:
+    """Leaving the block kills the workers. Raises `OSError` where the system allows no processes."""
+
+    chunk_seconds = 0.04
+
+    def __init__(self, function: Callable[[Any], Any], workers: int, method: str) -> None:
+        """`method` is one of multiprocessing's ways to start a process."""
+        self._function, self._count, self._method = function, max(1, min(workers, _most_workers())), method
+        self._start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def count_workers(self) -> int:
+        # The executor itself waits for ever for a worker that died in the middle of its reply.
+        if not all(process.is_alive() for process in self._context.processes):
+            self._context.end(force=False)
+        return self._count
+
+    def submit(self, items: Sequence[Any]) -> Future[Reply]:
+        try:
+            return self._executor.submit(_run_chunk, items)
+        except (BrokenExecutor, RuntimeError):
+            self._stop()
+            self._start()
+            return self.submit(items)
+
+    def describe_crash(self) -> str:
+        self._executor.shutdown()  # which terminates the others
+        codes = (process.exitcode for process in self._context.processes)
+        code = next((each for each in codes if each != -signal.SIGTERM), -signal.SIGTERM)
+        cause = next((each.name for each in signal.Signals if -each == code), f"exit code {code}")
+        return (
+            f"the process that worked on it died ({cause}); {_ADVICE.get(cause, 'the file may be damaged')}"
+        )
+
+    def _start(self) -> None:
+        base, size = multiprocessing.get_context(self._method), Ledger.size(self._count)
+        shared = mmap.mmap(-1, size) if self._method == "fork" else base.RawArray("B", size)
+        cores = max(1, usable_cores() // self._count)
+        setup = _Setup(self._function, shared, shared_memory_limit(), cores, list(warnings.filters))
+        self._context = _Context(base, setup)
+        self._executor: ProcessPoolExecutor = ProcessPoolExecutor(self._count, cast(Any, self._context))
+        try:
+            with _signals_held():
+                greetings = [self._executor.submit(int) for _ in range(self._count)]
+            greetings[0].result()
+        except BaseException as error:
+            self._stop()
+            if isinstance(error, BrokenExecutor):
+                raise UnavailableError("worker processes die before they do any work") from error
+            raise
+
+    def _stop(self) -> None:
+        self._context.end(force=True)
+        self._executor.shutdown()
 
 
-@contextlib.contextmanager
-def map_on_processes(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    workers: int,
-    *,
-    method: str,
-    ordered: bool = False,
-    clean_up: Callable[[list[Item]], None] | None = None,
-) -> Iterator[Iterator[tuple[Item, Result | Death]]]:
-    """Give each item with its result, as chunks finish or `ordered` as the items are.
+class _Context:
+    """multiprocessing's, but it sets each worker up, and remembers what the executor keeps private."""
 
-    `method` is one of multiprocessing's ways to start a process. An exception is raised again. The function
-    may be called twice for an item, if a worker dies before it has replied. Leaving the block kills the
-    workers; `clean_up` is given the items that dead workers were on.
-    """
-    pool = _Pool(
-        function, items, min(workers, len(items), _most_workers()), method, clean_up or (lambda _: None)
-    )
-    try:
-        pool.start()
-        yield pool.in_order() if ordered else pool.as_finished()
-    finally:
-        pool.stop()
+    def __init__(self, base: Any, setup: _Setup) -> None:
+        self._base, self._setup = base, setup
+        self.processes: list[Any] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._base, name)
+
+    def Process(self, target: Callable[..., None], args: tuple[Any, ...]) -> Any:
+        process = self._base.Process(target=_serve, args=(self._setup, len(self.processes), target, args))
+        self.processes.append(process)
+        return process
+
+    def SimpleQueue(self) -> Any:
+        self._replies = self._base.SimpleQueue()
+        return self._replies
+
+    def end(self, force: bool) -> None:
+        for process in self.processes:
+            if process.pid:
+                (process.kill if force else process.terminate)()
+        self._replies._writer.close()  # so that half a reply ends in an error
+
+
+def _serve(setup: _Setup, number: int, target: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    global _function
+    _function = setup.function
+    _follow_parent()
+    reuse_freed_memory()
+    warnings.filters = setup.warning_filters  # a spawned process starts with the defaults
+    core_share.set(setup.cores)
+    Ledger(setup.reservations, setup.memory).join(number)
+    target(*arguments)
+
+
+def _run_chunk(items: Sequence[Any]) -> Reply:
+    return run_chunk(_function, items, ProcessPool.chunk_seconds)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and die with it: on Linux even during a call that holds the GIL."""
+    for number in _STOP_SIGNALS:
+        ignored = number == signal.SIGINT or signal.getsignal(number) == signal.SIG_IGN
+        signal.signal(number, signal.SIG_IGN if ignored and number != signal.SIGTERM else signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        abandon_writes()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 def _most_workers() -> int:
     if sys.platform == "win32":
         return _MOST_WORKERS_ON_WINDOWS
-    descriptors = os.sysconf("SC_OPEN_MAX") // _DESCRIPTORS_PER_WORKER - 4
-    return max(1, min(affordable(shared_memory_limit()), descriptors))
-
-
-@dataclass
-class _Worker:
-    number: int
-    process: Any
-    connection: Any
-    chunks: deque[range] = field(default_factory=deque)
-    """The positions that it has been sent and has not replied to."""
-
-
-class _Pool(Generic[Item, Result]):
-    def __init__(
-        self,
-        function: Callable[[Item], Result],
-        items: Sequence[Item],
-        count: int,
-        method: str,
-        clean_up: Callable[[list[Item]], None],
-    ) -> None:
-        self._items, self._count, self._clean_up = items, count, clean_up
-        self._context: Any = multiprocessing.get_context(method)
-        self._forks = method == "fork"
-        positions, reservations = self._shared(8 * count), self._shared(Ledger.size(count))
-        cores = max(1, usable_cores() // count)
-        self._setup = Setup(
-            function,
-            items if self._forks else None,
-            positions,
-            reservations,
-            shared_memory_limit(),
-            cores,
-            list(warnings.filters),
-        )
-        self._positions, self._ledger = as_numbers(positions), Ledger(reservations, self._setup.memory)
-        self._workers: dict[Any, _Worker] = {}
-        self._unsent = [(0, len(items))]
-        """A heap of ranges, so that what comes back undone goes out first."""
-        self._chunk_size = 1
-        self._idle_deaths = 0
-
-    def start(self) -> None:
-        if not self._forks and sys.platform != "win32":
-            from multiprocessing import resource_tracker
-
-            # Started along with the first worker, it would end the hold on signals.
-            resource_tracker.ensure_running()
-        for number in range(self._count):
-            try:
-                self._send(self._start_worker(number), len(self._items))
-            except OSError:  # the system allows no more processes
-                if not self._workers:
-                    raise
-                break
-
-    def stop(self) -> None:
-        for worker in self._workers.values():
-            worker.process.kill()
-        unfinished = [self._bury(worker) for worker in list(self._workers.values())]
-        self._clean_up([self._items[position] for position in unfinished if position is not None])
-
-    def as_finished(self) -> Iterator[tuple[Item, Result | Death]]:
-        for start, results in self._replies(lambda: len(self._items)):
-            yield from zip(self._items[start : start + len(results)], results, strict=True)
-
-    def in_order(self) -> Iterator[tuple[Item, Result | Death]]:
-        early: dict[int, list[Any]] = {}
-        turn = 0
-
-        def horizon() -> int:
-            return turn + _CHUNKS_AHEAD * self._count * self._chunk_size
-
-        for start, results in self._replies(horizon):
-            early[start] = results
-            while ready := early.pop(turn, None):
-                yield from zip(self._items[turn : turn + len(ready)], ready, strict=True)
-                turn += len(ready)
-
-    def _replies(self, horizon: Callable[[], int]) -> Iterator[tuple[int, list[Any]]]:
-        """A first position and its results, one or more. No chunk is sent that starts beyond `horizon`."""
-        while True:
-            # Quick items get a second chunk in waiting, so that a worker is not idle while we read.
-            for depth in range(1 if self._chunk_size == 1 else 2):
-                for worker in self._workers.values():
-                    if len(worker.chunks) <= depth:
-                        self._send(worker, horizon())
-            if not any(worker.chunks for worker in self._workers.values()):
-                return
-            for connection in wait(list(self._workers)):
-                worker = self._workers[connection]
-                try:
-                    message = worker.connection.recv_bytes()
-                except (EOFError, OSError):
-                    yield from self._replace(worker)
-                    continue
-                reply: Reply = pickle.loads(message)
-                chunk = worker.chunks.popleft()
-                if reply.results:
-                    self._take_back(chunk[len(reply.results) :])
-                    self._resize_chunks(reply, len(message))
-                    yield chunk.start, reply.results
-                if reply.error:
-                    raise reply.error
-
-    def _send(self, worker: _Worker, horizon: int) -> None:
-        if not self._unsent or self._unsent[0][0] >= horizon:
-            return
-        # Shorter towards the end, so that workers finish together.
-        fair_share = sum(stop - start for start, stop in self._unsent) // (2 * self._count)
-        unsent = range(*heapq.heappop(self._unsent))
-        chunk = unsent[: max(1, min(self._chunk_size, fair_share))]
-        self._take_back(unsent[len(chunk) :])
-        worker.chunks.append(chunk)
-        items = () if self._forks else self._items[chunk.start : chunk.stop]
-        with contextlib.suppress(OSError):  # it is dead, which reading will show
-            worker.connection.send((chunk.start, chunk.stop, items))
-
-    def _take_back(self, positions: range) -> None:
-        if positions:
-            heapq.heappush(self._unsent, (positions.start, positions.stop))
-
-    def _resize_chunks(self, reply: Reply, size: int) -> None:
-        self._idle_deaths = 0
-        growth = min(_CHUNK_SECONDS / max(reply.seconds, 1e-6), _CHUNK_BYTES / size)
-        self._chunk_size = max(1, min(_LARGEST_CHUNK, int(len(reply.results) * growth)))
-
-    def _start_worker(self, number: int) -> _Worker:
-        ours, theirs = self._context.Pipe()
-        self._positions[number] = IDLE
-        inherited = [ours, *self._workers] if self._forks else []
-        process = self._context.Process(target=serve, args=(self._setup, number, theirs, inherited))
-        with theirs, _signals_held():
-            process.start()
-            self._workers[ours] = _Worker(number, process, ours)
-        return self._workers[ours]
-
-    def _replace(self, worker: _Worker) -> Iterator[tuple[int, list[Any]]]:
-        position = self._bury(worker)
-        cause = _describe_exit(worker.process.exitcode)
-        for chunk in worker.chunks:
-            if position is not None and position in chunk:
-                self._take_back(range(chunk.start, position))
-                chunk = range(position + 1, chunk.stop)
-            self._take_back(chunk)
-        if position is not None:
-            self._clean_up([self._items[position]])
-            yield position, [Death(cause)]
-        else:
-            self._idle_deaths += 1
-            if self._idle_deaths > 2 * self._count:
-                raise UnavailableError(f"worker processes keep dying before they do any work ({cause})")
-        if self._unsent:
-            self._start_worker(worker.number)
-
-    def _bury(self, worker: _Worker) -> int | None:
-        """Wait for its end, and give the position of the item that it was on."""
-        worker.process.join()
-        del self._workers[worker.connection]
-        worker.connection.close()
-        self._ledger.release(worker.number)
-        position = self._positions[worker.number]
-        return position if any(position in chunk for chunk in worker.chunks) else None
-
-    def _shared(self, size: int) -> Any:
-        return mmap.mmap(-1, size) if self._forks else self._context.RawArray("B", size)
+    return min(affordable(shared_memory_limit()), os.sysconf("SC_OPEN_MAX") // _DESCRIPTORS_PER_WORKER - 4)
 
 
 @contextlib.contextmanager
@@ -246,14 +173,8 @@ def _signals_held() -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _describe_exit(code: int) -> str:
-    with contextlib.suppress(ValueError):
-        return signal.Signals(-code).name
-    return f"exit code {code}"

@@ -1,75 +1,58 @@
-"""Map a function over threads, which fill the cores when it spends its time in codecs and kernels."""
+"""A pool of threads, which fill the cores when the work is in codecs and kernels."""
 
 import contextlib
-import functools
+import contextvars
 import itertools
-import queue
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self, TypeVar
 
-from preshape.machine import reserve_memory, usable_memory
+from preshape.machine import usable_memory
+from preshape.workers.feeder import Reply, feed, run_chunk
 from preshape.workers.memory import Ledger, affordable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-AHEAD_PER_THREAD = 4
-"""How many items each thread may begin beyond the results that the caller has taken."""
+
+class ThreadPool:
+    """Fewer threads run where memory is short. After an exception, leaving the block waits for none."""
+
+    chunk_seconds = 0.002
+
+    def __init__(self, function: Callable[[Any], Any], workers: int) -> None:
+        limit = usable_memory()
+        self._function, self._count = function, max(1, min(workers, affordable(limit)))
+        ledger, numbers = Ledger(bytearray(Ledger.size(self._count)), limit), itertools.count()
+        context = contextvars.copy_context()
+
+        def start() -> None:
+            for variable, value in context.items():
+                variable.set(value)
+            ledger.join(next(numbers))
+
+        self._executor = ThreadPoolExecutor(self._count, initializer=start)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self._executor.shutdown(wait=error is None, cancel_futures=True)
+
+    def count_workers(self) -> int:
+        return self._count
+
+    def submit(self, items: Sequence[Any]) -> Future[Reply]:
+        return self._executor.submit(run_chunk, self._function, items, self.chunk_seconds)
+
+    def describe_crash(self) -> str:
+        return "its thread could not start"
 
 
 @contextlib.contextmanager
 def map_on_threads(
     function: Callable[[Item], Result], items: Sequence[Item], workers: int, *, ordered: bool = False
 ) -> Iterator[Iterator[Result]]:
-    """Give a result per item, as each finishes or `ordered` as the items are. An exception is raised again.
-
-    Fewer threads run where memory is short. Leaving the block starts no further item, and waits for none.
-    """
-    limit = usable_memory()
-    count = min(workers, len(items), affordable(limit))
-    ledger = Ledger(bytearray(Ledger.size(count)), limit)
-    waiting: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-    finished: queue.SimpleQueue[tuple[int, Result] | BaseException] = queue.SimpleQueue()
-    stopped = threading.Event()
-    positions = iter(range(len(items)))
-
-    def work(worker: int) -> None:
-        reserve_memory.set(functools.partial(ledger.reserve, worker))
-        try:
-            while (position := waiting.get()) is not None and not stopped.is_set():
-                finished.put((position, function(items[position])))
-                ledger.release(worker)
-        except BaseException as error:
-            ledger.release(worker)
-            finished.put(error)
-
-    def release(number: int) -> None:
-        for position in itertools.islice(positions, number):
-            waiting.put(position)
-
-    def collect() -> Iterator[Result]:
-        early: dict[int, Result] = {}
-        for turn in range(len(items)):
-            while turn not in early:
-                if isinstance(arrival := finished.get(), BaseException):
-                    raise arrival
-                early[arrival[0] if ordered else turn] = arrival[1]
-            release(1)
-            yield early.pop(turn)
-
-    try:
-        release(AHEAD_PER_THREAD * count)
-        for started in range(count):
-            try:
-                # Daemons, and never the main thread: Ctrl-C must not wait for a long call into a codec.
-                threading.Thread(target=work, args=[started], daemon=True).start()
-            except RuntimeError:  # the system allows no more threads
-                if not started:
-                    raise
-                break
-        yield collect()
-    finally:
-        stopped.set()
-        for _ in range(count):
-            waiting.put(None)
+    """Give a result per item, as each finishes or `ordered` as the items are. Exceptions are raised again."""
+    with ThreadPool(function, min(workers, len(items))) as pool:
+        yield (result for _, result in feed(pool, items, ordered=ordered))

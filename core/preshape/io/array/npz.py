@@ -60,12 +60,6 @@ def write_array(path: str, array: NDArray[Any] | Blocks) -> None:
         write_npy(path, array)
 
 
-def write_array_blocks(
-    path: str, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]], lanes: int = 1
-) -> None:
-    write_array(path, Blocks(shape, dtype, blocks, lanes))
-
-
 def write_arrays(
     path: str, arrays: Iterable[tuple[str, NDArray[Any] | Blocks]], *, compressed: bool = False
 ) -> None:
@@ -96,37 +90,38 @@ def map_arrays(
     warn: Warn,
     *,
     least_rank: int = 1,
-) -> dict[str, object]:
+) -> tuple[tuple[int, ...], np.dtype[Any], dict[str, Any] | None]:
     """Write `change(array)` for each array of a `.npy` or `.npz`, to either. `np.asarray` loads a large one.
 
     Beside arrays that suit it, text and arrays of fewer than `least_rank` axes, such as a sample rate or
-    labels, are copied unchanged, with a warning. Returns the `shape` and `dtype` of the first result and, for
-    a `.npz`, of all `arrays` by name.
+    labels, are copied unchanged, with a warning. Returns the shape and dtype of the first result and, for a
+    `.npz`, those of all by name.
     """
-    written: dict[str, dict[str, object]] = {}
+    written: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
     with open_arrays(source, warn) as members:
-        changed = dict.fromkeys(each.name for each in suited_arrays(members, least_rank))
+        changed = dict.fromkeys(each.name for each in _suited_arrays(members, least_rank))
 
         def result_of(member: Member) -> Blocks:
             array = member.read()
             with naming_array(member.name if len(members) > 1 else None):
                 result = Blocks.of(change(array) if member.name in changed else np.asarray(array))
-            written[member.name] = {"shape": list(result.shape), "dtype": result.dtype.name}
+            written[member.name] = result.shape, result.dtype
             return result
 
         if extension_of(output) != "npz" and (len(members) == 1 or kind_of(source) == "array"):
             write_npy(output, result_of(members[0]))
-            return written[members[0].name]
+            return *written[members[0].name], None
         if extension_of(output) == "npy":
             raise FileError(f"holds {len(members)} arrays, and a .npy holds one; write .npz")
         if unchanged := [each.name for each in members if each.name not in changed]:
             warn(f"copied {', '.join(unchanged)} unchanged, for having too few axes or no numbers")
         results = ((member.name, result_of(member)) for member in members)
         write_arrays(output, results, compressed=any(member.compressed for member in members))
-    return written[next(iter(changed))] | {"arrays": written}
+    described = {name: {"shape": shape, "dtype": dtype.name} for name, (shape, dtype) in written.items()}
+    return *written[next(iter(changed))], described
 
 
-def suited_arrays(members: list[Member], least_rank: int) -> list[Member]:
+def _suited_arrays(members: list[Member], least_rank: int) -> list[Member]:
     """Those that `map_arrays` changes. Where none suits, all count, so that the first fails with a reason."""
     return [
         each for each in members if len(each.shape) >= least_rank and each.dtype.kind in "biufc"

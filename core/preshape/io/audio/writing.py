@@ -2,14 +2,13 @@
 
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.atomic import atomic_file, atomic_folder
+from preshape.atomic import atomic_file
 from preshape.errors import FileError, LimitError, UnsuitableFileError, Warn, option
 from preshape.io.audio.containers import CONTAINER_OF_EXTENSION, READ_ONLY_EXTENSIONS
 from preshape.io.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS, dtype_of
@@ -39,7 +38,6 @@ _EXACT_ENCODINGS = {
     "MP4": ("ALAC_16", "ALAC_24"),
 }
 _LARGEST_CHUNK = (1 << 32) - (1 << 20)  # leaves room for the header and tags
-_CLIP_NAME = re.compile(rf"\d{{6,}}\.({'|'.join(CLIP_EXTENSIONS)})")
 _DISK_BLOCK = 4096
 _PEAK_TIME = 4  # the offset of the time of writing, in the chunk that gives a float file's peaks
 _LOUDEST_LOSSY = 100.0  # times full scale; the encoders fail obscurely on wilder values
@@ -63,18 +61,17 @@ def write_clips(
     count: int,
     values: int,
 ) -> None:
-    """Make `folder` hold `count` clips of `values` samples each, numbered from 000000."""
+    """Write `count` clips of up to `values` samples each into `folder`, numbered from 000000."""
     target = _choose_format(extension, source, values, warn)
     require_disk(count * (_stored_size(values, target.encoding) // _DISK_BLOCK + 1) * _DISK_BLOCK, folder)
-    with atomic_folder(folder, _CLIP_NAME) as partial:
-        for name, clip in zip(clip_names(count, extension), clips, strict=True):
-            with open(os.path.join(partial, name), "x+b") as file:
-                _encode(file, clip, source, target, warn)
+    for path, clip in zip(clip_paths(folder, count, extension), clips, strict=True):
+        with atomic_file(path) as file:
+            _encode(file, clip, source, target, warn)
 
 
-def clip_names(count: int, extension: str) -> Iterator[str]:
+def clip_paths(folder: str, count: int, extension: str) -> Iterator[str]:
     digits = max(6, len(str(count - 1)))
-    return (f"{number:0{digits}}.{extension}" for number in range(count))
+    return (os.path.join(folder, f"{number:0{digits}}.{extension}") for number in range(count))
 
 
 def require_writable(extension: str) -> None:

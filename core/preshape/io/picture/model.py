@@ -203,6 +203,8 @@ class Picture:
     """How often an animation is shown; 0 is for ever."""
     full_size: Size | None = None
     """The size in the file, where it was decoded at less."""
+    turned: bool = False
+    """Whether it was turned upright by its EXIF tag."""
 
     def with_pixels(self, arrays: Iterable[NDArray[Any]]) -> Self:
         """The same picture with new pixels: an array for each frame, with the same channels.

@@ -34,7 +34,7 @@ def turn_upright(picture: Picture, orient: Orient = True) -> Picture:
     else:
         return picture
     full_size = picture.full_size and turned_size(picture.full_size, picture.frames[0].metadata.orientation)
-    return replace(picture, frames=tuple(map(_turn_frame, picture.frames)), full_size=full_size)
+    return replace(picture, frames=tuple(map(_turn_frame, picture.frames)), full_size=full_size, turned=True)
 
 
 def turn_back(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:

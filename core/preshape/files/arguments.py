@@ -1,0 +1,67 @@
+"""Checks of the keywords that several commands share."""
+
+import reprlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from preshape.errors import ArgumentError, option
+from preshape.io.picture import LOSSY_EXTENSIONS
+from preshape.ops.arguments import whole_number
+from preshape.paths import extension_of
+from preshape.run import Job, Result, refuse_unused
+
+
+def checked_quality(quality: Any, extension: str | None) -> int | None:
+    """`extension` is that of all outputs, if they have one."""
+    if quality is None:
+        return None
+    if (number := whole_number(quality, "quality", 1)) > 100:
+        raise ArgumentError(f"{option('quality')} must be from 1 to 100, not {number}")
+    unused = extension and extension not in LOSSY_EXTENSIONS
+    refuse_unused(option("quality"), unused, f"on .{extension} output, only on JPEG, WebP and AVIF")
+    return number
+
+
+def common_extension(jobs: Iterable[Job]) -> str | None:
+    first, *others = {extension_of(job.output) for job in jobs}
+    return None if others else first
+
+
+def checked_number(value: Any, name: str) -> float | None:
+    """An integer stays one, because float64 cannot hold every int64. NaN is a number here."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if not (value is None or isinstance(value, int | float)):
+        raise ArgumentError(f"{option(name)} takes a number, not {reprlib.repr(value)}")
+    return value
+
+
+def optional_count(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else whole_number(value, name, least)
+
+
+def checked_channel(channel: Any, mono: bool) -> int | None:
+    if mono and channel is not None:
+        raise ArgumentError(
+            f"{option('mono')} mixes the channels and {option('channel')} takes one; give only one of them"
+        )
+    return optional_count(channel, "channel", 0)
+
+
+def watch_mixtures() -> Callable[[Result], None]:
+    """An observer that warns when a run's results differ in sample rate or channel count."""
+    first: dict[str, str] = {}
+
+    def observe(result: Result) -> None:
+        if result.sample_rate is None or result.shape is None:
+            return
+        channels = f"{result.shape[0]} channels" if len(result.shape) > 2 else "mono"
+        for what, value, cure in (
+            ("sample rates", f"{result.sample_rate} Hz", option("rate")),
+            ("channel counts", channels, option("mono")),
+        ):
+            if first.setdefault(what, value) != value:
+                result.warn(f"this run mixes {what}, {value} beside {first[what]}; {cure} makes them one")
+
+    return observe

@@ -1,0 +1,52 @@
+"""`identify` for two files or pipes, with the recipe that is saved."""
+
+import functools
+import os
+
+from preshape.atomic import remove_leftovers
+from preshape.errors import ArgumentError, PreshapeError, describe_error
+from preshape.files.arguments import optional_count
+from preshape.identification.search import find_matches, read_content
+from preshape.identification.views import Content, as_array
+from preshape.run import Path, Report, command
+from preshape.run.collisions import refuse_named_file
+from preshape.run.options import optional_path, path_of
+from preshape.run.pipes import STANDARD_INPUTS, regular_files
+
+
+@command
+def identify(
+    original: Path, result: Path, *, save_recipe: Path | None = None, max_pixels: int | None = None
+) -> Report:
+    """Find the preprocessing that made the file `result` from `original`.
+
+    The report's `results` are those of `preshape.identify`: best first, and never empty. The best is saved as
+    `save_recipe`.
+    """
+    sides, report = [path_of(original, "original"), path_of(result, "result")], Report()
+    max_pixels, recipe = optional_count(max_pixels, "max_pixels"), optional_path(save_recipe, "save_recipe")
+    if not (named := [path for path in sides if path not in STANDARD_INPUTS]):
+        raise ArgumentError("only one side can be standard input")
+    for path in named:
+        os.stat(path)
+        if os.path.isdir(path):
+            raise ArgumentError(f"{path} is a folder; identify takes one picture or .npy file on each side")
+    if recipe:
+        refuse_named_file("save_recipe", recipe, named)
+
+    def read(file: str, name: str) -> Content:
+        try:
+            return read_content(file, max_pixels, functools.partial(report.warn, path=name))
+        except (PreshapeError, OSError, MemoryError) as error:
+            raise report.attached_to(PreshapeError(f"{name}: {describe_error(error, file)}")) from error
+
+    with regular_files(*sides) as files:
+        before, after = map(read, files, sides)
+        report.results = find_matches(before, after, files[1], max_pixels)
+    if not report.results:
+        shapes = f"{as_array(before).shape} into {as_array(after).shape}"
+        raise report.attached_to(PreshapeError(f"{sides[1]}: no resize turns shape {shapes}"))
+    if recipe:
+        remove_leftovers([recipe])
+        report.results[0].recipe.save(recipe)
+    return report

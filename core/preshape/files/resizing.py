@@ -1,0 +1,250 @@
+"""`resize`: its keywords become a recipe, which takes each picture or array to either."""
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.backends import load_backend
+from preshape.errors import ArgumentError, FileError, option
+from preshape.files.arguments import checked_quality
+from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
+from preshape.io.content import ARRAY_EXTENSIONS, write
+from preshape.io.kinds import kind_of
+from preshape.io.picture import (
+    DEFAULT_MAX_PIXELS,
+    READ_EXTENSIONS,
+    SUBSTITUTE_EXTENSIONS,
+    WRITE_EXTENSIONS,
+    Picture,
+    array_to_picture,
+    is_lossy,
+)
+from preshape.ops.arguments import choice, switch
+from preshape.ops.resizing import other_layout
+from preshape.paths import extension_of
+from preshape.recipes.pipeline import Pipeline
+from preshape.recipes.reading import Content, read_source
+from preshape.recipes.recipe import Recipe
+from preshape.recipes.running import run_to_array, run_to_picture
+from preshape.recipes.steps import Crop, Layout, Normalize, Pad, Read, Resize
+from preshape.run import (
+    Destination,
+    Formats,
+    Inputs,
+    Path,
+    Report,
+    Run,
+    RunOptions,
+    Task,
+    command,
+    refuse_unused,
+)
+
+FORMATS = Formats(
+    reads={*READ_EXTENSIONS, *ARRAY_EXTENSIONS},
+    writes={*WRITE_EXTENSIONS, *ARRAY_EXTENSIONS},
+    secondary={"npz", *SUBSTITUTE_EXTENSIONS},
+    substitutes=SUBSTITUTE_EXTENSIONS,
+)
+
+
+@command
+def resize(
+    inputs: Inputs,
+    output: Destination,
+    size: int | tuple[int | None, int | None] | str,
+    *,
+    fit: str | None = None,
+    rounding: str | None = None,
+    enlarge: bool = True,
+    crop: int | tuple[int, int] | None = None,
+    crop_rounding: str | None = None,
+    fill: float | Sequence[float] | str | None = None,
+    anchor: str | None = None,
+    like: str | None = None,
+    method: str | None = None,
+    coords: str | None = None,
+    antialias: bool | None = None,
+    color: str | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    dtype: str | None = None,
+    layout: str | None = None,
+    premultiply: bool | None = None,
+    orient: bool | None = None,
+    quality: int | None = None,
+    max_pixels: int | None = None,
+    fast_decode: bool = False,
+    save_recipe: Path | None = None,
+    **options: Unpack[RunOptions],
+) -> Report:
+    """Resize pictures, `.npy` and `.npz` files. `preshape.resize` explains the keywords that it shares.
+
+    size: (height, width), one number for a square, a pair with None for the side that follows, or "50%".
+    like: also reads as that framework does. `color`, `orient`, `max_pixels` and `fast_decode` are `Read`'s.
+    mean, std: last, compute `(x / 255 - mean) / std`.
+    layout: "hwc" or "chw", for the arrays that are read and written.
+    premultiply: whether colour is weighted by alpha.
+    quality: from 1 to 100, for JPEG, WebP and AVIF.
+    save_recipe: a file for the job's `Recipe`.
+    """
+    fit = None if fit is None else choice(fit, "fit", ("stretch", "inside", "outside", "pad"))
+    layout = None if layout is None else choice(layout, "layout", ("hwc", "chw"))
+    color, enlarge = None if color == "keep" else color, switch(enlarge, "enlarge")
+    is_box = not isinstance(size, str) and None not in (size if isinstance(size, Sequence) else [size])
+    refuse_unused(option("fit"), fit and not is_box, f"with a {option('size')} that keeps the aspect")
+    resizing = Resize(
+        size,
+        fit="inside" if fit == "pad" else fit or "stretch",
+        rounding=rounding or "nearest",
+        enlarge=enlarge,
+        method=method,
+        like="tf" if like is None else like,
+        coords=coords,
+        antialias=antialias,
+        premultiply=premultiply,
+        dtype=dtype,
+    )
+    if isinstance(size, str) and not enlarge:
+        refuse_unused(
+            option("enlarge", False), float(size.strip()[:-1]) <= 100, f"with {option('size', size)}"
+        )
+        raise ArgumentError(f"{option('enlarge', False)} contradicts {option('size', size)}")
+    pads, crops = fit == "pad", crop is not None
+    for name, unused, reason in (
+        (
+            "rounding",
+            rounding and is_box and fit in (None, "stretch"),
+            f"when both sides are exact; see {option('fit')}",
+        ),
+        ("fill", fill is not None and not pads, f"without {option('fit', 'pad')}"),
+        ("anchor", anchor and not (pads or crops), f"without {option('fit', 'pad')} or {option('crop')}"),
+        ("crop_rounding", crop_rounding and not crops, f"without {option('crop')}"),
+        ("crop_rounding", crop_rounding and anchor == "top-left", "in a corner"),
+        ("premultiply", premultiply and not resizing.averages, f"with {option('method', method)}"),
+        ("premultiply", premultiply and color, f"with {option('color')}, which drops alpha"),
+    ):
+        refuse_unused(option(name), unused, reason)
+    normalizes = mean is not None or std is not None
+    steps = [
+        Read(like, color=color, orient=orient, fast_decode=fast_decode, max_pixels=max_pixels),
+        resizing,
+        pads and Pad(size, fill=fill, anchor=anchor or "center"),
+        crops and Crop(crop, rounding=crop_rounding or "even", anchor=anchor or "center"),
+        normalizes and Normalize(0.0 if mean is None else mean, 1.0 if std is None else std),
+        layout == "chw" and Layout("chw", squeeze=not normalizes),
+    ]
+    recipe = Recipe(step for step in steps if step)
+    if is_box and fit != "outside":  # no source gives a larger picture than one of this size does
+        recipe.transform(size)
+
+    run = Run(inputs, output, FORMATS, options)
+    run.find_jobs()
+    _refuse_unsuited(run, recipe.pipeline, layout)
+    if mean is not None and np.max(mean) > 1:
+        run.report.warn(
+            f"{option('mean')} and {option('std')} apply to x / 255; "
+            "divide values that are meant for 0 to 255 by 255"
+        )
+    operation = Resizing(recipe, layout or "hwc", checked_quality(quality, run.extension))
+    return run.execute(operation, conclude=recipe_saver(run, recipe, save_recipe))
+
+
+def _refuse_unsuited(run: Run, pipeline: Pipeline, layout: str | None) -> None:
+    """What, going by their names, suits none of the files."""
+    outputs = {extension_of(job.output) for job in run.jobs}
+    if outputs.isdisjoint(("", *ARRAY_EXTENSIONS)):
+        _without_layout(pipeline, max(outputs, key=lambda each: each.startswith("tif")))
+    if not any(map(os.path.isdir, run.options.inputs)):  # what a folder holds today is no usage error
+        inputs = {extension_of(job.input) for job in run.jobs}
+        only_pictures = inputs <= {*READ_EXTENSIONS} and outputs.isdisjoint(ARRAY_EXTENSIONS)
+        refuse_unused(option("layout"), layout and only_pictures, "without a .npy input or output")
+        for name in ("orient", "fast_decode"):
+            refuse_unused(
+                option(name), getattr(pipeline.read, name) and inputs <= ARRAY_EXTENSIONS, "on .npy input"
+            )
+
+
+@dataclass(frozen=True)
+class Resizing(RecipeOperation):
+    command = "resize"
+    layout: str = "hwc"
+    """Of the arrays that are read."""
+    quality: int | None = None
+
+    def __call__(self, task: Task) -> None:
+        pipeline, extension = self.recipe.pipeline, extension_of(task.output)
+        is_named_as_picture = extension_of(task.input) in READ_EXTENSIONS
+        kind = "picture" if is_named_as_picture else kind_of(task.input, ("picture", "array", "archive"))
+        if kind != "picture" and extension not in WRITE_EXTENSIONS:
+            self._resize_arrays(task)
+            return
+        if kind == "archive":
+            raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
+        content = read_source(pipeline, task.input, load_backend("numpy"), task.warn)
+        if extension in ARRAY_EXTENSIONS:
+            task.wrote(*write(task.output, _to_array(pipeline, content, task)))
+            return
+        if isinstance(content, Picture):
+            pipeline = _without_layout(pipeline, extension)
+            picture = run_to_picture(pipeline, content, select_backend(pipeline, content, task), task.warn)
+        else:
+            picture = self._array_to_picture(self._channels_last(np.asarray(content), task), task)
+        task.wrote(*write(task.output, picture, quality=self.quality, warn=task.warn))
+        if pipeline.read.like and is_lossy(task.output, picture, self.quality):
+            task.warn(
+                f"the output format is lossy, so its values are not those of {option('like')}; "
+                "write .png or .npy"
+            )
+
+    def _resize_arrays(self, task: Task) -> None:
+        from preshape.io.array import map_arrays
+
+        def change(array: Any) -> NDArray[Any]:
+            return _to_array(self.recipe.pipeline, self._channels_last(np.asarray(array), task), task)
+
+        task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=2))
+
+    def _array_to_picture(self, array: NDArray[Any], task: Task) -> Picture:
+        pipeline = _without_layout(self.recipe.pipeline, extension_of(task.output))
+        # An array has a limit on pixels only where it becomes a picture.
+        read = replace(pipeline.read, max_pixels=pipeline.read.max_pixels or DEFAULT_MAX_PIXELS)
+        limited = Pipeline([read, *(step for step in pipeline.steps if not isinstance(step, Read))])
+        picture = array_to_picture(result := _to_array(limited, array, task))
+        if result.dtype.kind == "f" and array.dtype.kind in "iu" and not pipeline.normalizes:
+            unrounded = array.dtype.newbyteorder("=")
+            return Picture(tuple(replace(frame, unrounded=unrounded) for frame in picture.frames))
+        return picture
+
+    def _channels_last(self, array: NDArray[Any], task: Task) -> NDArray[Any]:
+        if array.ndim not in (3, 4):
+            return array
+        if other := other_layout(array.shape, self.layout):
+            task.warn(
+                f"was read as {self.layout} but its shape looks like {other}; see {option('layout', other)}"
+            )
+        return np.moveaxis(array, -3, -1) if self.layout == "chw" else array
+
+
+def _to_array(pipeline: Pipeline, content: Content, task: Task) -> NDArray[Any]:
+    return np.asarray(run_to_array(pipeline, content, select_backend(pipeline, content, task), task.warn))
+
+
+@functools.lru_cache(16)
+def _without_layout(pipeline: Pipeline, extension: str) -> Pipeline:
+    """For a picture file. Refuses a result that it would take for something else."""
+    if pipeline.read.color == "bgr":
+        raise ArgumentError(
+            f"{option('color', 'bgr')} needs an array as output, as a picture file is RGB; write .npy"
+        )
+    if pipeline.normalizes and extension not in ("tif", "tiff"):
+        raise ArgumentError(
+            f"{option('mean')} and {option('std')} give floats, which .{extension} cannot hold; "
+            "write .npy or .tiff"
+        )
+    return Pipeline([step for step in pipeline.steps if not isinstance(step, Layout)])

@@ -1,0 +1,167 @@
+"""`nms`: read a detection file, suppress or merge within each image and class, and write the rest."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Unpack, cast, get_args
+
+from preshape.atomic import at_once, remove_leftovers
+from preshape.errors import ArgumentError, Note, option
+from preshape.files.arguments import optional_count
+from preshape.io.detections import JSON_EXTENSIONS, BoxFormat, read_detections
+from preshape.labels.merging import MERGED_KEYS
+from preshape.labels.suppression import NmsSettings, changes_to, numpy_seconds, suppress
+from preshape.ops.arguments import choice, real_number, switch
+from preshape.ops.nms import checked_sigma
+from preshape.paths import STANDARD_OUTPUT, extension_of
+from preshape.run import (
+    Destination,
+    Formats,
+    Inputs,
+    Operation,
+    Path,
+    Report,
+    Run,
+    RunOptions,
+    Task,
+    command,
+    refuse_unused,
+)
+from preshape.run.options import optional_path
+
+FORMATS = Formats(reads=JSON_EXTENSIONS, writes=JSON_EXTENSIONS, prints=True)
+_DEFAULT_IOU = 0.5
+
+
+@command
+def nms(
+    inputs: Inputs,
+    output: Destination = None,
+    *,
+    iou_threshold: float | None = None,
+    merge: bool = False,
+    max_output_size: int | None = None,
+    score_threshold: float | None = None,
+    indices: bool = False,
+    class_agnostic: bool = False,
+    box_format: str | None = None,
+    group_by: str | None = None,
+    metric: str = "iou",
+    sigma: float | None = None,
+    like: str = "tf",
+    precision: str = "float32",
+    preview: Path | None = None,
+    image: Path | None = None,
+    **options: Unpack[RunOptions],
+) -> Report:
+    """Drop or merge overlapping boxes in detection files, within each image and class.
+
+    Without `output`, the one result's `text` holds the survivors. `preshape.nms` explains the keywords
+    that it shares, and `preshape.soft_nms` explains `sigma`.
+
+    merge: grow each kept box over those that it replaces, as SAHI does.
+    indices: write the survivors' positions in their lists instead.
+    class_agnostic: let boxes of different classes suppress each other.
+    box_format: what a box's four numbers are, where the layout's own format is not meant.
+    group_by: a key in which the boxes of different images differ.
+    preview: a PNG of one image's kept and suppressed boxes, drawn on the picture `image`.
+    """
+    settings = NmsSettings(
+        _DEFAULT_IOU if iou_threshold is None else real_number(iou_threshold, "iou_threshold"),
+        None if score_threshold is None else real_number(score_threshold, "score_threshold"),
+        optional_count(max_output_size, "max_output_size", 0),
+        choice(metric, "metric", ("iou", "ios")),
+        choice(like, "like", ("tf", "torch")),
+        choice(precision, "precision", ("float32", "float64")),
+        sigma,
+        switch(merge, "merge"),
+    )
+    if not 0 <= settings.iou_threshold <= 1:
+        raise ArgumentError(f"{option('iou_threshold')} must be in [0, 1], not {iou_threshold}")
+    if sigma is not None:
+        soft = f"with {option('sigma')}"
+        refuse_unused(
+            option("iou_threshold"),
+            iou_threshold is not None,
+            f"{soft}; {option('score_threshold')} drops boxes there",
+        )
+        refuse_unused(option("merge"), merge, f"{soft}, which keeps every box as it is")
+        refuse_unused(option("metric", metric), metric != "iou", f"{soft}, which is TensorFlow's rule")
+        _refuse_other_rules(settings, f"{soft}, which is TensorFlow's float32 rule")
+        checked_sigma(sigma, options.get("device", "auto"))
+    if merge:
+        _refuse_other_rules(settings, f"with {option('merge')}, which is SAHI's rule")
+    refuse_unused(option("manifest"), options.get("manifest"), "on nms, which moves no picture")
+
+    run = Run(inputs, output, FORMATS, options)
+    pictures = _checked_preview(run, optional_path(preview, "preview"), optional_path(image, "image"))
+    run.find_jobs()
+    chosen = (
+        None if box_format is None else cast(BoxFormat, choice(box_format, "box_format", get_args(BoxFormat)))
+    )
+    by_class = not switch(class_agnostic, "class_agnostic")
+    return run.execute(
+        Suppressing(settings, by_class, chosen, group_by, switch(indices, "indices"), *pictures)
+    )
+
+
+def _refuse_other_rules(settings: NmsSettings, reason: str) -> None:
+    refuse_unused(option("like", settings.like), settings.like != "tf", reason)
+    refuse_unused(option("precision", settings.precision), settings.precision != "float32", reason)
+
+
+def _checked_preview(run: Run, preview: str | None, image: str | None) -> list[str | None]:
+    """Both as absolute paths, for a cluster's workers: they start in another folder."""
+    refuse_unused(option("image"), image and not preview, f"without {option('preview')}")
+    if preview:
+        if extension_of(preview) != "png" or os.path.isdir(preview):
+            raise ArgumentError(f"{option('preview')} must name a .png file, not {preview}")
+        if not run.options.single_file:
+            raise ArgumentError(f"{option('preview')} draws one image, so it needs one input file")
+        run.also_writes("preview", preview)
+    if image:
+        if not os.path.isfile(image):
+            raise ArgumentError(f"{option('image')} {image}: no such file")
+        run.protected.append(image)
+    return [path and os.path.abspath(path) for path in (preview, image)]
+
+
+@dataclass(frozen=True)
+class Suppressing(Operation):
+    command = "nms"
+    settings: NmsSettings
+    by_class: bool = True
+    box_format: BoxFormat | None = None
+    group_by: str | None = None
+    indices: bool = False
+    preview: str | None = field(default=None, compare=False)
+    image: str | None = field(default=None, compare=False)
+
+    def __call__(self, task: Task) -> None:
+        found = read_detections(
+            task.input,
+            task.warn,
+            box_format=self.box_format,
+            group_by=self.group_by,
+            by_class=self.by_class,
+            other_keys=MERGED_KEYS if self.settings.merge else (),
+        )
+        for note in found.notes:
+            task.warn(Note(note))
+        survivors = suppress(
+            found, self.settings, task.warn, device=task.select_device(numpy_seconds(found, self.settings))
+        )
+        task.result.kept, task.result.total = len(survivors.indices), len(found.boxes)
+        output = None if task.output == STANDARD_OUTPUT else task.output
+        if self.indices:
+            text = found.encode_indices(survivors.indices, output)
+        else:
+            text = found.encode(survivors.indices, changes_to(found, survivors, task.warn), output)
+        if self.preview is not None:
+            from preshape.io.picture import write_picture
+            from preshape.labels.preview import draw_preview
+
+            sheet = draw_preview(found, survivors, self.image, task.warn, lambda note: task.warn(Note(note)))
+            remove_leftovers([self.preview])
+            with at_once():
+                write_picture(self.preview, sheet)
+        task.write_text(task.output, text)

@@ -1,0 +1,158 @@
+"""After a run's checks: skip what is current, give the rest to workers, and gather the results."""
+
+import contextlib
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from preshape.atomic import HeldBack, marker_beside, remove_leftovers
+from preshape.errors import FileError
+from preshape.paths import STANDARD_OUTPUT, extension_of
+from preshape.run.formats import Formats
+from preshape.run.options import Options
+from preshape.run.pools import open_pool
+from preshape.run.record import Entry, Record, has_record
+from preshape.run.results import Report, Result
+from preshape.run.resuming import current_entry, wanted_entry, with_owned_outputs
+from preshape.run.stack import Stack, StackFiles, Stacking
+from preshape.run.task import Job
+from preshape.run.work import Done, Work, no_record
+from preshape.workers.feeder import WorkerCrashed, feed
+
+
+class Execution:
+    """The workers stop, and the manifest is written, when `resources` closes."""
+
+    def __init__(
+        self, work: Work, options: Options, formats: Formats, report: Report, resources: contextlib.ExitStack
+    ) -> None:
+        self._work, self._options, self._formats = work, options, formats
+        self._report, self._resources = report, resources
+        self._record, self._manifest = Record(work.folder), None
+        if work.records:
+            try:
+                self._record.load(compacts=not options.dry_run)
+            except (OSError, FileError) as error:
+                work.records = False
+                report.warn(no_record(error))
+        elif options.output:  # one that is there already must not come to describe other files
+            work.records = has_record(work.folder)
+        if report.manifest and not options.dry_run:
+            from preshape.run.manifest import Manifest
+
+            self._manifest = Manifest(report.manifest, work.folder, self._record.makers)
+            resources.callback(self._manifest.finish)
+
+    def results(self, jobs: Sequence[Job], failures: list[Result]) -> Iterator[Result]:
+        """Those that need no work come first."""
+        self._remove_leftovers(jobs)
+        pending, positions, settled = list(jobs), list(range(len(jobs))), list(failures)
+        if self._record:
+            pending, positions = [], []
+            for position, job in enumerate(jobs):
+                if self._skips(position, wanted := wanted_entry(self._work, job)):
+                    settled.append(Result(job.input, job.output, "skipped"))
+                else:
+                    pending.append(with_owned_outputs(job, self._record, wanted))
+                    positions.append(position)
+        if self._manifest:
+            self._withdraw(
+                dict(zip((self._work.name_of(job.output) for job in pending), positions, strict=True))
+            )
+        finished = self._start(pending, len(settled))
+        yield from settled
+        for number, done in finished:
+            if self._manifest and done.entry:
+                self._manifest.add(positions[number], done.entry)
+            yield done.result
+
+    def stacked(self, jobs: Sequence[Job], failures: list[Result], stacking: Stacking) -> Iterator[Result]:
+        """To the record, a stack is one job that is made from all the inputs."""
+        work, output = self._work, jobs[0].output
+        self._remove_leftovers(jobs[:1])
+        whole, entry = self._stack_job(jobs)
+        if not failures and self._skips(0, entry):
+            self._start([], len(jobs))
+            yield from (Result(job.input, output, "skipped") for job in jobs)
+            return
+        if self._options.dry_run:
+            yield from failures
+            yield from (done.result for _, done in self._start(jobs, len(failures)))
+            return
+        partial = self._resources.enter_context(marker_beside(output))
+        in_place = stacking.one_row_each and extension_of(output) == "npy"
+        work.stack, stack = (
+            StackFiles(output, partial if in_place else None),
+            Stack(output, partial, len(jobs), stacking.fills),
+        )
+        finished = self._start([job._replace(row=row) for row, job in enumerate(jobs)], len(failures))
+        yield from failures
+        for _, (result, own, rows) in finished:
+            if own and rows:
+                stack.add(rows, result.input)
+                entry.lines.extend(_as_rows(own, len(entry.lines)) if work.records or work.manifest else ())
+            yield result
+        with HeldBack(output) as held:
+            if not (written := stack.finish()):
+                return
+            self._withdraw({work.name_of(output): 0})
+            # One that lacks an input is made again, so that the failure is told again.
+            entry = entry._replace(options=None) if self._report.failed else entry
+            work.publish(whole, entry, held, self._report.warn)
+        self._report.stack = written
+        if self._manifest:
+            self._manifest.add(0, entry)
+
+    def _stack_job(self, jobs: Sequence[Job]) -> tuple[Job, Entry]:
+        work, whole = self._work, Job(jobs[0].input, jobs[0].output)
+        if work.records:
+            sources = tuple(job.input for job in jobs)
+            whole = whole._replace(sources=sources, data=[*map(work.from_folder, sources)])
+        entry = wanted_entry(work, whole)._replace(input="")
+        entry = entry._replace(options=None) if work.copies else entry
+        return with_owned_outputs(whole, self._record, entry), entry
+
+    def _skips(self, position: int, wanted: Entry) -> bool:
+        if not (self._options.skip_existing and (entry := current_entry(self._record, wanted))):
+            return False
+        if entry.input != wanted.input and not self._options.dry_run:
+            entry = entry._replace(input=wanted.input, input_name=wanted.input_name, stamp=wanted.stamp)
+            self._work.append(entry, self._report.warn)
+        if self._manifest:
+            self._manifest.add(position, entry)
+        return True
+
+    def _withdraw(self, positions: dict[str, int]) -> None:
+        whole_of = posixpath.dirname if self._work.clips else self._formats.whole_of
+        if self._manifest and positions:
+            self._manifest.withdraw(lambda name: positions.get(whole_of(name)))
+
+    def _remove_leftovers(self, jobs: Sequence[Job]) -> None:
+        """Those of a killed run; and at the end those of killed workers, before the manifest is settled."""
+        if not self._options.dry_run and jobs and jobs[0].output != STANDARD_OUTPUT:
+            remove_leftovers(job.output for job in jobs)
+            self._resources.callback(remove_leftovers, (job.output for job in jobs))
+
+    def _start(self, jobs: Sequence[Job], settled: int) -> Iterator[tuple[int, Done]]:
+        work, options = self._work, self._options
+        finished: Iterator[tuple[int, Any]] = enumerate(Done(Result(job.input, job.output)) for job in jobs)
+        if jobs and not options.dry_run:
+            work.device.plan_for(len(jobs), options.jobs)
+            self._resources.callback(setattr, work, "is_over", True)
+            pool = self._resources.enter_context(open_pool(work, jobs, options))
+            finished = feed(pool, jobs, ordered=work.stack is not None)
+        if options.on_start:
+            options.on_start(settled + len(jobs), settled)
+        return (
+            (number, _crashed(jobs[number], done) if isinstance(done, WorkerCrashed) else done)
+            for number, done in finished
+        )
+
+
+def _crashed(job: Job, crash: WorkerCrashed) -> Done:
+    return Done(Result(job.input, job.output).fail(crash.cause))
+
+
+def _as_rows(entry: Entry, first: int) -> Iterator[dict[str, Any]]:
+    for index, line in enumerate(entry.lines, first):
+        yield line | {"input": entry.input, "input_name": entry.input_name, "index": index, "kind": "row"}

@@ -1,0 +1,45 @@
+"""What a command reads and writes, and so what each output is called."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Formats:
+    """Extensions are in lower case, without the dot."""
+
+    reads: Collection[str]
+    writes: Collection[str]
+    default: str | None = None
+    """The outputs' extension where none is named. None keeps each input's."""
+    keeps: Collection[str] = ()
+    """The extensions that are kept in spite of `default`."""
+    folders: Collection[str] = ()
+    """The formats for which an input becomes a folder, named after it."""
+    prints: bool = False
+    """Whether a JSON result is handed back where no output or format is named."""
+    secondary: Collection[str] = ()
+    """Those of `reads` that a walk ignores if they would share an output, or prove unsuitable."""
+    substitutes: Mapping[str, str] = field(default_factory=dict)
+    """The output's extension for an input's that cannot be written."""
+    parts: str | None = None
+    """A pattern. If given, an input's outputs are named as its job's, with a match after the stem."""
+    manifest: str | None = None
+    """The name of the manifest in the output folder, if one is always written."""
+
+    def rename(self, name: str, extension: str, chosen: str | None) -> str:
+        """The output's name for an input's, which has `extension`. `chosen` is that of all outputs."""
+        wanted = chosen or (extension if extension in self.keeps else self.default)
+        if (wanted := wanted or self.substitutes.get(extension)) is None:
+            return name
+        stem = name.rpartition(".")[0] if extension else name
+        return stem if wanted in self.folders else f"{stem}.{wanted}"
+
+    def whole_of(self, path: str) -> str:
+        """The job's output after which a part of this name would be named."""
+        if not self.parts:
+            return path
+        stem, extension = os.path.splitext(path)
+        return re.sub(f"(?:{self.parts})$", "", stem) + extension
