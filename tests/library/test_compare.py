@@ -66,3 +66,18 @@ def test_what_cannot_be_compared(tmp_path):
     for a, options in ((tmp_path, {}), ([[1], []], {}), (None, {}), (1, {"atol": -1}), (1, {"rtol": np.nan})):
         with pytest.raises(preshape.PreshapeError):
             preshape.compare(a, 1, **options)
+
+
+def test_palette_images_compare_as_their_files_do(tmp_path):
+    first, second = (Image.fromarray(np.eye(3, dtype=np.uint8)).convert("P") for _ in range(2))
+    second.putpalette([0, 0, 0, 9, 9, 9])
+    first.save(tmp_path / "a.png")
+    second.save(tmp_path / "b.png")
+    result, of_files = (
+        preshape.compare(first, second),
+        preshape.compare(tmp_path / "a.png", tmp_path / "b.png"),
+    )
+    assert (result.equal, result.differing, result.max_error) == (False, of_files.differing, 8)
+    assert preshape.compare(second, tmp_path / "b.png")
+    assert preshape.compare(second, np.eye(3, dtype=np.uint8))
+    assert preshape.compare(second, second.convert("RGB"))

@@ -138,7 +138,7 @@ def _other_views(side: Side, array: Readable) -> Iterable[_View]:
 
 def _picture_views(side: Side, array: Readable, result: Comparison) -> Iterator[_View]:
     with side.reading():
-        as_tiff = is_tiff(side.path)
+        as_tiff = not side.picture and is_tiff(side.path)
     try:
         picture = side.read_picture()
         with side.reading():

@@ -1,4 +1,4 @@
-"""One of the two things compared: a file, or an array in memory."""
+"""One of the two things compared: a file, or an array or a picture in memory."""
 
 import contextlib
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ class Side:
     name: str | None = None
     """What to call the file: a pipe is read from a copy."""
     array: NDArray[Any] | None = None
+    picture: Picture | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
     warnings: list[str] = field(default_factory=list)
     unsupported: UnsupportedFormatError | None = None
@@ -43,6 +44,8 @@ class Side:
     def kind(self) -> Kind | None:
         if self.array is not None:
             return "array"
+        if self.picture:
+            return "picture"
         with self.reading():
             try:
                 return kind_of(self.path)
@@ -57,4 +60,6 @@ class Side:
     def read_picture(self) -> Picture:
         """As stored, not turned."""
         with self.reading():
-            return read_picture(self.path, orient=False, max_pixels=self.max_pixels, warn=self.warn)
+            return self.picture or read_picture(
+                self.path, orient=False, max_pixels=self.max_pixels, warn=self.warn
+            )
