@@ -29,7 +29,7 @@ def held_to_avx2() -> dict[str, str]:
         "NPY_DISABLE_CPU_FEATURES": " ".join(
             each for each in numpy_features if re.match("AVX512|X86_V4", each)
         ),
-        "OPENCV_CPU_DISABLE": "AVX512-SKX",
+        "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX512-CLX",
         "OPENCV_IPP": "avx2",
         "ATEN_CPU_CAPABILITY": "avx2",
         "MKL_ENABLE_INSTRUCTIONS": "AVX2",

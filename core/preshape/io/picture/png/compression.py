@@ -40,10 +40,7 @@ def compress(pixels: NDArray[Any]) -> bytes:
     period = max(min(_SAMPLE_PERIOD, height), _SAMPLE_BAND)
     sampled = np.flatnonzero((np.arange(height) - (period - _SAMPLE_BAND) // 2) % period < _SAMPLE_BAND)
     sample = rows[sampled], rows[sampled - 1]
-    sizes = {
-        kind: len(imagecodecs.deflate_encode(_filtered(kind, *sample, pixel), level=_PHOTO_LEVEL))
-        for kind in _PREDICTORS
-    }
+    sizes = {kind: len(_deflated(_filtered(kind, *sample, pixel), _PHOTO_LEVEL)) for kind in _PREDICTORS}
     kind = min(sizes, key=sizes.__getitem__)
 
     stream = np.empty((height, 1 + rows.shape[1]), np.uint8)
@@ -54,16 +51,20 @@ def compress(pixels: NDArray[Any]) -> bytes:
         bottom = min(top + strip, height)
         stream[top:bottom, 1:] = _filtered(kind, rows[top:bottom], rows[top - 1 : bottom - 1], pixel)
     is_drawing = sample[0].size > _DRAWING_RATIO * sizes[kind]
-    return bytes(imagecodecs.deflate_encode(stream, level=_DRAWING_LEVEL if is_drawing else _PHOTO_LEVEL))
+    return _deflated(stream, _DRAWING_LEVEL if is_drawing else _PHOTO_LEVEL)
 
 
 def as_stored(stream: bytes, most_bytes: int) -> bytes:
     """The same rows in uncompressed blocks. A stream that is not sound is left for libpng to judge."""
     try:
-        rows = imagecodecs.deflate_decode(stream, out=np.empty(most_bytes, np.uint8))
+        rows = imagecodecs.deflate_decode(stream, out=np.empty(most_bytes, np.uint8).data)
     except imagecodecs.DeflateError:
         return stream
-    return bytes(imagecodecs.deflate_encode(rows, level=0))
+    return _deflated(rows, 0)
+
+
+def _deflated(data: Any, level: int) -> bytes:
+    return bytes(imagecodecs.deflate_encode(data, level=level))
 
 
 def _filtered(kind: int, rows: Bytes, above: Bytes, pixel: int) -> Bytes:
