@@ -49,11 +49,11 @@ def read_numbers(text: str | None, name: str) -> tuple[float, ...] | None:
         ) from None
 
 
-def read_pad_value(text: str | None) -> float | None:
+def read_pad_value(text: str | None, flag: str = "pad-value") -> float | None:
     try:
         return None if text is None else _number(text)
     except ValueError:
-        raise PreshapeError(f"--pad-value takes a number, not {text!r}") from None
+        raise PreshapeError(f"--{flag} takes a number, not {text!r}") from None
 
 
 def read_paddings(text: str) -> list[tuple[str, str]]:
@@ -83,7 +83,9 @@ def read_overlap(text: str) -> tuple[float, float]:
     return amounts[-1], amounts[0]
 
 
-def read_keypoints(text: str) -> tuple[int, int]:
+def read_keypoints(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
     if not (match := re.fullmatch(r"\[?\s*([1-9]\d{0,5})\s*[xX,]\s*([23])\s*\]?", text)):
         raise PreshapeError(f"--keypoints must be like 17x3 or 12x2, as Ultralytics' kpt_shape, not {text!r}")
     return int(match[1]), int(match[2])

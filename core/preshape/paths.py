@@ -4,6 +4,7 @@ import contextlib
 import os
 
 STANDARD_INPUT = STANDARD_OUTPUT = "-"
+YAML_EXTENSIONS = ("yaml", "yml")
 
 
 def extension_of(path: str) -> str:

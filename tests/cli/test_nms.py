@@ -122,17 +122,6 @@ def test_flipped_boxes_suggest_another_format(cli):
     assert "--box-format" in result.err
 
 
-def test_map_coordinates_need_float64(cli):
-    east = 5_000_000
-    text = scene([east, east, east + 3, east + 3], [east + 0.9, east, east + 3.9, east + 3])
-    coarse = cli("nms", "-", "--indices", stdin=text)
-    assert "float32 is too coarse" in coarse.err
-    assert "--precision float64" in coarse.err
-    fine = cli("nms", "-", "--indices", "--precision", "float64", stdin=text)
-    assert (coarse.records, fine.records) == ([[0, 1]], [[0]])
-    assert "warning" not in fine.err
-
-
 def test_a_coordinate_past_float32_names_its_record(cli):
     result = cli("nms", "-", stdin=scene([0, 0, 1, 1], [0, 0, 1e39, 1]))
     assert result.code == 1

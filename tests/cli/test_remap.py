@@ -265,8 +265,8 @@ SMALL = {"name": "b.jpg", "size": (10, 10)}
         (dataset(BOX | {"keypoints": [1, None, 2]}, **SMALL), '"keypoints"'),
         (dataset(BOX | {"angle": 5}, **SMALL), "rotated"),
         (dataset({"bbox": [0, 0, 1e300, 1]}, **SMALL), "too large"),
-        ({"boxes": [[1, 1, 2, 2]]}, """the picture "in" (the file's own name"""),
-        ([{"boxes": [[1, 1, 2, 2]]}] * 2, "image 0 does not name its picture"),
+        ({"boxes": [[1, 1, 3, 3]]}, """the picture "in" (the file's own name"""),
+        ([{"boxes": [[1, 1, 3, 3]]}] * 2, "image 0 does not name its picture"),
     ],
 )
 def test_nothing_is_guessed(cli, content, message):

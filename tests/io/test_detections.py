@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from preshape.errors import FileError, LimitError, option
+from preshape.errors import FileError, LimitError
 from preshape.io.detections import read_detections
 
 BOX = [0, 0, 1, 1]
@@ -58,7 +58,9 @@ def test_other_fields_keep_their_spelling_and_order(read, unusual):
 def test_ids_of_any_type_are_told_apart_exactly(read):
     ids = [2**53, 2**53 + 1, "1", 1, 1.0, None, 1.5, 2**70, 2**70 + 1, None, math.nan, math.nan]
     found = read([COCO | {"image_id": each, "category_id": each} for each in ids], [].append)
-    assert found.images.tolist() == found.classes.tolist() == [0, 1, 2, 3, 3, 4, 5, 6, 7, 4, 8, 8]
+    assert (
+        found.groups.images.tolist() == found.groups.classes.tolist() == [0, 1, 2, 3, 3, 4, 5, 6, 7, 4, 8, 8]
+    )
 
 
 def test_every_parallel_array_is_filtered_and_no_other(read):
@@ -107,27 +109,20 @@ def test_a_list_that_fits_some_images_by_chance_is_left_whole(read):
 def test_group_by_splits_images_further(read):
     pairs = [(1, "b"), (1, "a"), (2, "b"), (1, "b")]
     found = read([COCO | {"image_id": image, "a.b": frame} for image, frame in pairs], group_by="a.b")
-    assert found.images.tolist() == [0, 1, 2, 0]
-    assert read(TWO | {"frame": [4, 3]}, group_by="frame").images.tolist() == [0, 1]
+    assert found.groups.images.tolist() == [0, 1, 2, 0]
+    assert read(TWO | {"frame": [4, 3]}, group_by="frame").groups.images.tolist() == [0, 1]
 
 
 def test_a_key_beside_each_list_may_name_its_image(read):
     frames = [{"frame": frame, "detections": [RECORD, RECORD]} for frame in (5, 6)]
-    assert read(frames, group_by="frame").images.tolist() == [0, 0, 1, 1]
-    assert read(TWO | {"image_id": [42]}).images.tolist() == [0, 0]
-
-
-def test_frames_that_were_not_grouped_get_a_warning(read):
-    warnings = []
-    read([RECORD | {"frame": 1}, RECORD | {"frame": 2}], warnings.append)
-    assert [option("group_by", "frame") in each for each in warnings] == [True]
-    assert read([RECORD | {"frame": 1}] * 2).images.tolist() == [0, 0]
+    assert read(frames, group_by="frame").groups.images.tolist() == [0, 0, 1, 1]
+    assert read(TWO | {"image_id": [42]}).groups.images.tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("twins", [("car", "Car"), ("car", "car\r"), ("caf\xe9", "cafe\u0301"), (1, "1")])
 def test_labels_that_differ_only_in_spelling_stay_apart_with_a_warning(read, twins):
     warnings = []
-    assert read(TWO | {"labels": twins}, warnings.append).classes.tolist() == [0, 1]
+    assert read(TWO | {"labels": twins}, warnings.append).groups.classes.tolist() == [0, 1]
     assert [each.startswith('"labels" has both') for each in warnings] == [True]
 
 
@@ -136,7 +131,7 @@ def test_infinite_scores_are_scores(read):
 
 
 def test_classes_are_not_checked_when_ignored(read):
-    assert read([RECORD | {"label": [1]}, RECORD], by_class=False).classes is None
+    assert read([RECORD | {"label": [1]}, RECORD], by_class=False).groups.classes is None
 
 
 MALFORMED = [
@@ -153,7 +148,7 @@ MALFORMED = [
     ([RECORD, RECORD | {"box": [0, False, 1, 1]}], 'record 1 has "box": [0, false, 1, 1]'),
     ([RECORD, RECORD | {"box": "0011"}], 'record 1 has "box": "0011"'),
     ([RECORD, None], "record 1 is null, not an object"),
-    ('[{"box": [0, 0, 1, 1e400], "score": 1}]', "record 0 has a number too large"),
+    ('[{"box": [0, 0, 1, 1e400], "score": 1}]', 'record 0 has "box": [0, 0, 1, Infinity]'),
     ([RECORD, RECORD | {"label": 1}], 'record 0 has no "label"; `class_agnostic=True`'),
     ([RECORD] * 5000 + [RECORD | {"label": 1}], 'record 0 has no "label"'),
     ([COCO] * 4096 + [without(COCO, "image_id")], 'record 4096 has no "image_id"'),
@@ -241,11 +236,6 @@ def test_classes_beside_labels_may_be_a_table_of_any_length(read):
     assert json.loads(keep(found, 1))["classes"] == [*"abc"]
 
 
-def test_a_class_like_key_is_used_or_warned_of(read):
-    for content in (TWO | {"pred_classes": [4, 5]}, [RECORD | {"category": each} for each in "ab"]):
-        assert read(content).classes.tolist() == [0, 1]
-    for content in (TWO | {"objectClass": [4, 5]}, [RECORD | {"objectClass": 4}]):
-        warnings = []
-        read(content, warnings.append)
-        assert [each.startswith('"objectClass" is not read') for each in warnings] == [True]
-        read(content, by_class=False)
+def test_a_class_like_key_is_the_class(read):
+    for content in (TWO | {"pred_classes": [4, 5]}, [RECORD | {"objectClass": each} for each in "ab"]):
+        assert read(content).groups.classes.tolist() == [0, 1]

@@ -1,7 +1,10 @@
 """`remap` and `nms --merge` beside pycocotools, SAHI and Ultralytics' loader."""
 
 import json
+import os
 from pathlib import Path
+
+os.environ["YOLO_OFFLINE"] = "1"
 
 import numpy as np
 import pytest

@@ -6,8 +6,9 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
+from preshape_cli.label_options import Keypoints, YoloTask
 from preshape_cli.options import RunOptions, with_run_options_except
-from preshape_cli.values import BoxFormat
+from preshape_cli.values import BoxFormat, read_keypoints
 
 
 @with_run_options_except("manifest")
@@ -43,8 +44,18 @@ def nms(
         BoxFormat | None, typer.Option(help="What a box's four numbers are.", show_default="the layout's")
     ] = None,
     group_by: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Boxes that differ in this key are in different images.")
+        str | None,
+        typer.Option(
+            metavar="KEY",
+            help="Boxes that differ in this key are in different images; none: no unknown key is one.",
+        ),
     ] = None,
+    class_key: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="The key that holds the class.", show_default="by its name"),
+    ] = None,
+    task: YoloTask = None,
+    keypoints: Keypoints = None,
     metric: Annotated[
         Literal["iou", "ios"],
         typer.Option(help="Intersection over the union, or over the smaller box (for tile-edge fragments)."),
@@ -57,10 +68,13 @@ def nms(
             help="Lower overlapping boxes' scores instead: TensorFlow's soft NMS.",
         ),
     ] = None,
-    like: Annotated[Literal["tf", "torch"], typer.Option(help="The framework to match.")] = "tf",
+    like: Annotated[
+        Literal["tf", "torch"] | None, typer.Option(help="The framework to match.", show_default="tf")
+    ] = None,
     precision: Annotated[
-        Literal["float32", "float64"], typer.Option(help="Of the arithmetic; map coordinates need float64.")
-    ] = "float32",
+        Literal["float32", "float64"] | None,
+        typer.Option(help="Of the arithmetic.", show_default="float32, unless too coarse"),
+    ] = None,
     preview: Annotated[
         str | None, typer.Option(metavar="PNG", help="Draw one image's kept and suppressed boxes.")
     ] = None,
@@ -70,7 +84,7 @@ def nms(
 ) -> None:
     """Drop or merge overlapping boxes in detection files (non-max suppression).
 
-    Reads JSON and JSON Lines as COCO, SAHI, TensorFlow, Ultralytics, detectron2, MegaDetector and most other detectors write them. Works per image and per class, and writes the survivors in the same layout, to standard output without -o.
+    Reads YOLO text, and JSON and JSON Lines as COCO, SAHI, TensorFlow, Ultralytics, detectron2, MegaDetector and most other detectors write them. Works per image and per class, and writes the survivors in the same layout, to standard output without -o.
 
     Examples:
 
@@ -95,6 +109,9 @@ def nms(
         class_agnostic=class_agnostic,
         box_format=box_format,
         group_by=group_by,
+        class_key=class_key,
+        task=task,
+        keypoints=read_keypoints(keypoints),
         metric=metric,
         sigma=sigma,
         like=like,

@@ -1,11 +1,12 @@
 """`preshape remap`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from preshape import files
 from preshape_cli import runner
+from preshape_cli.label_options import Keypoints, YoloTask, min_visible_option
 from preshape_cli.options import RunOptions, with_run_options_except
 from preshape_cli.values import BoxFormat, read_keypoints
 
@@ -20,21 +21,27 @@ def remap(
         ),
     ],
     back: Annotated[bool, typer.Option("--back", help="Move from the outputs to their sources.")] = False,
-    min_visible: Annotated[
-        float, typer.Option(metavar="SHARE", help="Drop a shape if less than this share of it is in view.")
-    ] = 0.1,
+    images: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COCO.json", help="Ties ids to names: the tiles' file, the sources', or each in turn."
+        ),
+    ] = None,
+    min_visible: Annotated[float, min_visible_option()] = 0.1,
     box_format: Annotated[
         BoxFormat | None,
         typer.Option(help="What a box's four numbers are in JSON.", show_default="the layout's"),
     ] = None,
-    keypoints: Annotated[
-        str | None,
-        typer.Option(metavar="NxD", help="YOLO lines are poses of N points, D numbers each: 17x3."),
+    units: Annotated[
+        Literal["pixels", "fractions"] | None,
+        typer.Option(help="Of the coordinates in JSON.", show_default="the layout's, or as their size shows"),
     ] = None,
+    task: YoloTask = None,
+    keypoints: Keypoints = None,
 ) -> None:
     """Move labels or detections to follow their pictures, or back.
 
-    Reads COCO datasets, YOLO label folders and every layout that nms reads, and writes each in its own layout. Boxes, polygons, masks and keypoints are moved and clipped; other fields are kept.
+    Reads COCO datasets, YOLO, Pascal VOC and labelme folders and every layout that nms reads, and writes each in its own format. Boxes, polygons, masks and keypoints are moved and clipped; other fields are kept.
 
     Examples:
 
@@ -42,14 +49,17 @@ def remap(
 
     preshape remap samples/labels.json -o tiles.json --manifest tiles/manifest.jsonl
 
-    preshape remap tiles.json -o whole.json --manifest tiles/manifest.jsonl --back
+    preshape remap tiles.json -o whole.json --manifest tiles/manifest.jsonl --back --images samples/labels.json
     """  # noqa: E501
     runner.run(
         files.remap,
         options,
         describe=runner.describe_tiles,
         prints=True,
-        keypoints=None if keypoints is None else read_keypoints(keypoints),
+        keypoints=read_keypoints(keypoints),
+        task=task,
+        units=units,
+        images=images,
         manifest=manifest,
         back=back,
         min_visible=min_visible,

@@ -2,14 +2,27 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Unpack, cast, get_args
+from typing import Unpack
 
 from preshape.atomic import at_once, remove_leftovers
 from preshape.errors import ArgumentError, Note, option
 from preshape.files.arguments import optional_count
+from preshape.files.label_arguments import GivenKind, checked_box_format, checked_task, run_kind
 from preshape.io.detections import JSON_EXTENSIONS, BoxFormat, read_detections
+from preshape.io.json_text import encode_json
+from preshape.io.yolo import Kind, Predictions, read_yolo
+from preshape.labels.kinds import decide_kind
 from preshape.labels.merging import MERGED_KEYS
-from preshape.labels.suppression import NmsSettings, changes_to, numpy_seconds, suppress
+from preshape.labels.remapping.files import format_of, holds_labels, require_same_format
+from preshape.labels.suppression import (
+    Found,
+    NmsSettings,
+    Survivors,
+    changes_to,
+    numpy_seconds,
+    suppress,
+    surviving_lines,
+)
 from preshape.ops.arguments import choice, real_number, switch
 from preshape.ops.nms import checked_sigma
 from preshape.paths import STANDARD_OUTPUT, extension_of
@@ -28,7 +41,8 @@ from preshape.run import (
 )
 from preshape.run.options import optional_path
 
-FORMATS = Formats(reads=JSON_EXTENSIONS, writes=JSON_EXTENSIONS, prints=True)
+_EXTENSIONS = (*JSON_EXTENSIONS, "txt")
+FORMATS = Formats(reads=_EXTENSIONS, writes=_EXTENSIONS, prints=True)
 _DEFAULT_IOU = 0.5
 
 
@@ -45,10 +59,13 @@ def nms(
     class_agnostic: bool = False,
     box_format: str | None = None,
     group_by: str | None = None,
+    class_key: str | None = None,
     metric: str = "iou",
     sigma: float | None = None,
-    like: str = "tf",
-    precision: str = "float32",
+    like: str | None = None,
+    precision: str | None = None,
+    task: str | None = None,
+    keypoints: tuple[int, int] | None = None,
     preview: Path | None = None,
     image: Path | None = None,
     **options: Unpack[RunOptions],
@@ -62,7 +79,10 @@ def nms(
     indices: write the survivors' positions in their lists instead.
     class_agnostic: let boxes of different classes suppress each other.
     box_format: what a box's four numbers are, where the layout's own format is not meant.
-    group_by: a key in which the boxes of different images differ.
+    group_by: a key in which the boxes of different images differ, or "none" if no unknown key is one.
+    class_key: the key that holds the class.
+    like, precision: with neither, "tf" in float32, or float64 where that is too coarse for a file.
+    task, keypoints: what YOLO lines are, as for `remap`.
     preview: a PNG of one image's kept and suppressed boxes, drawn on the picture `image`.
     """
     settings = NmsSettings(
@@ -70,8 +90,8 @@ def nms(
         None if score_threshold is None else real_number(score_threshold, "score_threshold"),
         optional_count(max_output_size, "max_output_size", 0),
         choice(metric, "metric", ("iou", "ios")),
-        choice(like, "like", ("tf", "torch")),
-        choice(precision, "precision", ("float32", "float64")),
+        None if like is None else choice(like, "like", ("tf", "torch")),
+        None if precision is None else choice(precision, "precision", ("float32", "float64")),
         sigma,
         switch(merge, "merge"),
     )
@@ -92,21 +112,40 @@ def nms(
         _refuse_other_rules(settings, f"with {option('merge')}, which is SAHI's rule")
     refuse_unused(option("manifest"), options.get("manifest"), "on nms, which moves no picture")
 
+    for name, key in (("group_by", group_by), ("class_key", class_key)):
+        if not isinstance(key, str | None) or key == "":
+            raise ArgumentError(f"{option(name)} must be the name of a key, not {key!r}")
+    by_class = not switch(class_agnostic, "class_agnostic")
+    refuse_unused(option("class_key"), class_key and not by_class, f"with {option('class_agnostic', True)}")
+    chosen, given = checked_box_format(box_format), checked_task(task, keypoints)
+
     run = Run(inputs, output, FORMATS, options)
     pictures = _checked_preview(run, optional_path(preview, "preview"), optional_path(image, "image"))
-    run.find_jobs()
-    chosen = (
-        None if box_format is None else cast(BoxFormat, choice(box_format, "box_format", get_args(BoxFormat)))
-    )
-    by_class = not switch(class_agnostic, "class_agnostic")
+    in_text = _find_jobs(run)
+    kind = run_kind(run, in_text, given) if in_text else given
+    keys = group_by, class_key
     return run.execute(
-        Suppressing(settings, by_class, chosen, group_by, switch(indices, "indices"), *pictures)
+        Suppressing(settings, by_class, chosen, *keys, kind, switch(indices, "indices"), *pictures)
     )
+
+
+def _find_jobs(run: Run) -> list[str]:
+    """Gives the YOLO files. Other text in a folder is ignored."""
+    jobs, named, in_text = run.find_jobs(), set(run.options.inputs), []
+    run.jobs = []
+    for job in jobs:
+        if extension_of(job.name) == "txt" and job.input not in run.finder.pipes:
+            if job.input not in named and not holds_labels(job.input):
+                run.report.ignored["txt"] += 1
+                continue
+            in_text.append(job.input)
+        run.jobs.append(job)
+    return in_text
 
 
 def _refuse_other_rules(settings: NmsSettings, reason: str) -> None:
-    refuse_unused(option("like", settings.like), settings.like != "tf", reason)
-    refuse_unused(option("precision", settings.precision), settings.precision != "float32", reason)
+    refuse_unused(option("like", settings.like), settings.like == "torch", reason)
+    refuse_unused(option("precision", settings.precision), settings.precision == "float64", reason)
 
 
 def _checked_preview(run: Run, preview: str | None, image: str | None) -> list[str | None]:
@@ -132,36 +171,54 @@ class Suppressing(Operation):
     by_class: bool = True
     box_format: BoxFormat | None = None
     group_by: str | None = None
+    class_key: str | None = None
+    kind: Kind | GivenKind = (None, None)
+    """Only what was given, if the run could not look at the lines beforehand, as in a pipe."""
     indices: bool = False
     preview: str | None = field(default=None, compare=False)
     image: str | None = field(default=None, compare=False)
 
     def __call__(self, task: Task) -> None:
+        if not self.indices:
+            require_same_format(task.name, task.output)
+        found = self._read(task)
+        device = task.select_device(numpy_seconds(found, self.settings))
+        survivors = suppress(found, self.settings, task.warn, device=device)
+        task.result.kept, task.result.total = len(survivors.indices), len(found.boxes)
+        text = self._encode(found, survivors, task)
+        if self.preview is not None:
+            from preshape.io.picture import write_picture
+            from preshape.labels.preview import draw_preview
+
+            sheet = draw_preview(found, survivors, self.image, task.warn)
+            remove_leftovers([self.preview])
+            with at_once():
+                write_picture(self.preview, sheet)
+        task.write_text(task.output, text)
+
+    def _read(self, task: Task) -> Found:
+        if extension_of(task.name) not in JSON_EXTENSIONS and format_of(task.input, task.name) == "YOLO":
+            kind = self.kind if isinstance(self.kind, Kind) else decide_kind([task.input], *self.kind)
+            return Predictions(read_yolo(task.input, kind), self.by_class)
         found = read_detections(
             task.input,
             task.warn,
             box_format=self.box_format,
             group_by=self.group_by,
+            class_key=self.class_key,
             by_class=self.by_class,
             other_keys=MERGED_KEYS if self.settings.merge else (),
         )
         for note in found.notes:
             task.warn(Note(note))
-        survivors = suppress(
-            found, self.settings, task.warn, device=task.select_device(numpy_seconds(found, self.settings))
-        )
-        task.result.kept, task.result.total = len(survivors.indices), len(found.boxes)
+        return found
+
+    def _encode(self, found: Found, survivors: Survivors, task: Task) -> bytes:
+        if isinstance(found, Predictions):
+            return (
+                encode_json(survivors.indices.tolist()) if self.indices else surviving_lines(found, survivors)
+            )
         output = None if task.output == STANDARD_OUTPUT else task.output
         if self.indices:
-            text = found.encode_indices(survivors.indices, output)
-        else:
-            text = found.encode(survivors.indices, changes_to(found, survivors, task.warn), output)
-        if self.preview is not None:
-            from preshape.io.picture import write_picture
-            from preshape.labels.preview import draw_preview
-
-            sheet = draw_preview(found, survivors, self.image, task.warn, lambda note: task.warn(Note(note)))
-            remove_leftovers([self.preview])
-            with at_once():
-                write_picture(self.preview, sheet)
-        task.write_text(task.output, text)
+            return found.encode_indices(survivors.indices, output)
+        return found.encode(survivors.indices, changes_to(found, survivors, task.warn), output)

@@ -8,53 +8,52 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from preshape.errors import FileError, PreshapeError, Warn, describe_error, option
+from preshape.errors import FileError, Note, PreshapeError, Warn, describe_error, option
 from preshape.io.detections import Detections
 from preshape.io.detections.formats import could_be_fractions
 from preshape.io.kinds import kind_of
-from preshape.io.picture import (
-    Frame,
-    Picture,
-    convert_color,
-    flatten,
-    read_picture,
-    to_depth,
-)
-from preshape.labels.drawing import draw_boxes
-from preshape.labels.suppression import Survivors
+from preshape.io.picture import Frame, Picture, convert_color, flatten, read_picture, to_depth
+from preshape.labels.drawing import FAR, draw_boxes
+from preshape.labels.suppression import Found, Survivors
 
 _SHORTEST, _LONGEST = 512, 2048
 """Bounds on the preview's longer side: captions must be legible, and the file small."""
 _BLANK_SIDE, _BLANK_MARGIN = 960, 32
-_FAR = 10 * _LONGEST
 _MOST_CAPTIONS = 200
 
 
-def draw_preview(
-    found: Detections, survivors: Survivors, backdrop: str | None, warn: Warn, note: Warn
-) -> Picture:
+def draw_preview(found: Found, survivors: Survivors, backdrop: str | None, warn: Warn) -> Picture:
     """The survivors in bold, over the boxes that they suppressed or were merged from."""
-    image = _choose_image(found, backdrop, warn, note)
-    is_shown = found.images[survivors.indices] == image
+    images = found.groups.images
+    image = _choose_image(found, backdrop, warn) if isinstance(found, Detections) and images.any() else 0
+    is_shown = images[survivors.indices] == image
     kept, scores = survivors.indices[is_shown], survivors.scores[is_shown]
-    bold = found.boxes[kept] if survivors.boxes is None else survivors.boxes[is_shown]
-    unchanged = kept[(bold == found.boxes[kept]).all(axis=1)]
-    faint = np.setdiff1d(np.flatnonzero(found.images == image), unchanged)
-    shown = np.concatenate([kept, faint])
-    corners = np.sort(np.concatenate([bold, found.boxes[faint]]).reshape(-1, 2, 2), axis=1)
-    canvas, corners = _on_blank(corners) if backdrop is None else _on_picture(backdrop, corners, warn, note)
-    labels = found.labels(shown.tolist())
+    boxes = found.boxes.reshape(-1, 2, 2) if found.oriented is None else found.oriented
+    bold = boxes[kept] if survivors.boxes is None else survivors.boxes[is_shown].reshape(boxes[kept].shape)
+    unchanged = kept[(bold == boxes[kept]).all(axis=(1, 2))]
+    faint = np.setdiff1d(np.flatnonzero(images == image), unchanged)
+    corners = np.concatenate([bold, boxes[faint]])
+    corners = np.sort(corners, axis=1) if found.oriented is None else corners
+    canvas, corners = _on_blank(corners) if backdrop is None else _on_picture(backdrop, corners, warn)
+    labels = found.labels([*kept.tolist(), *faint.tolist()])
     captions = [f"{score:.2f}" if abs(score) < 1000 else f"{score:.3g}" for score in scores[:_MOST_CAPTIONS]]
-    draw_boxes(
-        canvas, np.rint(corners.clip(-_FAR, _FAR)).astype(int).reshape(-1, 4), labels, len(kept), captions
-    )
+    draw_boxes(canvas, np.rint(corners.clip(-FAR, FAR)).astype(int), labels, len(kept), captions)
     return Picture((Frame(np.asarray(canvas), "rgb"),))
 
 
-def _choose_image(found: Detections, backdrop: str | None, warn: Warn, note: Warn) -> int:
+def as_backdrop(frame: Frame) -> Image.Image:
+    """In opaque RGB of 8 bits. Of measured bands, the first three."""
+    if frame.mode == "bands":
+        frame = (
+            Frame(frame.pixels[..., :3], "rgb")
+            if frame.pixels.shape[2] > 2
+            else Frame(frame.pixels[..., 0], "gray")
+        )
+    return Image.fromarray(convert_color(_in_8_bits(flatten(frame)), "rgb").pixels)
+
+
+def _choose_image(found: Detections, backdrop: str | None, warn: Warn) -> int:
     """The image that the picture's name points to, or else the first."""
-    if not found.images.any():
-        return 0
     names = found.image_names()
     if backdrop is not None:
         name = os.path.basename(backdrop)
@@ -63,30 +62,28 @@ def _choose_image(found: Detections, backdrop: str | None, warn: Warn, note: War
         for wanted in (name, stem, number and number[1]):
             for image, own in enumerate(names):
                 if any(os.path.basename(each) == wanted for each in own):
-                    note(f"the preview shows image {own[0]}, which matches {name}")
+                    warn(Note(f"the preview shows image {own[0]}, which matches {name}"))
                     return image
     shown = f"the preview shows the first of {len(names):,} images with boxes"
     shown += f" ({names[0][0]})" if names[0] else ""
     if backdrop is None:
-        note(shown)
+        warn(Note(shown))
     else:
         warn(f"{shown}, as no id or file name matches the name of the {option('image')}")
     return 0
 
 
-def _on_picture(path: str, corners: NDArray[Any], warn: Warn, note: Warn) -> tuple[Image.Image, NDArray[Any]]:
+def _on_picture(path: str, corners: NDArray[Any], warn: Warn) -> tuple[Image.Image, NDArray[Any]]:
     try:
         kind_of(path, ("picture",))
-        frame = flatten(read_picture(path).frames[0])
-        picture = Image.fromarray(convert_color(_in_8_bits(frame), "rgb").pixels)
+        picture = as_backdrop(read_picture(path).frames[0])
     except (PreshapeError, OSError) as error:
-        # The picture's own advice names flags that this command lacks.
-        raise FileError(f"{option('image')} {path}: {describe_error(error, path).split('; ')[0]}") from error
+        raise FileError(f"{option('image')} {path}: {describe_error(error, path)}") from error
     size = np.array(picture.size)
     if could_be_fractions(corners):
-        note("the preview takes the coordinates as fractions of the picture")
+        warn(Note("the preview takes the coordinates as fractions of the picture"))
         corners = corners * size
-    if ((corners[:, 0] > size) | (corners[:, 1] < 0)).any():
+    if ((corners.min(axis=1) > size) | (corners.max(axis=1) < 0)).any():
         warn(f"some boxes lie outside the {option('image')}: is it the picture they came from, at that size?")
     scale = size.max().clip(_SHORTEST, _LONGEST) / size.max()
     width, height = np.maximum(np.rint(size * scale), 1).astype(int).tolist()

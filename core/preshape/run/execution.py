@@ -40,7 +40,7 @@ class Execution:
         if report.manifest and not options.dry_run:
             from preshape.run.manifest import Manifest
 
-            self._manifest = Manifest(report.manifest, work.folder, self._record.makers)
+            self._manifest = Manifest(report.manifest, work.folder, self._record.makers, formats.subfolder)
             resources.callback(self._manifest.finish)
 
     def results(self, jobs: Sequence[Job], failures: list[Result]) -> Iterator[Result]:

@@ -28,6 +28,8 @@ class Formats:
     """A pattern. If given, an input's outputs are named as its job's, with a match after the stem."""
     manifest: str | None = None
     """The name of the manifest in the output folder, if one is always written."""
+    subfolder: str = ""
+    """The one of the output folder that takes the outputs, where other things lie beside them."""
 
     def rename(self, name: str, extension: str, chosen: str | None) -> str:
         """The output's name for an input's, which has `extension`. `chosen` is that of all outputs."""

@@ -35,7 +35,7 @@ class Finder:
 
         A folder's files come before the folders in it, unless all go to one output; then paths are sorted.
         """
-        jobs, prefix = list[Job](), os.path.join(output, "")
+        jobs, prefix = list[Job](), os.path.join(output, formats.subfolder, "")
         reads, secondary = frozenset(formats.reads), frozenset(formats.secondary)
 
         def add(source: str, name: str, own_extension: str, optional: bool = False) -> None:

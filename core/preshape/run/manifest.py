@@ -29,8 +29,9 @@ class _Output(msgspec.Struct):
 
 
 class Manifest:
-    def __init__(self, path: str, folder: str, makers: Mapping[str, Entry]) -> None:
-        """`folder` is that of the outputs, and `makers` is from its record."""
+    def __init__(self, path: str, folder: str, makers: Mapping[str, Entry], subfolder: str = "") -> None:
+        """`folder` is that of the outputs, and `makers` is from its record. Names start at `subfolder`."""
+        self._below = f"{subfolder}/" if subfolder else ""
         self._path, self._folder, self._makers = path, folder, makers
         self._own_folder = os.path.dirname(path)
         self._from_manifest = RelativePaths(self._own_folder)
@@ -122,8 +123,9 @@ class Manifest:
         decode = line_decoder(_Output)
         for line in text.splitlines():
             if (found := decode(line)) and "\0" not in found.output_name:
-                is_here = self._from_manifest(self._folder + found.output_name) == found.output
-                yield found.output_name if is_here else None, line + b"\n"
+                name = self._below + found.output_name
+                is_here = self._from_manifest(self._folder + name) == found.output
+                yield name if is_here else None, line + b"\n"
 
     def _encode(self, entry: Entry, line: dict[str, Any]) -> bytes:
         source, name = line.get("input", entry.input), line.get("output", entry.whole)
@@ -131,7 +133,7 @@ class Manifest:
             "input": source if source == STANDARD_INPUT else self._from_manifest(self._real_folder + source),
             "output": self._from_manifest(self._folder + name),
             "input_name": line.get("input_name", entry.input_name).replace(os.sep, "/"),
-            "output_name": name,
+            "output_name": name.removeprefix(self._below),
         }
         return encode_line(line | paths)
 

@@ -98,7 +98,7 @@ class Options:
 
     def names_a_file(self, formats: Formats, stack: bool) -> bool:
         """Whether `output` is the one output file, rather than a folder for the outputs."""
-        takes_one = stack or (self.single_file and not formats.parts)
+        takes_one = stack or (self.single_file and not (formats.parts or formats.subfolder))
         return bool(
             takes_one and self.output and extension_of(self.output) and not os.path.isdir(self.output)
         )
@@ -151,7 +151,7 @@ class Options:
             if not formats.prints:
                 raise ArgumentError(f"give {option('output')} a file or folder")
             refuse_unused(option("format"), self.format is not None, f"without {option('output')}")
-        if formats.parts:
+        if formats.parts or formats.subfolder:
             raise ArgumentError("this command writes a folder of files, which standard output cannot take")
         if self.format is None and not formats.prints:
             raise ArgumentError(f"standard output has no extension: give {option('format')} too")
@@ -174,9 +174,9 @@ def path_of(value: Any, name: str) -> str:
     return path
 
 
-def paths_of(inputs: Any) -> list[str]:
+def paths_of(inputs: Any, name: str = "inputs") -> list[str]:
     is_one = isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable)
-    return [path_of(each, "inputs") for each in ([] if inputs is None else [inputs] if is_one else inputs)]
+    return [path_of(each, name) for each in ([] if inputs is None else [inputs] if is_one else inputs)]
 
 
 def optional_path(value: Any, name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -46,7 +46,19 @@ class Job(NamedTuple):
 class Task:
     """A job in progress. Its outputs, written through `preshape.atomic`, appear together at the end."""
 
-    __slots__ = ("_device", "data", "input", "lines", "name", "output", "result", "rows", "sources", "warn")
+    __slots__ = (
+        "_device",
+        "data",
+        "input",
+        "lines",
+        "name",
+        "output",
+        "result",
+        "rows",
+        "sources",
+        "wanted",
+        "warn",
+    )
 
     def __init__(self, job: Job, result: Result, device: DeviceChoice, rows: "Rows | None" = None) -> None:
         self.input, self.output, self.name, self.data = job.input, job.output, job.name, job.data
@@ -55,6 +67,8 @@ class Task:
         self.rows = rows
         """Takes the arrays in place of `output`, where the run makes a stack."""
         self.lines: list[dict[str, Any]] = []
+        self.wanted: Callable[[list[dict[str, Any]]], list[bool]] | None = None
+        """If set, it says by their lines which of a picture's tiles are to be written."""
 
     @property
     def threads(self) -> int:

@@ -18,11 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.io.detections.layouts import ANGLE_KEYS, Layout
+from preshape.io.detections.layouts import ANGLE_KEYS, CVAT_ANGLE_KEY, Layout
+from preshape.io.detections.nesting import Key
 from preshape.io.detections.tables import MISSING, Chunk, RecordList, Table
 from preshape.io.detections.verbatim import quoted, with_non_finite
 
-ROTATED = "so it is a rotated box; only upright boxes are supported"
+ROTATED = "so it is a rotated box; give such boxes by their four corners, as Ultralytics does"
 
 _NUMBER_TYPES = {int, float}
 _FEW_BOXES = 1024
@@ -30,19 +31,31 @@ _STRAY_ENDS = " \t\r\n\0."
 
 
 class Columns:
-    """Some keys of every box in a file, the tables end to end. With a `layout`, the boxes' numbers too."""
+    """Some keys of every box in a file, the tables end to end. With a `layout`, the boxes' numbers too.
 
-    def __init__(self, tables: Sequence[Table], keys: Iterable[str], layout: Layout | None = None) -> None:
-        self._tables = tables
+    With `as_labels`, CVAT's angles are allowed, and COCO's boxes are NaN where they are not four numbers.
+    """
+
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        keys: Iterable[Any],
+        layout: Layout | None = None,
+        as_labels: bool = False,
+    ) -> None:
+        self._tables, self._as_labels = tables, as_labels
         self.starts = np.cumsum([0, *(table.size for table in tables)])
         self.size = int(self.starts[-1])
         # Beside parallel arrays, a single angle is the picture's and not the boxes'.
         self._angle_keys = [
-            key for key in ANGLE_KEYS if any(isinstance(t, RecordList) or key in t.lists for t in tables)
+            key
+            for key in ANGLE_KEYS
+            if any(isinstance(t, RecordList) or key in t.lists for t in tables)
+            and not (as_labels and key == CVAT_ANGLE_KEY)
         ]
         box_keys = (*layout.box, layout.rotation, *self._angle_keys) if layout else ()
-        self.boxes = np.empty((self.size if box_keys else 0, 4))
-        self._values: dict[str, list[Any]] = {}
+        self.boxes = np.empty((self.size if box_keys else 0, max(4, len(layout.box) if layout else 0)))
+        self._values: dict[Key, list[Any]] = {}
         self._distinct: dict[str, list[object]] = {}
         keys = tuple(dict.fromkeys(keys))
         wanted = tuple(dict.fromkeys((*keys, *(key.partition(".")[0] for key in box_keys if key))))
@@ -70,10 +83,10 @@ class Columns:
         sizes = np.diff(self.starts)
         return np.repeat(np.arange(np.count_nonzero(sizes)), sizes[sizes > 0])
 
-    def values(self, key: str) -> list[Any]:
+    def values(self, key: Key) -> list[Any]:
         return self._values[key] if key in self._values else [MISSING] * self.size
 
-    def first_present(self, keys: Iterable[str]) -> str | None:
+    def first_present(self, keys: Iterable[Any]) -> str | None:
         return next((key for key in keys if key in self._values), None)
 
     def scores(self, key: str) -> NDArray[np.float64]:
@@ -85,14 +98,13 @@ class Columns:
 
     def codes(self, key: str, advice: str = "", *, optional: bool = False) -> NDArray[np.int64]:
         """Equal values get equal numbers, counted from 0 in order of first appearance."""
-        codes: dict[object, int] = defaultdict(itertools.count().__next__)
         try:
-            numbers = np.fromiter(map(codes.__getitem__, self.values(key)), np.int64, self.size)
+            numbers, distinct = codes_of(self.values(key))
         except TypeError:  # a list or an object
             pass
         else:
-            if optional or MISSING not in codes:
-                self._distinct[key] = list(codes)
+            if optional or MISSING not in distinct:
+                self._distinct[key] = distinct
                 return numbers
         is_good = (lambda value: value is MISSING or _is_id(value)) if optional else _is_id
         raise self._fault(key, self.values(key), is_good, "not a number, a string or null", advice)
@@ -127,6 +139,8 @@ class Columns:
                 if numbers is not None:
                     return numbers.reshape(count, 4)
             has_five = any(type(value) is list and len(value) == 5 for value in columns[0])
+            if self._as_labels and layout.is_coco and not has_five:
+                return np.array([each if _is_box(each) else [np.nan] * 4 for each in columns[0]], np.float64)
             advice = "a fifth, such as a rotated box's angle, is not supported" if has_five else ""
             raise self._fault(keys[0], columns[0], _is_box, "not four finite numbers", advice, start)
         sides = []
@@ -149,6 +163,12 @@ class Columns:
         index, value = next(pair for pair in enumerate(values, start) if not is_good(pair[1]))
         found = f"no {quoted(key)}" if value is MISSING else f"{quoted(key)}: {quoted(value)}, {problem}"
         return FileError(f"{self.locate(index)} has {found}{advice and '; '}{advice}")
+
+
+def codes_of(values: Sequence[object]) -> tuple[NDArray[np.int64], list[object]]:
+    """A number for each value, counted from 0 in order of first appearance, and the distinct values."""
+    codes: dict[object, int] = defaultdict(itertools.count().__next__)
+    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), list(codes)
 
 
 def combined_codes(codes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from preshape.errors import FileError, Warn, option
 from preshape.io.detections.columns import ROTATED, Columns
 from preshape.io.detections.document import Document
-from preshape.io.detections.formats import BoxFormat, to_corners
+from preshape.io.detections.formats import BoxFormat, bounds_of, to_corners
 from preshape.io.detections.images import StatedSize, stated_size, value_at
 from preshape.io.detections.layouts import IMAGE_KEY, MODE_KEYS, MODES, Layout
 from preshape.io.detections.tables import MISSING
@@ -16,15 +16,16 @@ from preshape.io.detections.verbatim import quoted, quoted_keys
 
 _Formats = dict[BoxFormat, NDArray[np.bool_]]
 
+_FEWEST_FLIPPED = 3
 _USUAL_OVERHANG = 0.05
 """Of a picture's side. Detectors that do not clip their boxes overhang by a little."""
 
 
 def read_corners(
-    document: Document, columns: Columns, layout: Layout, given: BoxFormat | None, warn: Warn
+    document: Document, columns: Columns, layout: Layout, given: BoxFormat | None
 ) -> tuple[NDArray[np.float64], BoxFormat, _Formats]:
     """The corners, the file's format, and which boxes state another."""
-    stated = _stated_formats(document, columns, layout, given, warn)
+    stated = _stated_formats(document, columns, layout, given)
     all_state_one = bool(stated) and np.logical_or.reduce(list(stated.values())).all()
     choices = ", ".join(layout.formats)
     if (box_format := next(iter(stated)) if all_state_one else given or layout.box_format) is None:
@@ -36,15 +37,31 @@ def read_corners(
         raise FileError(
             f"{option('box_format', box_format)} contradicts the keys {quoted_keys(layout.box)} ({choices})"
         )
+    if len(layout.box) == 8:
+        return bounds_of(columns.boxes.reshape(-1, 4, 2)), box_format, {}
     others = {other: uses_it for other, uses_it in stated.items() if other != box_format}
     corners = to_corners(columns.boxes, box_format)
     for other, uses_it in others.items():
         corners = np.where(uses_it[:, None], to_corners(columns.boxes, other), corners)
+    if given is None and not stated and len(layout.formats) > 1:
+        _refuse_sides_read_as_corners(columns.boxes, corners, box_format)
     return corners, box_format, others
 
 
+def _refuse_sides_read_as_corners(
+    numbers: NDArray[Any], corners: NDArray[Any], box_format: BoxFormat
+) -> None:
+    """A few boxes may have been drawn backwards, but a width read as a corner turns many of them."""
+    flipped = np.count_nonzero((corners[:, 2] < corners[:, 0]) | (corners[:, 3] < corners[:, 1]))
+    if flipped >= max(_FEWEST_FLIPPED, len(corners) / 4) and (numbers[:, 2:] >= 0).all():
+        raise FileError(
+            f"read as {box_format}, {flipped:,} of {len(corners):,} boxes have a negative width or height; "
+            f"give {option('box_format')}, such as {option('box_format', 'xywh')}"
+        )
+
+
 def _stated_formats(
-    document: Document, columns: Columns, layout: Layout, given: BoxFormat | None, warn: Warn
+    document: Document, columns: Columns, layout: Layout, given: BoxFormat | None
 ) -> _Formats:
     """For each format that a key such as "bbox_mode" states, the boxes that it is stated of."""
     if key := columns.first_present(MODE_KEYS):
@@ -64,10 +81,7 @@ def _stated_formats(
         subject = f"{columns.locate(first)} has {quoted(key)}: {quoted(value)}"
         if (name := str(value).lower().removeprefix("boxmode.").removesuffix(".0")) not in MODES:
             if given is None:
-                warn(
-                    f"{subject}, which is no known format; if the boxes are misread, "
-                    f"give {option('box_format')}"
-                )
+                raise FileError(f"{subject}, which is no known format; give {option('box_format')}")
             break
         if (box_format := MODES[name]) is None:
             raise FileError(f"{subject}, {ROTATED}")
@@ -78,30 +92,41 @@ def _stated_formats(
     return formats
 
 
-def warn_of_overruns(
+def check_overruns(
     document: Document,
     columns: Columns,
     corners: NDArray[np.float64],
     images: NDArray[np.int64],
     box_format: BoxFormat,
+    is_given: bool,
     warn: Warn,
 ) -> None:
     """Corners that are read as a width and a height give themselves away by passing the picture's edge."""
-    if (sizes := _sizes_of_boxes(document, columns, images)) is None:
+    if (
+        is_given
+        or columns.boxes.shape[1] > 4
+        or (sizes := _sizes_of_boxes(document, columns, images)) is None
+    ):
         return
-    excess = np.maximum(corners[:, 2:], corners[:, :2]) - sizes
-    numbers = columns.boxes
+    ends, numbers = np.maximum(corners[:, 2:], corners[:, :2]), columns.boxes
     fits_as_corners = box_format in ("xywh", "cxcywh") and bool(
         (numbers[:, 2:] <= sizes + 1).all() and (numbers[:, :2] <= numbers[:, 2:]).all()
     )
-    overruns = (excess > (1 if fits_as_corners else 1 + _USUAL_OVERHANG * sizes)).any(axis=1)
+    overruns = far = (ends - sizes > 1 + _USUAL_OVERHANG * sizes).any(axis=1)
+    if fits_as_corners:
+        overruns = (ends - sizes > 1).any(axis=1)
+    else:  # the size may be the one from before an EXIF turn
+        overruns = overruns & np.isin(images, images[(ends - sizes[:, ::-1] > 1).any(axis=1)])
     if overruns.any():
         advice = f"if that is not the file's format, give {option('box_format')}"
-        warn(
+        message = (
             f"read as {box_format}, some boxes overrun the stated size of their image, first "
             f"{columns.locate(int(overruns.argmax()))}; "
             + (f"as corners all would fit: try {option('box_format', 'xyxy')}" if fits_as_corners else advice)
         )
+        if fits_as_corners and np.count_nonzero(far) > 1:
+            raise FileError(f"{message}, or confirm {option('box_format', box_format)}")
+        warn(message)
 
 
 def _sizes_of_boxes(document: Document, columns: Columns, images: NDArray[np.int64]) -> NDArray[Any] | None:

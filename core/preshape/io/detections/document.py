@@ -1,5 +1,6 @@
 """Find the tables of boxes in a file, however they are wrapped, and put the file together around new ones."""
 
+import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from preshape.io.detections.layouts import (
     recognise,
 )
 from preshape.io.detections.nesting import Key, folded, put, unfolded
-from preshape.io.detections.tables import ParallelArrays, Place, RecordList, Table
+from preshape.io.detections.tables import ParallelArrays, Place, RecordList, Table, first_values
 from preshape.io.detections.verbatim import (
     Source,
     fields_of,
@@ -36,6 +37,10 @@ LINE_EXTENSIONS = ("jsonl", "ndjson")
 _DEEPEST = 4
 _IMAGE_AXIS = re.compile(rb"\[(?:\s*\[\s*\]\s*,)*+\s*\[\s*[\[\]]")
 """Matches boxes that have one: past any images with no boxes, a list that does not open with a number."""
+
+
+class UnknownLayoutError(FileError):
+    """Sound JSON that holds no boxes that can be found."""
 
 
 @dataclass
@@ -83,8 +88,6 @@ class Document:
         """The images that the detector failed on."""
         self.layout: Layout | None = None
         """None while every list is empty."""
-        self.first_keys: Collection[str] = ()
-        """Those of the first record, if the file has records."""
         self.wrapper_keys: set[str] = set()
         """Those of the objects that hold the tables."""
         values = self._source.values
@@ -93,6 +96,11 @@ class Document:
         self.is_lines = len(values) != 1 or self._extension in LINE_EXTENSIONS or _is_whole_record(values[0])
         top = Place(self._source, self.is_lines)
         self._root = self._find_in_list(values, top) if self.is_lines else self._find(values[0], top)
+
+    @functools.cached_property
+    def record_keys(self) -> dict[str, Raw]:
+        """Those of all records, each with its first value."""
+        return first_values(self.tables)
 
     @property
     def is_one_list(self) -> bool:
@@ -111,9 +119,7 @@ class Document:
         root = self._root
         if not (isinstance(root, _Wrapper) and isinstance(root.inside, RecordList) and root.key != "images"):
             return []
-        if (images := root.fields.get("images")) is None or not is_list(images):
-            return []
-        return [fields_of(image) for image in items_of(images) if is_object(image)]
+        return listed_in(root.fields)
 
     def encode(self, replace: _Replace, output: str | None) -> bytes:
         """The file, with each table replaced. If the whole of it is repeated, it becomes a list."""
@@ -135,11 +141,15 @@ class Document:
 
     def _find(self, raw: Raw, place: Place, holders: Holders = ()) -> _Node:
         if len(place.steps) > _DEEPEST:
-            raise FileError("is in no known layout: it has no boxes within the first levels of its lists")
+            raise UnknownLayoutError(
+                "is in no known layout: it has no boxes within the first levels of its lists"
+            )
         if is_list(raw):
             return self._find_in_list(items_of(raw), place, holders)
         if not is_object(raw):
-            raise FileError(f"{place} is {quoted(parse(raw))}, not a list or an object of detections")
+            raise UnknownLayoutError(
+                f"{place} is {quoted(parse(raw))}, not a list or an object of detections"
+            )
         fields = fields_of(raw)
         if layout := recognise(fields, parallel=True):
             return self._find_in_arrays(unfolded(fields), self._agree(layout, place), place, holders)
@@ -159,11 +169,11 @@ class Document:
             return [self._find(item, place / position) for position, item in enumerate(items)]
         if items and (self.layout is None or self.layout.parallel):
             if not is_object(items[0]):
-                raise FileError(
+                raise UnknownLayoutError(
                     f"is in no known layout: {place.record(0)} is {quoted(parse(items[0]))}, "
                     'not an object; the plainest layout is {"boxes": [[x1, y1, x2, y2]], "scores": [0.9]}'
                 )
-            keys = self.first_keys = _record_keys(fields_of(items[0]))
+            keys = _record_keys(fields_of(items[0]))
             wrapper = next((step for step in reversed(place.steps) if isinstance(step, str)), None)
             beside = holders[0] if holders else ()
             if not (layout := recognise(keys, parallel=False, wrapper=wrapper, beside=beside)):
@@ -204,6 +214,13 @@ class Document:
             raise FileError(f"mixes layouts: {place} is {layout.name}, after {self.layout.name}")
         self.layout = layout
         return layout
+
+
+def listed_in(fields: Mapping[str, Raw]) -> list[dict[str, Raw]]:
+    """The fields of each object under "images"."""
+    if (images := fields.get("images")) is None or not is_list(images):
+        return []
+    return [fields_of(image) for image in items_of(images) if is_object(image)]
 
 
 def _record_keys(fields: dict[str, Raw]) -> list[str]:
@@ -247,7 +264,7 @@ def _holds_tables(raw: Raw) -> bool:
 
 def _unknown_layout(subject: str, keys: Collection[str]) -> FileError:
     known = 'a known layout, such as "boxes", "box" or "bbox"'
-    return FileError(f"{subject} has no box in {known}; its keys are {quoted_keys(keys)}")
+    return UnknownLayoutError(f"{subject} has no box in {known}; its keys are {quoted_keys(keys)}")
 
 
 def _rebuild(node: _Node, replace: _Replace) -> Sequence[Replacement]:

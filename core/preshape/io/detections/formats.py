@@ -38,6 +38,11 @@ def from_corners(corners: NDArray[np.float64], box_format: BoxFormat) -> NDArray
     return corners[:, _COLUMNS[box_format]]
 
 
+def bounds_of(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(..., K, 2) points as (..., 4): x1, y1, x2, y2."""
+    return np.concatenate([points.min(axis=-2), points.max(axis=-2)], axis=-1)
+
+
 def areas_of(corners: NDArray[np.float64]) -> NDArray[np.float64]:
     return (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY
+from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY, URL_KEY
 from preshape.io.detections.verbatim import fields_of, is_object, parse
 from preshape.plans.geometry import Size
 
@@ -77,6 +77,12 @@ def stated_names(holders: Holders) -> dict[str, Any]:
             if isinstance(single, str) or (key == IMAGE_KEY and type(single) in (int, float)):
                 names.setdefault(key, value)
     return names
+
+
+def listed_names(fields: Mapping[Any, Raw]) -> dict[str, Any]:
+    """Those of an entry in a COCO dataset's "images". LVIS has only a URL, whose end its loaders open."""
+    url = value_at(fields, URL_KEY)
+    return stated_names([fields]) | ({URL_KEY: url} if isinstance(url, str) and url else {})
 
 
 def value_at(fields: Mapping[Any, Raw], key: str) -> Any:

@@ -1,9 +1,13 @@
 """The layouts that detectors write, as data, and how a set of keys picks one."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from preshape.io.detections.formats import BOX_FORMATS, BoxFormat
+
+Units = Literal["pixels", "fractions"]
 
 WRAPPER_KEYS = ("annotations", "predictions", "detections", "outputs", "results")
 """An object may hold its detections under one of these, beside anything else."""
@@ -15,12 +19,19 @@ FAILURE_KEYS = ("failure", "error")
 """MegaDetector and Vertex AI write one in place of the detections of an image that they could not read."""
 
 IMAGE_KEY = "image_id"
+URL_KEY = "coco_url"
 
-FILE_NAME_KEYS = ("file_name", "filename", "file", "image_path", "img_path", "image", "instance.content")
+FILE_NAME_KEYS = (
+    *("file_name", "filename", "file", "file_path", "image_path", "img_path", "image_name", "img_name"),
+    *("image", "instance.content"),
+)
 """Where a picture's file is named: in each record, or beside its boxes."""
 
-LIKELY_IMAGE_KEYS = ("frame", "frame_id", "frame_index", "frame_number", *FILE_NAME_KEYS[:-1])
-"""Not certain enough to group boxes by, but worth a warning when they vary within an image."""
+GEOMETRIC = re.compile(
+    r"mask|point|polygon|segm|landmark|contour|cent(er|re|roid)|box|obb|xy|(image|img)_(width|height|size)"
+    r"|kpt|kps|joint|vert(ex|ices)|coord|corner|(?<![a-z])(poly|quad|rect|rectangle|pts)s?(?![a-z])"
+)
+"""Found in the lower-case name of a key that may hold coordinates."""
 
 MODE_KEYS = ("bbox_mode", "box_mode", "bbox_format", "box_format")
 """Where a file states the format of its boxes."""
@@ -33,7 +44,10 @@ MODES: dict[str, BoxFormat | None] = {
 }
 """detectron2's `BoxMode`, by number and by name, and our own names. None is a rotated box."""
 
-ANGLE_KEYS = ("angle", "angles", "rotation", "rotations", "theta", "box.angle", "attributes.rotation")
+CVAT_ANGLE_KEY = "attributes.rotation"
+"""In degrees, clockwise about the box's centre. It is the one angle whose unit and pivot are known."""
+
+ANGLE_KEYS = ("angle", "angles", "rotation", "rotations", "theta", "box.angle", CVAT_ANGLE_KEY)
 """A box with a number other than 0 under one of these is rotated."""
 
 CLASS_WORDS = ("class", "label", "categor", "cls")
@@ -60,7 +74,7 @@ class Layout:
 
     name: str
     box: tuple[str, ...]
-    """One key that holds four numbers, or four keys. A dot steps into an object."""
+    """One key of four numbers, four keys, or eight for an oriented box. A dot steps into an object."""
     box_format: BoxFormat | None
     """None where the keys do not settle it, and the user must."""
     score: tuple[str, ...] = _ANY_SCORE
@@ -75,16 +89,14 @@ class Layout:
     """The key that must hold the detections."""
     beside: str | None = None
     """A key that the object around the detections must have."""
-    fractions: bool = False
-    """Whether its coordinates are normally fractions of the picture, not pixels."""
+    units: Units | None = None
+    """Where the layout defines them."""
     formats: tuple[BoxFormat, ...] = BOX_FORMATS
     """What the user may say the format is."""
     count: str | None = None
     """The key that says how many rows are detections; the rest are padding."""
     rotation: str | None = None
     """A key that only rotated boxes have."""
-    frame: str | None = None
-    """The key that tells a video's frames apart. The boxes of a still picture lack it."""
     per_box: tuple[str, ...] = ()
     """Other parallel arrays that are known to have an entry per box."""
 
@@ -101,6 +113,7 @@ _COCO_MARKS = (IMAGE_KEY, "category_id")
 _COCO_CLASS = tuple(dict.fromkeys(("category_id", *_ANY_CLASS)))
 _HUB_CLASSES = ("detection_class_labels", "detection_class_entities", "detection_class_names")
 _CORNERS = ("box.x1", "box.y1", "box.x2", "box.y2")
+_FOUR_CORNERS = (*_CORNERS, "box.x3", "box.y3", "box.x4", "box.y4")
 _DARKNET_BOX = tuple(f"relative_coordinates.{key}" for key in ("center_x", "center_y", "width", "height"))
 
 # fmt: off
@@ -108,21 +121,22 @@ LAYOUTS = (
     Layout("plain arrays", ("boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
     Layout("MMDetection", ("bboxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
     Layout("Vertex AI", ("bboxes",), "xxyy", ("confidences",), ("ids", "displayNames"), ("displayNames",),
-           parallel=True, marks=("displayNames",), fractions=True, per_box=("displayNames",)),
+           parallel=True, marks=("displayNames",), per_box=("displayNames",)),
     Layout("detectron2", ("pred_boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
     Layout("TensorFlow Hub", ("detection_boxes",), "yxyx", ("detection_scores",),
            ("detection_classes", *_HUB_CLASSES), ("detection_class_entities",), parallel=True,
-           marks=_HUB_CLASSES, count="num_detections", fractions=True, per_box=_HUB_CLASSES),
+           marks=_HUB_CLASSES, count="num_detections", per_box=_HUB_CLASSES),
     Layout("TensorFlow detection", ("detection_boxes",), "yxyx", ("detection_scores",),
-           ("detection_classes",), parallel=True, count="num_detections", fractions=True),
+           ("detection_classes",), parallel=True, count="num_detections"),
     Layout("COCO dataset", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS,
-           wrapper="annotations"),
-    Layout("COCO results", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS),
+           wrapper="annotations", units="pixels"),
+    Layout("COCO results", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS, units="pixels"),
     Layout("plain records", ("box",), "xyxy", ("score",)),
     Layout("MegaDetector", ("bbox",), "xywh", ("conf",), marks=("conf",), wrapper="detections", beside="file",
-           fractions=True, frame="frame_number"),
-    Layout("Darknet", _DARKNET_BOX, "cxcywh", classes=("class_id", "name"), fractions=True,
+           units="fractions"),
+    Layout("Darknet", _DARKNET_BOX, "cxcywh", classes=("class_id", "name"), units="fractions",
            formats=("cxcywh",)),
+    Layout("Ultralytics, oriented", _FOUR_CORNERS, "xyxy", formats=("xyxy",)),
     Layout("Ultralytics API", _CORNERS, "xyxy", wrapper="results", beside="shape", formats=("xyxy",),
            rotation="box.x3"),
     Layout("Ultralytics", _CORNERS, "xyxy", formats=("xyxy",), rotation="box.x3"),
@@ -146,7 +160,7 @@ def recognise(
         layout
         for layout in LAYOUTS
         if layout.parallel == parallel
-        and all(key in keys for key in layout.box)
+        and (all(key in keys for key in layout.box) or (layout.is_coco and "segmentation" in keys))
         and (not layout.marks or any(key in keys for key in layout.marks))
         and layout.wrapper in (None, wrapper)
         and (layout.beside is None or layout.beside in beside)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from preshape.io.detections.columns import Columns
 from preshape.io.detections.document import Document, Replacement
 from preshape.io.detections.formats import BoxFormat, from_corners, rounded
+from preshape.io.detections.grouping import Groups
 from preshape.io.detections.images import stated_names
-from preshape.io.detections.layouts import IMAGE_KEY, LIKELY_IMAGE_KEYS, Layout
+from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY, Layout
 from preshape.io.detections.nesting import Key
 from preshape.io.detections.tables import MISSING, Changes, RecordList, Table
 from preshape.io.detections.verbatim import gc_paused, with_non_finite
@@ -23,13 +24,10 @@ class Detections:
     """Every box of a file, in the file's order. An index counts through all of them."""
 
     boxes: NDArray[np.float64]
-    """(N, 4): x1, y1, x2, y2."""
+    """(N, 4): x1, y1, x2, y2. Of an oriented box, its bounds."""
     scores: NDArray[np.float64]
     """Empty where they were not asked for."""
-    images: NDArray[np.int64]
-    """Numbered from 0 in order of first appearance."""
-    classes: NDArray[np.int64] | None
-    """Numbered likewise. None where the file has none, or they were not asked for."""
+    groups: Groups
     box_format: BoxFormat
     notes: list[str]
     document: Document = field(repr=False)
@@ -41,13 +39,18 @@ class Detections:
     other_formats: Mapping[BoxFormat, NDArray[np.bool_]] = field(repr=False)
     """The boxes that state a format other than `box_format`."""
 
+    @property
+    def oriented(self) -> NDArray[np.float64] | None:
+        """(N, 4, 2): the corners, in a layout of oriented boxes."""
+        return self.columns.boxes.reshape(-1, 4, 2) if len(self.layout.box) == 8 else None
+
     def locate(self, index: int) -> str:
         """A box's place in the file, for a message."""
         return self.columns.locate(index)
 
     def labels(self, indices: Sequence[int]) -> list[str]:
         """What to call these boxes' classes: their names where the file has them."""
-        keys = (*self.layout.names, *self.layout.classes)
+        keys = (*self.layout.names, *self.groups.class_keys, *self.layout.classes)
         columns = Columns(self.document.tables, keys)
         if (key := columns.first_present(keys)) is None:
             return [""] * len(indices)
@@ -58,18 +61,20 @@ class Detections:
 
     def image_names(self) -> list[list[str]]:
         """For each image, the ids and file names that the file gives it."""
-        keys = (IMAGE_KEY, *LIKELY_IMAGE_KEYS)
+        keys = (IMAGE_KEY, *FILE_NAME_KEYS[:-1], *self.groups.image_keys)
         columns = Columns(self.document.tables, keys)
         files = self._listed("images", "file_name")
         names = []
-        for first in np.unique(self.images, return_index=True)[1]:
+        for first in np.unique(self.groups.images, return_index=True)[1]:
             texts = [as_text(columns.values(key)[first]) for key in keys]
             texts += map(as_text, stated_names(self.document.holders[columns.table_of(first)]).values())
             names.append([text for text in (files.get(texts[0]), *texts) if text])
         return names
 
     def box_changes(self, indices: NDArray[Any], corners: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
-        """New corners for these boxes, under the file's keys and in its format."""
+        """New corners for these boxes, under the file's keys and in its format. Oriented ones have four."""
+        if self.oriented is not None:
+            return dict(zip(self.layout.box, rounded(corners).reshape(-1, 8).T, strict=True))
         numbers = from_corners(corners, self.box_format)
         for box_format, uses_it in self.other_formats.items():
             numbers = np.where(uses_it[indices, None], from_corners(corners, box_format), numbers)

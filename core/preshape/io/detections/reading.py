@@ -1,28 +1,60 @@
 """Read a detection file: settle what its keys mean, and say so."""
 
-import contextlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Raw
 
-from preshape.errors import FileError, Warn, option
+from preshape.errors import FileError, Warn
 from preshape.io.detections.columns import Columns, combined_codes
-from preshape.io.detections.corners import read_corners, warn_of_overruns
-from preshape.io.detections.document import Document
+from preshape.io.detections.corners import check_overruns, read_corners
+from preshape.io.detections.document import Document, listed_in
 from preshape.io.detections.formats import BoxFormat
-from preshape.io.detections.layouts import (
-    CLASS_WORDS,
-    IMAGE_KEY,
-    LAYOUTS,
-    LIKELY_IMAGE_KEYS,
-    MODE_KEYS,
-    Layout,
-)
+from preshape.io.detections.grouping import Groups, find_groups, possible_group_keys
+from preshape.io.detections.layouts import IMAGE_KEY, LAYOUTS, MODE_KEYS, Layout
 from preshape.io.detections.model import Detections
 from preshape.io.detections.parallel import sort_other_lists
-from preshape.io.detections.verbatim import gc_paused, quoted, quoted_keys
+from preshape.io.detections.verbatim import Source, fields_of, gc_paused, is_object, quoted, quoted_keys
+from preshape.io.json_text import read_json_text
 from preshape.io.kinds import kind_of
+
+_HEAD_SIZE = 1 << 16
+_OTHER_FORMATS = {
+    "labelme labels": rb'"shape_type"|"imagePath"',
+    "Label Studio's own JSON": rb'"from_name"|"rectanglelabels"|"completed_by"',
+    "VIA labels": rb'"_via_\w+"|"shape_attributes"',
+    "Create ML labels": rb'"coordinates"\s*:\s*\{\s*"[xy]"',
+    "Cityscapes labels": rb'"imgHeight"',
+    "Supervisely labels": rb'"classTitle"',
+    "BDD100K labels": rb'"box2d"|"poly2d"',
+    "GeoJSON": rb'"FeatureCollection"',
+}
+"""What gives away the label formats that are JSON, but no layout of boxes."""
+
+
+@gc_paused()
+def open_document(path: str) -> Document:
+    kind_of(path, ("JSON",))
+    try:
+        return Document(path)
+    except FileError as error:
+        if "valid JSON" not in str(error):
+            with open(path, "rb") as file:
+                head = file.read(_HEAD_SIZE)
+            for name, signature in _OTHER_FORMATS.items():
+                if re.search(signature, head):
+                    raise FileError(
+                        f"holds {name}, not a known layout of boxes; export them as COCO"
+                    ) from None
+        raise
+
+
+def read_listed_images(path: str) -> list[dict[str, Raw]]:
+    """The fields of a COCO dataset's "images". It need have no annotations."""
+    kind_of(path, ("JSON",))
+    values = Source(read_json_text(path)).values
+    return listed_in(fields_of(values[0])) if len(values) == 1 and is_object(values[0]) else []
 
 
 @gc_paused()
@@ -32,57 +64,41 @@ def read_detections(
     *,
     box_format: BoxFormat | None = None,
     group_by: str | None = None,
+    class_key: str | None = None,
     by_class: bool = True,
     scored: bool = True,
     other_keys: Sequence[str] = (),
 ) -> Detections:
-    """`box_format` overrides the layout's. `group_by` is a key that splits images further.
+    """`box_format` overrides the layout's. `group_by` splits images further, and `class_key` names classes.
 
-    Without `scored`, ground truth is read too. `other_keys` are read into the result's `columns`.
+    Without `scored`, ground truth is read too, and only lists and ids tell images apart. `other_keys` are
+    read into the result's `columns`.
     """
-    kind_of(path, ("JSON",))
-    document = Document(path)
+    document = open_document(path)
     layout = document.layout or LAYOUTS[0]
-    suspects = []
-    if scored and not group_by and not layout.parallel:
-        suspects = [key for key in LIKELY_IMAGE_KEYS if key in document.first_keys]
-    class_keys = layout.classes if by_class else ()
-    keys = [*(layout.score if scored else ()), *class_keys, *suspects, IMAGE_KEY, *MODE_KEYS, *other_keys]
-    keys += [key for key in (group_by, layout.frame) if key is not None]
-    columns = Columns(document.tables, keys, layout)
+    filtered, whole = sort_other_lists(document.tables, warn)
+    keys = [IMAGE_KEY, *MODE_KEYS, *other_keys]
+    others = possible_group_keys(document, filtered, layout) if scored else []
+    if scored:
+        keys += [*layout.score, *layout.classes, *filter(None, (group_by, class_key))]
+    columns = Columns(document.tables, [*keys, *others], layout, as_labels=not scored)
 
     score_key = _score_key(layout, columns) if scored else layout.score[0]
-    boxes, box_format, other_formats = read_corners(document, columns, layout, box_format, warn)
-    scores = columns.scores(score_key) if scored else np.empty(0)
-    class_key = columns.first_present(class_keys)
-    classes = (
-        None
-        if class_key is None
-        else columns.codes(class_key, f"{option('class_agnostic', True)} ignores classes")
-    )
-    image_keys = [IMAGE_KEY] if columns.first_present([IMAGE_KEY]) and group_by != IMAGE_KEY else []
-    images = combined_codes([columns.tables(), *map(columns.codes, image_keys)])
-    warn_of_overruns(document, columns, boxes, images, box_format, warn)
-    if layout.frame not in (None, group_by) and columns.first_present([frame := str(layout.frame)]):
-        images = combined_codes([images, columns.codes(frame, optional=True)])
-        image_keys.append(frame)
-    # A key that stands beside each list of boxes has nothing left to split.
-    if group_by is not None and (group_by not in document.wrapper_keys or columns.first_present([group_by])):
-        images = combined_codes(
-            [images, columns.codes(group_by, f"{option('group_by')} needs it in every record")]
-        )
-        image_keys.append(group_by)
-    _warn_of_mixed_images(columns, images, suspects, warn)
-    for key in filter(None, (class_key, *image_keys)):
-        if pair := columns.near_duplicates(key):
-            warn(f"{quoted(key)} has both {' and '.join(map(quoted, pair))}, whose boxes never interact")
+    boxes, stated_format, other_formats = read_corners(document, columns, layout, box_format)
+    facts = [" and ".join([stated_format, *other_formats])] if len(layout.box) < 8 else []
+    if scored:
+        scores = columns.scores(score_key)
+        rule = {"group_by": group_by, "class_key": class_key}
+        groups = find_groups(document, columns, layout, others, warn, by_class=by_class, **rule)
+        facts.append(f"classes by {_listed(groups.class_keys)}" if groups.class_keys else "all one class")
+    else:
+        scores, ids = np.empty(0), [IMAGE_KEY] if columns.first_present([IMAGE_KEY]) else []
+        groups = Groups(combined_codes([columns.tables(), *map(columns.codes, ids)]), None, ids, [], {})
+    if groups.image_keys:
+        facts.append(f"images by {_listed(groups.image_keys)}")
+    check_overruns(document, columns, boxes, groups.images, stated_format, box_format is not None, warn)
 
-    filtered, whole = sort_other_lists(document.tables, warn)
-    if by_class and class_key is None:
-        _warn_of_unread_classes([*document.first_keys, *map(str, filtered)], layout, warn)
-    formats = " and ".join([box_format, *other_formats])
-    classes_by = "all one class" if class_key is None else f"classes by {quoted(class_key)}"
-    notes = [_describe(document, [formats, classes_by] if scored else [formats], image_keys)]
+    notes = [_describe(document, facts)]
     if document.failures:
         count, first = len(document.failures), document.failures[0]
         notes.append(f"the detector failed on {count:,} of the images, first on {first}")
@@ -91,7 +107,7 @@ def read_detections(
     if whole:
         notes.append(f"left whole, as not one entry per box: {quoted_keys(whole)}")
     source = document, columns, layout, score_key, set(filtered), other_formats
-    return Detections(boxes, scores, images, classes, box_format, notes, *source)
+    return Detections(boxes, scores, groups, stated_format, notes, *source)
 
 
 def _score_key(layout: Layout, columns: Columns) -> str:
@@ -105,31 +121,13 @@ def _score_key(layout: Layout, columns: Columns) -> str:
     return key or layout.score[0]
 
 
-def _warn_of_mixed_images(
-    columns: Columns, images: NDArray[np.int64], keys: Sequence[str], warn: Warn
-) -> None:
-    for key in keys:
-        with contextlib.suppress(FileError):  # the key is no id after all
-            if combined_codes([images, columns.codes(key)]).max() > images.max():
-                warn(
-                    f"boxes that differ in {quoted(key)} count as one image; "
-                    f"{option('group_by', key)} separates them"
-                )
-                return
+def _listed(keys: Sequence[str]) -> str:
+    return " and ".join(map(quoted, keys))
 
 
-def _warn_of_unread_classes(keys: Sequence[str], layout: Layout, warn: Warn) -> None:
-    if unread := [key for key in keys if any(word in key.lower() for word in CLASS_WORDS)]:
-        warn(
-            f"{quoted(unread[0])} is not read as the class, so all boxes suppress each other; "
-            f"rename it {quoted(layout.classes[0])}, or accept this with {option('class_agnostic', True)}"
-        )
-
-
-def _describe(document: Document, facts: Sequence[str], image_keys: Sequence[str]) -> str:
+def _describe(document: Document, facts: Sequence[str]) -> str:
     if document.layout is None:
         return "holds no detections"
-    parts = [f"layout: {document.layout.name}{' in JSON Lines' if document.is_lines else ''}", *facts]
-    if image_keys:
-        parts.append(f"images by {' and '.join(map(quoted, image_keys))}")
-    return ", ".join(parts)
+    return ", ".join(
+        [f"layout: {document.layout.name}{' in JSON Lines' if document.is_lines else ''}", *facts]
+    )

@@ -4,7 +4,7 @@ A reader raises `ValueError`, with the reason, for a value that is none of the f
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from preshape.io.detections import rle
 from preshape.io.detections.formats import LARGEST_COORDINATE, rounded
 from preshape.plans.geometry import Size
+from preshape.transform import Transform
 
 Points = NDArray[np.float64]
 """(K, 2): x and y."""
@@ -39,7 +40,20 @@ class Mask:
     stops: NDArray[np.int64]
 
 
-Outline = Polygons | Mask
+@dataclass(frozen=True)
+class OrientedBox:
+    corners: Points
+    """Four, in order around it."""
+
+
+@dataclass(frozen=True)
+class Polylines:
+    """An open line, which a cut may leave in several parts."""
+
+    parts: list[Points]
+
+
+Outline = Polygons | Mask | OrientedBox | Polylines
 
 
 @dataclass(frozen=True)
@@ -47,15 +61,62 @@ class Keypoints:
     points: Points
     present: NDArray[np.bool_]
 
+    def scaled(self, factor: NDArray[Any]) -> "Keypoints":
+        return Keypoints(self.points * factor, self.present)
 
-def read_outline(value: Any) -> Outline | None:
+
+@dataclass(frozen=True)
+class Shapes:
+    """The objects of a picture or a file. The lists are empty, or have an entry for each box."""
+
+    boxes: NDArray[np.float64]
+    outlines: Sequence[Outline | None] = ()
+    keypoints: Sequence[Keypoints | None] = ()
+
+    def select(self, indices: Sequence[int]) -> "Shapes":
+        outlines = [self.outlines[index] for index in indices] if self.outlines else ()
+        keypoints = [self.keypoints[index] for index in indices] if self.keypoints else ()
+        return Shapes(self.boxes.take(indices, 0) if indices else self.boxes[:0], outlines, keypoints)
+
+    def scaled(self, factors: NDArray[Any]) -> "Shapes":
+        """Between fractions and pixels, by one (x, y) or one for each object. Masks are always in pixels."""
+        factors = np.broadcast_to(factors, (len(self.boxes), 2))
+        outlines = [_scaled(each, factor) for each, factor in zip(self.outlines, factors, strict=False)]
+        keypoints = [
+            each and each.scaled(factor) for each, factor in zip(self.keypoints, factors, strict=False)
+        ]
+        return Shapes(self.boxes * np.tile(factors, 2), outlines, keypoints)
+
+
+@dataclass(frozen=True, slots=True)
+class MovedShape:
+    """One object as a new picture shows it."""
+
+    index: int
+    """Among the objects of its file."""
+    box: list[float]
+    outline: Outline | None
+    keypoints: Keypoints | None
+    transform: Transform
+    is_cut: bool
+
+
+def _scaled(outline: Outline | None, factor: NDArray[Any]) -> Outline | None:
+    if isinstance(outline, Polygons):
+        return Polygons([ring * factor for ring in outline.rings], outline.is_single)
+    return OrientedBox(outline.corners * factor) if isinstance(outline, OrientedBox) else outline
+
+
+def read_outline(value: Any) -> Polygons | Mask | None:
     match value:
-        case None | [] | [[]] | {"x": [], "y": []}:
+        case None | {"x": [], "y": []}:
+            return None
+        case list() if all(ring == [] for ring in value):
             return None
         case [[bool(), *_], *_]:
             pass
-        case [[int() | float(), int() | float()], _, *_]:
-            return Polygons([_points(_numbers(value).ravel())], is_single=True)
+        case [[int() | float(), int() | float()], [_, _], *_] if len(set(map(_length, value))) == 1:
+            return Polygons([_points(as_numbers(value).ravel())], is_single=True)
         case [list(), *_]:
             return Polygons([_points(ring) for ring in value if ring])
         case [int() | float(), *_]:
@@ -67,7 +128,7 @@ def read_outline(value: Any) -> Outline | None:
     raise ValueError("it is neither polygons nor a run-length mask")
 
 
-def write_outline(outline: Outline, like: Any) -> object:
+def write_outline(outline: Polygons | Mask, like: Any) -> object:
     """In the form of `like`, the value that an outline of this type was read from."""
     if isinstance(outline, Mask):
         height, width = outline.size
@@ -93,20 +154,27 @@ def read_keypoints(value: Any) -> Keypoints | None:
         case None | []:
             return None
         case [int() | float(), *_] | [[_, _, _], *_]:
-            if (numbers := _numbers(value)).size % 3:
+            if (numbers := as_numbers(value)).size % 3:
                 raise ValueError("it is not an x, a y and a visibility for each point")
             points, visibility = numbers.reshape(-1, 3)[:, :2], numbers.reshape(-1, 3)[:, 2]
         case [[_, _], *_]:
-            points = _numbers(value).reshape(-1, 2)
+            points = as_numbers(value).reshape(-1, 2)
         case {"x": list(), "y": list(), "visible": list(visible)}:
-            points, visibility = _named_points(value), _numbers(visible)
+            points, visibility = _named_points(value), as_numbers(visible)
         case {"x": list(), "y": list()} | [{"x": _, "y": _}, *_]:
             points = _named_points(value)
         case _:
             raise ValueError("it is not a list of points")
     if visibility is not None and visibility.shape != (len(points),):
         raise ValueError("it has not one visibility for each point")
-    return Keypoints(points, np.any(points, axis=1) if visibility is None else visibility != 0)
+    return Keypoints(
+        points, np.any(points, axis=1) if visibility is None else are_present(points, visibility)
+    )
+
+
+def are_present(points: Points, visibility: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Models put a point that they doubt at the origin, with its low confidence."""
+    return np.asarray((visibility != 0) & (np.any(points, axis=1) | (visibility % 1 == 0)))
 
 
 def write_keypoints(keypoints: Keypoints, like: Any) -> object:
@@ -137,11 +205,25 @@ def write_keypoints(keypoints: Keypoints, like: Any) -> object:
     return [number for row in with_visibility(like[2::3]) for number in row]
 
 
+def read_part_box(value: Any) -> list[float] | None:
+    """x, y, width and height. An absent one is all zeros."""
+    if (numbers := as_numbers(value or [0] * 4)).shape != (4,):
+        raise ValueError("it is not four numbers")
+    return numbers.tolist() if numbers.any() else None
+
+
 def _read_only(form: type, value: Any) -> Outline | None:
     """Under some keys, plain lists of numbers may as well be keypoints or a mask's pixels."""
     if value and not isinstance(value[0] if form is Polygons and isinstance(value, list) else value, dict):
         raise ValueError("its meaning is not certain")
     return read_outline(value)
+
+
+def _read_evident_keypoints(value: Any) -> Keypoints | None:
+    """A flat list may as well be pairs, unless every third number is a visibility."""
+    if isinstance(value, list) and any(type(each) in (int, float) and each > 2 for each in value[2::3]):
+        raise ValueError("its meaning is not certain")
+    return read_keypoints(value)
 
 
 OUTLINE_READERS: dict[str, Callable[[Any], Outline | None]] = {
@@ -150,14 +232,21 @@ OUTLINE_READERS: dict[str, Callable[[Any], Outline | None]] = {
     "points": functools.partial(_read_only, Polygons),
     "masks": functools.partial(_read_only, Mask),
 }
-KEYPOINT_READERS = dict.fromkeys(("keypoints", "pred_keypoints"), read_keypoints)
-"""COCO's key comes first in each."""
+"""COCO's key comes first."""
+WHOLE_BODY_PARTS = ("foot", "face", "lefthand", "righthand")
+"""COCO-WholeBody gives each its keypoints, a flag that it is valid and, but for the feet, a box."""
+KEYPOINT_READERS: dict[str, Callable[[Any], Keypoints | None]] = {
+    **dict.fromkeys(
+        ("keypoints", "pred_keypoints", *(f"{p}_kpts" for p in WHOLE_BODY_PARTS)), read_keypoints
+    ),
+    **dict.fromkeys(("kps", "kpts"), _read_evident_keypoints),
+}
 
 
 def _read_mask(width: int, height: int, counts: str | list[Any]) -> Mask:
     if not (0 < width <= _LARGEST_SIDE and 0 < height <= _LARGEST_SIDE):
         raise ValueError(f"its sides must be from 1 to {_LARGEST_SIDE:,}")
-    lengths = rle.decompress(counts) if isinstance(counts, str) else _numbers(counts)
+    lengths = rle.decompress(counts) if isinstance(counts, str) else as_numbers(counts)
     if lengths.ndim != 1 or (lengths < 0).any() or (lengths % 1).any():
         raise ValueError("its runs are not whole numbers from 0 up")
     if (total := lengths.sum(dtype=np.float64)) != width * height:
@@ -166,9 +255,13 @@ def _read_mask(width: int, height: int, counts: str | list[Any]) -> Mask:
     return Mask((height, width), edges[:-1:2], edges[1::2])
 
 
+def _length(value: Any) -> int | None:
+    return len(value) if isinstance(value, list) else None
+
+
 def _points(flat: Any) -> Points:
-    numbers = _numbers(flat)
-    if numbers.ndim != 1 or len(numbers) % 2 or len(numbers) < 4:
+    numbers = as_numbers(flat)
+    if numbers.ndim != 1 or len(numbers) % 2:
         raise ValueError("a polygon is not a flat list with an x and a y for each of its points")
     return numbers.reshape(-1, 2)
 
@@ -176,12 +269,12 @@ def _points(flat: Any) -> Points:
 def _named_points(value: Any) -> Points:
     try:
         rows = zip(value["x"], value["y"], strict=True) if isinstance(value, dict) else None
-        return _numbers(list(rows or ((point["x"], point["y"]) for point in value))).reshape(-1, 2)
+        return as_numbers(list(rows or ((point["x"], point["y"]) for point in value))).reshape(-1, 2)
     except (KeyError, TypeError, ValueError):
         raise ValueError("not every point has a number for x and for y") from None
 
 
-def _numbers(value: Any) -> NDArray[np.float64]:
+def as_numbers(value: Any) -> NDArray[np.float64]:
     try:
         numbers = np.array(value, np.float64)
         if not numbers.size or abs(numbers).max() <= LARGEST_COORDINATE:

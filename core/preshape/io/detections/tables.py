@@ -1,7 +1,9 @@
 """The two ways a file lists boxes: a record for each, or parallel arrays. Both give columns and drop rows."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, cast
@@ -34,6 +36,10 @@ Changes = Mapping[str, list[Any] | NDArray[Any]]
 """For some keys, a new value for each box that is written. `MISSING` leaves a box's value as it is."""
 
 _RECORDS_AT_ONCE = 2048
+_MOST_KEYS = 256
+"""Past this many, the keys of records are data, and no fields."""
+_FIELD_NAME = re.compile(r'[^"\\\0-\x1f]*')
+"""What msgspec can decode by name."""
 _split_records = msgspec.json.Decoder(dict[str, Raw]).decode_lines
 
 
@@ -104,13 +110,13 @@ class RecordList:
 
     def _decode(self, keys: tuple[str, ...], row: int) -> object:
         record = self.records[row]
+        if not is_object(record):
+            raise FileError(f"{self.place.record(row)} is {quoted(parse(record))}, not an object")
         try:
             return _decoder_of(keys, keys).decode(record)
-        except msgspec.ValidationError:
-            fault = "has a number too large for float64"
-            if not is_object(record):
-                fault = f"is {quoted(parse(record))}, not an object"
-            raise FileError(f"{self.place.record(row)} {fault}") from None
+        except msgspec.ValidationError:  # a number past float64, which Python reads as infinite
+            fields = parse(record)
+            return _decoder_of(keys, keys).type(*(fields.get(key, MISSING) for key in keys))
 
 
 class ParallelArrays:
@@ -199,6 +205,28 @@ class ParallelArrays:
 Table = RecordList | ParallelArrays
 
 
+def first_values(tables: Iterable[Table]) -> dict[str, Raw]:
+    """The keys of all records, each with the first value that it has."""
+    records = itertools.chain.from_iterable(t.records for t in tables if isinstance(t, RecordList))
+    values: dict[str, Raw] = {}
+    while (some := list(itertools.islice(records, _RECORDS_AT_ONCE))) and len(values) < _MOST_KEYS:
+        values = values or _new_fields(some[:1], values)
+        try:
+            _decoder_of_only(tuple(values)).decode_lines(b"\n".join(some))
+        except msgspec.ValidationError:
+            values |= _new_fields(some, values)
+    return dict(itertools.islice(values.items(), _MOST_KEYS))
+
+
+def _new_fields(records: list[Raw], known: Collection[str]) -> dict[str, Raw]:
+    fields: dict[str, Raw] = {}
+    for record in filter(is_object, records):
+        for key, value in fields_of(record).items():
+            if key not in known and key not in fields and _FIELD_NAME.fullmatch(key):
+                fields[key] = value
+    return fields
+
+
 class _Absent:
     """The type of a key that must not be there: no JSON value has it."""
 
@@ -209,6 +237,15 @@ def _as_list(column: list[Any] | NDArray[Any]) -> list[Any]:
 
 def _attribute(keys: tuple[str, ...], key: str) -> str:
     return f"key{keys.index(key)}"
+
+
+@functools.lru_cache(64)
+def _decoder_of_only(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    """Parses nothing, and refuses a record that has any other key."""
+    names = {f"key{number}": key for number, key in enumerate(keys)}
+    fields = [(name, Raw, None) for name in names]
+    record = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(record)
 
 
 @functools.lru_cache(64)

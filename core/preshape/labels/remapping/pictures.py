@@ -6,10 +6,14 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Raw
 
 from preshape.errors import FileError, option
+from preshape.io.detections.images import listed_names, stated_size, value_at
 from preshape.io.detections.model import as_text
 from preshape.io.detections.verbatim import quoted
 from preshape.io.json_text import escaped
@@ -20,6 +24,7 @@ from preshape.transform import Transform
 _ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:/")
 """A path from a root, a drive or a URL's scheme."""
 _TILE_NAME = re.compile(r"_\d+_\d+\.\w+$")
+_SPLIT = re.compile(r"(?i)(?:^|/)(train|val|test)[^/]*/")
 _EXTREME = 1e9
 
 
@@ -42,9 +47,6 @@ class Target:
         return self.transform.output_size
 
 
-Move = Target
-
-
 @dataclass(slots=True, eq=False)
 class Picture:
     """One that annotations are on now: a source or, going back, an output."""
@@ -56,38 +58,109 @@ class Picture:
     """Whether it is cut into tiles or, going back, is a tile."""
     targets: list[Target] = field(default_factory=list)
 
+
+class Named(Protocol):
     @property
-    def moves(self) -> list[Target]:
-        return self.targets
+    def name(self) -> str: ...
+    @property
+    def path(self) -> str: ...
 
 
-class Pictures:
-    def __init__(self, lines: Sequence[Line], folder: str = "", *, back: bool = False) -> None:
-        """`folder` is the manifest's."""
-        self.back = back
-        self._pictures = _gather(lines, os.path.abspath(folder), back)
-        if not self._pictures:
-            raise FileError("has no pictures, so it says nothing of where annotations go")
-        self._names = _Index(self._pictures, str)
-        self._stems = _Index(self._pictures, stem_of)
-        self._numbers: dict[str, list[Picture]] = defaultdict(list)
-        for picture in self._pictures:
-            if (digits := posixpath.basename(stem_of(picture.name))).isdecimal():
-                self._numbers[digits.lstrip("0") or "0"].append(picture)
+Item = TypeVar("Item", bound=Named)
 
-    def by_file_name(self, name: str) -> Picture | None:
-        """Like the others, raises `FileError` for a name that fits several pictures."""
+
+class NameIndex(Generic[Item]):
+    """Finds pictures by what annotations call them. A name that fits several raises `FileError`."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self.items = items
+        self._names = _Spellings(items, str)
+        self._stems = _Spellings(items, stem_of)
+        self._numbers: dict[str, list[Item]] = defaultdict(list)
+        for item in items:
+            if (digits := posixpath.basename(stem_of(item.name))).isdecimal():
+                self._numbers[digits.lstrip("0") or "0"].append(item)
+
+    def by_file_name(self, name: str) -> Item | None:
         return _only(name, self._names.find(name))
 
-    def by_id(self, image_id: object) -> Picture | None:
+    def by_base_name(self, name: str) -> Item | None:
+        """For a name whose folders the export lacks. Those of two splits are different pictures."""
+        name = _normalised(name)
+        item = _only(name, self._names.ending_with(posixpath.basename(name)))
+        splits = [set(_SPLIT.findall(each.lower())) for each in (name, item.name if item else "")]
+        return None if all(splits) and splits[0].isdisjoint(splits[1]) else item
+
+    def by_id(self, image_id: object) -> Item | None:
         """By name or stem. A number also finds a stem with zeros in front, as in COCO."""
         text = as_text(image_id)
         numbered = [] if isinstance(image_id, str) else self._numbers.get(text, [])
         return _only(text, self._names.find(text) or self._stems.find(text) or numbered)
 
-    def of_file(self, name: str) -> Picture | None:
+    def of_file(self, name: str) -> Item | None:
         """The picture that an annotation file is named after, as a.txt or as a.jpg.txt."""
-        return self.by_id(stem_of(name))
+        return NameIndex.by_id(self, stem_of(name))
+
+
+class Pictures(NameIndex[Picture]):
+    def __init__(self, lines: Sequence[Line], folder: str = "", *, back: bool = False) -> None:
+        """`folder` is the manifest's."""
+        self.back = back
+        super().__init__(_gather(lines, os.path.abspath(folder), back))
+        self._by_listed_id: dict[str, list[Picture]] = {}
+        self._target_ids: dict[tuple[str, str], object] = {}
+        """The ids that COCO files give the targets, by name and path."""
+
+    def take_ids(self, images: Sequence[Mapping[str, Raw]]) -> None:
+        """Learn the ids in a COCO dataset's "images", which may list the pictures or their targets."""
+        targets = {(each.name, each.path): each for picture in self.items for each in picture.targets}
+        index, is_useful = NameIndex(list(targets.values())), False
+        for fields in images:
+            image_id, stated = value_at(fields, "id"), stated_size([fields])
+            name = next((each for each in listed_names(fields).values() if isinstance(each, str)), None)
+            if name is None or image_id is None:
+                continue
+            picture = self.by_file_name(name) or self.by_base_name(name)
+            target = index.by_file_name(name) or index.by_base_name(name)
+            if (
+                picture
+                and target
+                and stated
+                and stated.agrees_with(picture.size) != stated.agrees_with(target.size)
+            ):
+                picture, target = (picture, None) if stated.agrees_with(picture.size) else (None, target)
+            if picture and picture not in (known := self._by_listed_id.setdefault(as_text(image_id), [])):
+                known.append(picture)
+            if target and self._target_ids.setdefault((target.name, target.path), image_id) != image_id:
+                raise FileError(f"gives {quoted(target.name)} the id {quoted(image_id)}, but it has another")
+            is_useful |= bool(picture or target)
+        if not is_useful:
+            raise FileError(
+                'lists none of the manifest\'s pictures under "images", with an id and a file name'
+            )
+
+    def by_id(self, image_id: object) -> Picture | None:
+        text = as_text(image_id)
+        return _only(text, self._by_listed_id.get(text) or self._kept_ids.get(text, [])) or super().by_id(
+            image_id
+        )
+
+    def id_of(self, target: Target) -> object:
+        """None if no COCO file lists targets."""
+        if self._target_ids and (target.name, target.path) not in self._target_ids:
+            raise FileError(
+                f"goes to the picture {quoted(target.name)}, which {option('images')} does not list"
+            )
+        return self._target_ids.get((target.name, target.path))
+
+    @functools.cached_property
+    def _kept_ids(self) -> dict[str, list[Picture]]:
+        """A picture that is not tiled has its target's id."""
+        pictures = defaultdict(list)
+        for picture in (each for each in self.items if self._target_ids and not each.is_tiled):
+            if (target := (picture.targets[0].name, picture.targets[0].path)) in self._target_ids:
+                pictures[as_text(self._target_ids[target])].append(picture)
+        return pictures
 
     def missing(self, name: object, source: str = "") -> FileError:
         """`source` says where the name was found."""
@@ -97,11 +170,11 @@ class Pictures:
         message = f"the picture {quoted(name)}{source} is not among the manifest's {side}"
         if as_text(name) in self._targets:
             return FileError(f"{message}, but on its other side; {advice}")
-        return FileError(f"{message}, such as {quoted(self._pictures[0].name)}")
+        return FileError(f"{message}, such as {quoted(self.items[0].name)}")
 
     @functools.cached_property
     def _targets(self) -> set[str]:
-        targets = (target for picture in self._pictures for target in picture.targets)
+        targets = (target for picture in self.items for target in picture.targets)
         return {name for target in targets for name in (target.name, target.stem)}
 
 
@@ -109,24 +182,27 @@ def stem_of(name: str) -> str:
     return posixpath.splitext(name)[0]
 
 
-def has_extension_of(name: str, picture: Picture) -> bool:
+def has_extension_of(name: str, picture: Named) -> bool:
     """Whether a name that found the picture was its whole name, and not its stem."""
     return posixpath.basename(_normalised(name)) == posixpath.basename(_normalised(picture.name))
 
 
-class _Index:
+class _Spellings(Generic[Item]):
     """Finds a name that is written with fewer folders than the manifest's, or with more of the true ones."""
 
-    def __init__(self, pictures: Sequence[Picture], shorten: Callable[[str], str]) -> None:
+    def __init__(self, items: Sequence[Item], shorten: Callable[[str], str]) -> None:
         self._shorten = shorten
-        self._whole: dict[str, list[Picture]] = defaultdict(list)
-        self._ends: dict[str, list[Picture]] = defaultdict(list)
-        for picture in pictures:
-            self._whole[name := shorten(_normalised(picture.name))].append(picture)
+        self._whole: dict[str, list[Item]] = defaultdict(list)
+        self._ends: dict[str, list[Item]] = defaultdict(list)
+        for item in items:
+            self._whole[name := shorten(_normalised(item.name))].append(item)
             for end in _ends_of(name):
-                self._ends[end].append(picture)
+                self._ends[end].append(item)
 
-    def find(self, given: str) -> list[Picture]:
+    def ending_with(self, name: str) -> list[Item]:
+        return [*self._whole.get(name, ()), *self._ends.get(name, ())]
+
+    def find(self, given: str) -> list[Item]:
         name = _normalised(given)
         if found := self._whole.get(name) or self._ends.get(name):
             return found
@@ -153,13 +229,15 @@ def _gather(lines: Sequence[Line], folder: str, back: bool) -> list[Picture]:
             lines_of_output[line.output] > 1 or (is_alone and line.output.lower().endswith(".npy"))
         )
         is_tiled = not is_row and (line.index is not None or lines_of_input[line.input] > 1)
+        if line.kind:  # else it is from before manifests said so
+            is_row, is_tiled = line.kind == "row", line.kind == "tile"
+        transform = Transform(line.source_size[::-1], line.size[::-1], line.scale, line.offset)
         source = line.input_name, os.path.normpath(os.path.join(folder, line.input))
         output = source if is_row else (line.output_name, os.path.normpath(os.path.join(folder, line.output)))
-        transform = Transform(line.source_size[::-1], line.size[::-1], line.scale, line.offset)
         if back:
             here, target = output, Target(*source, transform.inverse())
         else:
-            here, target = source, Target(*output, transform)
+            here, target = source, Target(*output, transform, line.border)
         size = target.transform.source_size
         picture = pictures.setdefault(here, Picture(*here, size, is_tiled))
         if (picture, target) not in seen:  # a file may be listed twice for a stack
@@ -170,7 +248,7 @@ def _gather(lines: Sequence[Line], folder: str, back: bool) -> list[Picture]:
     return list(pictures.values())
 
 
-def _only(name: str, found: Sequence[Picture]) -> Picture | None:
+def _only(name: str, found: Sequence[Item]) -> Item | None:
     if len(found) > 1:
         first, second = found[:2]
         both = (first.name, second.name) if first.name != second.name else (first.path, second.path)
