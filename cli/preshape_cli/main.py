@@ -59,6 +59,13 @@ def _overview(
         gc.enable()
 
 
+def with_default(parameter: Any) -> str:
+    """Its help. Typer would put a default that is told in words between two pairs of brackets."""
+    default = parameter.show_default if isinstance(parameter.show_default, str) else parameter.default
+    is_told = isinstance(default, str | int | float) and not isinstance(default, bool)
+    return f"{parameter.help} Default: {default}." if is_told and parameter.show_default else parameter.help
+
+
 class _Parsing:
     def parse_args(self: Any, ctx: Any, args: list[str]) -> Any:
         accept_plain_values(self, ctx)
@@ -68,6 +75,9 @@ class _Parsing:
         for parameter in self.get_params(ctx):
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""  # Typer would show <bool>, as if the flag took a value
+            if parameter.param_type_name == "argument":
+                parameter.display_type_rich = lambda ctx: None  # Typer would show Python's type
+            parameter.help, parameter.show_default = with_default(parameter), False
         super().format_help(ctx, formatter)  # type: ignore[misc]
 
 

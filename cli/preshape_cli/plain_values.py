@@ -34,7 +34,7 @@ def _as_plain(value: Any, kind: Any, declared: Any) -> Any:
     if kind in (bool, str):
         return value if type(value) is kind else None
     if get_origin(kind) is Literal:
-        return value if value in get_args(kind) else None
+        return value if isinstance(value, str) else None  # the library judges it, and suggests another
     if kind == list[str]:
         return list(value) if value and isinstance(value, list | tuple) else None
     if kind in _NUMBERS and re.fullmatch(_NUMBERS[kind], str(value)):

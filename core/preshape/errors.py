@@ -7,7 +7,7 @@ import inspect
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -17,6 +17,14 @@ Warn = Callable[[str], None]
 warnings_go_to: ContextVar[Warn | None] = ContextVar("warnings_go_to", default=None)
 """Set by a run, which reports the warnings of the array functions that it calls."""
 
+_OTHER_NAMES = {
+    "tensorflow": "tf",
+    "keras": "tf",
+    "torchvision": "torch",
+    "pil": "pillow",
+    "cv2": "opencv",
+    "gpu": "cuda",
+}
 # No path or argument can hold a NUL, so the user's text is never taken for an option.
 _OPTION = re.compile(r"\0(\w+)(?:=([^\0]*))?\0")
 
@@ -120,6 +128,17 @@ def naming(name: str | None, warn: Warn) -> Warn:
 
 def ignore(message: str) -> None:
     """The `Warn` of a caller that has no use for warnings."""
+
+
+def suggestion(value: object, choices: Iterable[str]) -> str:
+    """The end of a message about a value that is none of the choices: the one likely meant, if any."""
+    import difflib
+
+    text, names = str(value).lower(), list(choices)
+    near = (
+        [_OTHER_NAMES[text]] if _OTHER_NAMES.get(text) in names else difflib.get_close_matches(text, names, 1)
+    )
+    return f"; did you mean {near[0]}?" if near else ""
 
 
 def describe_error(error: Exception, subject: str | None = None) -> str:

@@ -261,7 +261,7 @@ def test_only_json_goes_to_standard_output(cli, line):
 
 
 def test_a_wrong_choice_is_told_plainly(cli):
-    assert "'--metric': 'x' is not one of" in cli("nms", "a.json", "--metric", "x").err
+    assert "--metric must be one of iou, ios, not 'x'" in cli("nms", "a.json", "--metric", "x").err
 
 
 def test_strict_makes_a_warning_exit_1_but_not_a_note(cli):

@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
-from preshape_cli.main import COMMANDS, build_app
+from preshape_cli.main import COMMANDS
+from tests.docs import command_reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -73,17 +73,14 @@ def test_the_docstring_examples(path, among_samples):
     assert tried and not failed
 
 
+def test_the_command_reference_is_current():
+    assert command_reference.PAGE.read_text("utf-8") == command_reference.page(), "run `make docs`"
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_the_command_reference_is_current(name):
-    """By our flags and words, since the layout around them is Typer's and changes with its version."""
-    command = typer.main.get_command(build_app()).commands[name]
-    section = (ROOT / "docs/commands.md").read_text("utf-8").split(f"## {name}\n")[1].split("\n## ")[0]
-    flags = {each.opts[0] for each in command.params if each.opts[0].startswith("--")}
-    assert set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", section.split("Options:")[1], re.M)) == flags | {
-        "--help"
-    }
-    for text in (command.help, *(each.help for each in command.params)):
-        assert re.sub(r"[\s\b]", "", text) in re.sub(r"\s", "", section), "run `make docs`"
+def test_help_shows_no_python_type_and_no_doubled_brackets(cli, name):
+    result = cli(name, "--help")
+    assert (result.code, re.findall(r"<(?:list|str|bool|int|float)\b|\[default: \(", result.out)) == (0, [])
 
 
 def test_links_lead_somewhere():

@@ -80,7 +80,7 @@ def resize(
             metavar="NAME",
             help="Give the same values as tf, torch, opencv, pillow or onnx. This also reads as they do: "
             "only opencv turns pictures upright, and only pillow weights colour by alpha.",
-            show_default="tf",
+            show_default="tf's filters, on pictures that are upright and weighted by alpha",
         ),
     ] = None,
     method: Annotated[

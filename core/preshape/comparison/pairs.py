@@ -19,14 +19,14 @@ from preshape.comparison.sound import compare_sound
 from preshape.comparison.values import Tally, Tolerance
 from preshape.errors import ArgumentError, FileError, Message, UnsuitableFileError, describe_error, option
 from preshape.io.kinds import KIND_OF_EXTENSION, Kind
-from preshape.ops.arguments import real_number
 from preshape.io.picture import picture_of_image
+from preshape.ops.arguments import real_number
 from preshape.ops.resizing import is_pil_image
 from preshape.paths import extension_of
 
 
 def compare(a: Any, b: Any, *, atol: float = 0, rtol: float = 0) -> Comparison:
-    """Whether two files, images or arrays hold the same values: `|a - b| <= atol + rtol * |b|`, and NaN equals NaN.
+    """Whether two files or arrays hold the same values: `|a - b| <= atol + rtol * |b|`, and NaN equals NaN.
 
     A path names a picture, `.npy`, `.npz`, audio or JSON; other files are compared byte for byte. The result
     is true when they agree, and has `equal`, `differing`, `total`, `max_error`, `where`, `psnr` and `reason`.

@@ -101,7 +101,7 @@ def resize(
     resizing = Resize(
         size,
         fit="inside" if fit == "pad" else fit or "stretch",
-        rounding=rounding or "nearest",
+        rounding=choice(rounding or "nearest", "rounding", ("nearest", "down")),
         enlarge=enlarge,
         method=method,
         like="tf" if like is None else like,
@@ -135,7 +135,12 @@ def resize(
         Read(like, color=color, orient=orient, fast_decode=fast_decode, max_pixels=max_pixels),
         resizing,
         pads and Pad(size, fill=fill, anchor=anchor or "center"),
-        crops and Crop(crop, rounding=crop_rounding or "even", anchor=anchor or "center"),
+        crops
+        and Crop(
+            crop,
+            rounding=choice(crop_rounding or "even", "crop_rounding", ("even", "down")),
+            anchor=anchor or "center",
+        ),
         normalizes and Normalize(0.0 if mean is None else mean, 1.0 if std is None else std),
         layout == "chw" and Layout("chw", squeeze=not normalizes),
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError, option, suggestion
 from preshape.frameworks import (
     onnx,
     open_clip,
@@ -40,14 +40,18 @@ HEADS = {**ultralytics.HEADS, **transformers.HEADS}
 
 def matching_rules(like: str, method: str, coords: str | None, antialias: bool | None) -> list[Rule]:
     """The rules that these arguments name, the default first. Raises if there is none for any dtype."""
+    for name, value, known in (
+        ("like", like, [rule.like for rule in RULES]),
+        ("coords", COORDS[0] if coords is None else coords, COORDS),
+        ("method", method, [each for rule in RULES for each in (rule.method, rule.alias) if each]),
+    ):
+        if value not in known:
+            listed = _listed(rule.method for rule in RULES) if name == "method" else _listed(known)
+            raise ArgumentError(
+                f"{option(name)} must be one of {listed}, not {value!r}{suggestion(value, known)}"
+            )
     family = [rule for rule in RULES if rule.like == like]
-    if not family:
-        raise ArgumentError(
-            f"{option('like')} must be one of {_listed(rule.like for rule in RULES)}, not {like!r}"
-        )
-    if coords not in (None, *COORDS):
-        raise ArgumentError(f"{option('coords')} must be one of {_listed(COORDS)}, not {coords!r}")
-    named = [rule for rule in family if method is not None and method in (rule.method, rule.alias)]
+    named = [rule for rule in family if method in (rule.method, rule.alias)]
     if antialias is None and named and (reason := named[0].needs_antialias):
         raise ArgumentError(
             f"{like} {method} needs {option('antialias', True)} or {option('antialias', False)}: {reason}; "

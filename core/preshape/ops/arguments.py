@@ -10,7 +10,7 @@ import numpy as np
 
 from preshape.backends import Array, Backend
 from preshape.backends.foreign import is_on_gpu as is_on_gpu
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError, option, suggestion
 
 
 def numeric_array(value: Any, name: str, backend: Backend, kinds: str = "biufc") -> Array:
@@ -62,7 +62,8 @@ def real_number(value: Any, name: str) -> float:
 
 def choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{option(name)} must be one of {', '.join(choices)}, not {reprlib.repr(value)}")
+        listed, near = ", ".join(choices), suggestion(value, choices)
+        raise ArgumentError(f"{option(name)} must be one of {listed}, not {reprlib.repr(value)}{near}")
     return value
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol, TypedDict
 
 from preshape.backends import DEVICES
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError, option, suggestion
 from preshape.ops.arguments import choice, switch, whole_number
 from preshape.paths import STANDARD_INPUT, extension_of
 from preshape.run.formats import Formats
@@ -120,9 +120,10 @@ class Options:
                 )
             chosen = named
         if chosen is not None and chosen not in formats.writes:
-            raise ArgumentError(
-                f"cannot write .{chosen}; the formats are {', '.join(sorted(formats.writes))}"
+            advice = (
+                suggestion(chosen, formats.writes) or f"; the formats are {', '.join(sorted(formats.writes))}"
             )
+            raise ArgumentError(f"cannot write .{chosen}{advice}")
         return chosen
 
     def check_together(self, formats: Formats, stack: bool) -> None:
