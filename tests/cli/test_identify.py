@@ -47,8 +47,11 @@ def test_every_rule_is_listed_and_flags_give_the_error_that_is_reported(cli):
     errors = [each["max_error"] for each in records]
     assert errors == sorted(errors)
     assert errors[0] == 0 < errors[-1]
-    for each in records[::3]:
-        if "cast_back" not in each["recipe"]["steps"][1]:
+    assert {each["verdict"] == "no match" for each in records} == {False, True}
+    for each in records:
+        assert each["exact"] == (each["verdict"] == "exact") and "differs" not in each
+        assert (each["flags"] is None) == (each["verdict"] == "no match")
+        if each["flags"]:
             make(cli, "in.png", "again.npy", " ".join(each["flags"]))
             assert np.abs(values("again.npy") - values("out.npy")).max() == each["max_error"], each
 
@@ -81,6 +84,8 @@ def test_a_rule_is_found_and_its_flags_reproduce_the_output(cli, flags):
         "--size 32x32 --fit outside --crop 28x28 --crop-rounding down",
         "--size 32x32 --fit pad --anchor top-left",
         "--size 20x20 --color gray",
+        "--size 32x32 --fit pad --fill 1,2,3 --color bgr --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225",
+        "--size 20x20 --color gray --mean -0.3 --std 0.25 --layout chw",
         "--size 20x20 --dtype float32 --layout chw",
     ],
 )
@@ -153,14 +158,14 @@ def test_arrays(cli, array, flags):
     assert assert_round_trip(cli, "in.npy", "out.npy")[0].startswith("--like tf --method bilinear")
 
 
-def test_swapped_channels_are_noticed_and_are_not_exact(cli):
+def test_swapped_channels_are_noticed(cli):
     np.save("out.npy", np.asarray(RGB.resize((23, 14), Image.LANCZOS))[..., ::-1])
     result = cli("identify", "in.png", "out.npy")
-    assert result.code == 1
-    assert result.out.startswith("exact, but BGR: --like pillow --method lanczos --size 23x14\n")
+    assert result.code == 0
+    assert result.out.startswith("exact: --like pillow --method lanczos --size 23x14 --color bgr\n")
     assert "red and blue swapped" in result.err
     first = cli("identify", "in.png", "out.npy", "--json").records[0]
-    assert (first["bgr"], first["exact"], first["max_error"]) == (True, False, 0)
+    assert (first["bgr"], first["exact"], first["max_error"]) == (True, True, 0)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +181,7 @@ def test_a_normalised_tensor_is_seen_through(cli, mean, deviation, name):
     np.save("out.npy", ((pixels / 255 - np.float32(mean)) / np.float32(deviation)).transpose(2, 0, 1)[None])
     result = cli("identify", "in.png", "out.npy", "--json")
     first = result.records[0]
-    assert (result.code, first["method"], first["max_error"], first["exact"]) == (1, "lanczos", 0, False)
+    assert (result.code, first["method"], first["max_error"], first["exact"]) == (0, "lanczos", 0, True)
     assert name in first["normalisation"]
 
 
@@ -247,7 +252,7 @@ def test_a_saved_recipe_replays_on_a_folder(cli):
     RGB.rotate(90, expand=True).save("photos/tall.png")
     np.save("out.npy", theirs(RGB)[None])
     result = cli("identify", "-", "out.npy", "--save-recipe", "found.json", stdin=Path("in.png").read_bytes())
-    assert (result.code, result.out.split(":")[0]) == (1, "exact, but BGR and normalised")
+    assert (result.code, result.out.splitlines()[0]) == (0, "exact")  # no flags subtract on 0 to 255
     assert cli("prepare", "photos", "-o", "made", "--model", "found.json", "--device", "numpy").code == 0
     np.testing.assert_array_equal(
         np.load("made/tall.npy"), theirs(Image.open("photos/tall.png")), strict=True
@@ -261,3 +266,30 @@ def test_saving_says_when_it_is_no_match_and_spares_the_inputs(cli):
     assert (result.code, "--like" in result.out, Path("found.json").exists()) == (1, False, True)
     result = cli("identify", "in.png", "out.npy", "--save-recipe", "out.npy")
     assert (result.code, "would replace the input" in result.err) == (2, True)
+
+
+def test_the_archive_of_prepare_beside_a_model(cli):
+    assert cli("prepare", "in.png", "-o", "own.npz", "--model", "yolo:32", "--device", "numpy").code == 0
+    result = cli("identify", "in.png", "own.npz", "--model", "yolo:32")
+    assert (result.code, "differs from yolo:32 in: nothing" in result.out) == (0, True)
+
+    np.savez("served.npz", pixel_mask=np.ones(3), pixel_values=np.load("own.npz")["pixel_values"][:, ::-1])
+    result = cli("identify", "in.png", "served.npz", "--model", "yolo:32")
+    assert result.code == 0
+    assert "color:    BGR\n          but the model's is RGB\n" in result.out
+    records = cli("identify", "in.png", "served.npz", "--model", "yolo:32", "--json").records
+    assert {tuple(each["differs"]) for each in records} == {("color",)}
+
+    np.savez("other.npz", a=NOISE, b=NOISE)
+    assert "no array named pixel_values, among a, b" in cli("identify", "in.png", "other.npz").err
+    assert cli("identify", "in.png", "own.npz", "--model", "whisper").code == 2
+
+
+def test_a_classic_bug_is_named(cli):
+    np.save("out.npy", np.asarray(RGB.resize((23, 14), Image.LANCZOS)).reshape(3, 14, 23))
+    result = cli("identify", "in.png", "out.npy")
+    assert (result.code, result.out.startswith("no match")) == (1, True)
+    assert (
+        "layout:   uint8, CHW; by reshape in place of transpose\ngeometry: stretch to 23x14\n" in result.out
+    )
+    assert "use transpose" in result.err

@@ -1,7 +1,7 @@
 """`preshape identify`."""
 
 import shlex
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,8 +17,21 @@ def identify(
         str, typer.Argument(metavar="INPUT", help="The original picture or .npy.", show_default=False)
     ],
     result: Annotated[
-        str, typer.Argument(metavar="OUTPUT", help="What some preprocessing made of it.", show_default=False)
+        str,
+        typer.Argument(
+            metavar="OUTPUT", help="What was made of it: a picture, .npy or .npz.", show_default=False
+        ),
     ],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model", metavar="MODEL", help="Say which steps differ from this model's. See prepare."
+        ),
+    ] = None,
+    backend: Annotated[
+        Literal["torchvision", "pil"] | None,
+        typer.Option(help="The back end of transformers for --model.", show_default="torchvision"),
+    ] = None,
     save_recipe: Annotated[
         str | None, typer.Option(metavar="FILE", help="Save the best candidate, for prepare --model.")
     ] = None,
@@ -27,17 +40,21 @@ def identify(
 ) -> None:
     """Find the preprocessing that turned INPUT into OUTPUT, and a recipe that does the same.
 
-    The answer is "exact", "within rounding" or "no match". Exits 0 only when the printed flags of resize give
-    OUTPUT exactly, so a BGR or normalised match exits 1.
+    The verdict is "exact", "within rounding" or "no match", and only the last exits 1.
+
+    Classic bugs are named: reshape in place of transpose, swapped width and height, a flip, dividing by 255
+    twice, and int8 quantisation.
 
     Example:
 
     preshape resize samples/astronaut.jpg -o mystery.png --size 200x150 --like opencv --method bilinear
 
-    preshape identify samples/astronaut.jpg mystery.png --save-recipe found.json
+    preshape identify samples/astronaut.jpg mystery.png --model imagenet --save-recipe found.json
     """
     try:
-        report = files.identify(source, result, save_recipe=save_recipe, max_pixels=max_pixels)
+        report = files.identify(
+            source, result, model=model, backend=backend, save_recipe=save_recipe, max_pixels=max_pixels
+        )
     except PreshapeError as error:
         if error.report is None:
             raise
@@ -50,15 +67,15 @@ def identify(
         for match in sorted(matches, key=lambda match: match.max_error):
             print_json(match.as_dict())
     else:
-        _print_answer(matches)
+        _print_answer(matches, model)
     _explain(best, result)
     if save_recipe is not None and not best:
         say("warning", "holds the nearest candidate, which is no match", save_recipe)
-    if not best.exact:
+    if not best:
         raise typer.Exit(1)
 
 
-def _print_answer(matches: list[Identification]) -> None:
+def _print_answer(matches: list[Identification], model: str | None) -> None:
     best = matches[0]
     explains = best.evidence["filter"] is not None
     if explains:
@@ -73,9 +90,14 @@ def _print_answer(matches: list[Identification]) -> None:
     print_result("")
     for name, value in best.evidence.items():
         print_result(f"{name + ':':10}{value or 'not established'}")
+        if best.expected and name in (best.differs or ()):
+            print_result(f"{'':10}but the model's is {best.expected[name]}")
     if best.models:
         print_result(f"{'as in:':10}{', '.join(best.models)}")
     print_result("")
+    if best.differs is not None:
+        print_result(f"differs from {model} in: {', '.join(best.differs) or 'nothing'}")
+        print_result("")
     if explains:
         for line in repr(best.recipe).splitlines():
             print_result(line)
@@ -85,18 +107,14 @@ def _print_answer(matches: list[Identification]) -> None:
 
 
 def _print_match(headline: str, match: Identification) -> None:
-    print_result(f"{headline}: {shlex.join(match.flags)}")
+    print_result(f"{headline}: {shlex.join(match.recipe_flags)}" if match.recipe_flags else headline)
     print_result(f"    {match.call}")
 
 
 def _headline(match: Identification) -> str:
-    verdict = match.verdict if match.verdict == "exact" else f"{match.verdict} ({match.recipe_error:.2g})"
-    if match.same_jpeg and not match:
-        verdict = "exact before JPEG"
-    undone = ["BGR"] * match.bgr + ["normalised"] * bool(match.normalisation)
-    if match.verdict == "exact" and not (undone or match.exact):
-        undone = ["only as a recipe"]
-    return f"{verdict}, but {' and '.join(undone)}" if undone else verdict
+    if not match:
+        return "exact before JPEG" if match.same_jpeg else "no match, but these steps are in it"
+    return match.verdict if match.exact else f"{match.verdict} ({match.recipe_error:.2g})"
 
 
 def _explain(best: Identification, path: str) -> None:

@@ -4,11 +4,12 @@ import functools
 import os
 
 from preshape.atomic import remove_leftovers
-from preshape.errors import ArgumentError, PreshapeError, describe_error
+from preshape.errors import ArgumentError, PreshapeError, describe_error, option, warnings_go_to
 from preshape.files.arguments import optional_count
 from preshape.identification.search import find_matches, read_content
 from preshape.identification.views import Content, as_array
-from preshape.run import Path, Report, command
+from preshape.recipes.recipe import Recipe
+from preshape.run import Path, Report, command, refuse_unused
 from preshape.run.collisions import refuse_named_file
 from preshape.run.options import optional_path, path_of
 from preshape.run.pipes import STANDARD_INPUTS, regular_files
@@ -16,12 +17,20 @@ from preshape.run.pipes import STANDARD_INPUTS, regular_files
 
 @command
 def identify(
-    original: Path, result: Path, *, save_recipe: Path | None = None, max_pixels: int | None = None
+    original: Path,
+    result: Path,
+    *,
+    model: Path | Recipe | None = None,
+    backend: str | None = None,
+    save_recipe: Path | None = None,
+    max_pixels: int | None = None,
 ) -> Report:
     """Find the preprocessing that made the file `result` from `original`.
 
-    The report's `results` are those of `preshape.identify`: best first, and never empty. The best is saved as
-    `save_recipe`.
+    model: a `Recipe`, or what `Recipe.from_model` takes with `backend`. Results then have `differs`.
+    save_recipe: a file for the best candidate's recipe.
+
+    The report's `results` are those of `preshape.identify`: best first, and never empty.
     """
     sides, report = [path_of(original, "original"), path_of(result, "result")], Report()
     max_pixels, recipe = optional_count(max_pixels, "max_pixels"), optional_path(save_recipe, "save_recipe")
@@ -30,7 +39,16 @@ def identify(
     for path in named:
         os.stat(path)
         if os.path.isdir(path):
-            raise ArgumentError(f"{path} is a folder; identify takes one picture or .npy file on each side")
+            raise ArgumentError(f"{path} is a folder; identify takes one picture or array file on each side")
+    refuse_unused(option("backend"), backend and model is None, f"without {option('model')}")
+    refuse_unused(option("backend"), backend and isinstance(model, Recipe), "on a Recipe")
+    if not (model is None or isinstance(model, Recipe)):
+        named.append(path_of(model, "model"))
+        token = warnings_go_to.set(report.warn)
+        try:
+            model = Recipe.from_model(model, backend=backend)
+        finally:
+            warnings_go_to.reset(token)
     if recipe:
         refuse_named_file("save_recipe", recipe, named)
 
@@ -42,7 +60,7 @@ def identify(
 
     with regular_files(*sides) as files:
         before, after = map(read, files, sides)
-        report.results = find_matches(before, after, files[1], max_pixels)
+        report.results = find_matches(before, after, files[1], max_pixels, model)
     if not report.results:
         shapes = f"{as_array(before).shape} into {as_array(after).shape}"
         raise report.attached_to(PreshapeError(f"{sides[1]}: no resize turns shape {shapes}"))

@@ -27,6 +27,7 @@ class Alignment:
             np.nan_to_num(each[..., channel].real.astype(np.float32), posinf=0, neginf=0)
             for each in (source, target)
         )
+        self._may_saturate = target.dtype == np.int8
         self._sums = np.zeros((source.shape[0] + 1, source.shape[1] + 1))
         np.cumsum(self._source, axis=1, dtype=np.float64, out=self._sums[1:, 1:])
         for above, row in zip(self._sums, self._sums[1:], strict=False):
@@ -34,20 +35,22 @@ class Alignment:
 
     def error(self, placement: FramedSource) -> float:
         """From 0 to 1: what is left unexplained by a box filter, or by picking pixels under some `coords`."""
-        rows, columns = _Axis(placement, 0), _Axis(placement, 1)
+        rows, columns = _AxisSamples(placement, 0), _AxisSamples(placement, 1)
         wanted = self._target[rows.samples[:, None], columns.samples].ravel().astype(np.float64)
         picked = self._source[rows.picks[:, :, None], columns.picks[:, None]]
         corners = self._sums[rows.edges[:, None, :, None], columns.edges[None, :, None]]
         areas = np.outer(rows.edges[1] - rows.edges[0], columns.edges[1] - columns.edges[0])
         means = (corners[1, 1] - corners[0, 1] - corners[1, 0] + corners[0, 0]) / areas
         guesses = np.concatenate([picked, means[None]]).reshape(-1, wanted.size)
+        if self._may_saturate and (inside := (wanted > -128) & (wanted < 127)).sum() > _SAMPLES_PER_SIDE:
+            guesses, wanted = guesses[:, inside], wanted[inside]
         guesses -= guesses.mean(axis=1, keepdims=True)
         wanted -= wanted.mean()
         spread = np.maximum((guesses * guesses).sum(axis=1) * (wanted @ wanted), 1e-300)
         return float(np.sqrt(max(1 - ((guesses @ wanted) ** 2 / spread).max(), 0)))
 
 
-class _Axis:
+class _AxisSamples:
     """Some output positions that show the source, and where in the source they come from."""
 
     def __init__(self, placement: FramedSource, axis: int) -> None:

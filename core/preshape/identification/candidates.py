@@ -28,8 +28,8 @@ from preshape.recipes.steps import Crop, Layout, Pad, Read, Resize
 _NEARLY_WHOLE = 0.2
 
 
-class Lead(NamedTuple):
-    """A geometry that is worth every filter's time."""
+class GeometryCandidate(NamedTuple):
+    """A geometry on which all filters are tried."""
 
     view: View
     placement: FramedSource
@@ -42,7 +42,7 @@ class Lead(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    lead: Lead
+    geometry: GeometryCandidate
     rule: Rule
     dtype: str | None = None
     cast_back: str | None = None
@@ -54,12 +54,12 @@ class Candidate:
     @property
     def in_floats(self) -> bool:
         """Whether the filter's result is left unrounded."""
-        return bool(self.dtype and not self.cast_back) or self.lead.view.converted.dtype.kind in "fc"
+        return bool(self.dtype and not self.cast_back) or self.geometry.view.converted.dtype.kind in "fc"
 
     @property
     def orient(self) -> bool | None:
         """None where the framework's reader does as the view did."""
-        source, turned = self.lead.view.source, self.lead.view.orient
+        source, turned = self.geometry.view.source, self.geometry.view.orient
         if not isinstance(source, Picture):
             return None
         tag = source.frames[0].metadata.orientation_tag
@@ -68,7 +68,7 @@ class Candidate:
     @property
     def is_rgb(self) -> bool:
         """Whether a recipe can name its colours, so that it also serves a folder's grey pictures."""
-        view = self.lead.view
+        view = self.geometry.view
         is_colour = not isinstance(view.source, Picture) or view.color or view.source.frames[0].mode == "rgb"
         return (
             bool(is_colour)
@@ -79,7 +79,7 @@ class Candidate:
     @property
     def hides_crop_rounding(self) -> bool:
         """Whether a centred crop lands in the same place under either rounding."""
-        return _hides_crop_rounding(self.lead.framing, self.lead.view.size)
+        return _hides_crop_rounding(self.geometry.framing, self.geometry.view.size)
 
     @property
     def _may_be_torchvision(self) -> bool:
@@ -89,13 +89,13 @@ class Candidate:
 
     def fill(self) -> tuple[Any, bool]:
         """The border's fill as a step takes it, and whether it comes after the scaling."""
-        if isinstance(fill := self.lead.fill, str):
+        if isinstance(fill := self.geometry.fill, str):
             return fill, False
         levels = self.scaling.undo(np.array(fill))
         whole = np.rint(levels)
         is_level = ((np.abs(levels - whole) < _NEARLY_WHOLE) & (whole >= 0) & (whole <= 255)).all()
         is_late = bool(self.scaling.name) and not (is_level and (any(fill) or not whole.any()))
-        if is_late and not self.lead.framing.before:
+        if is_late and not self.geometry.framing.before:
             return _plain(fill), True
         is_whole = self.scaling.name or not self.in_floats
         return _plain((whole if is_whole else levels).tolist()), False
@@ -108,15 +108,15 @@ class Candidate:
         )
         if isinstance(after, Crop) and self.hides_crop_rounding and not self._may_be_torchvision:
             after = replace(after, rounding="down")
-        if early and isinstance(after, Pad) and not isinstance(self.lead.fill, str):
-            after, is_late = replace(after, fill=_plain(self.lead.fill)), True
+        if early and isinstance(after, Pad) and not isinstance(self.geometry.fill, str):
+            after, is_late = replace(after, fill=_plain(self.geometry.fill)), True
         ending = (*late, after) if is_late else (after, *late)
         steps = (self._read(), before, *early, self._resize(framing.resize), *ending, self._layout())
         return [step for step in steps if step]
 
     def probe_steps(self, size: tuple[int, int]) -> list[Step]:
         """For the middle of the picture alone, channels last."""
-        resize, after, before = self.lead.framing
+        resize, after, before = self.geometry.framing
         crops = (after if isinstance(after, Crop) else None, Crop(size, rounding="down"))
         steps = (
             self._read(),
@@ -129,8 +129,8 @@ class Candidate:
         return [step for step in steps if step]
 
     def _read(self) -> Read:
-        color = ("bgr" if self.swapped else "rgb") if self.is_rgb else self.lead.view.color
-        return Read(self.rule.like, color=color, orient=self.orient, max_pixels=self.lead.max_pixels)
+        color = ("bgr" if self.swapped else "rgb") if self.is_rgb else self.geometry.view.color
+        return Read(self.rule.like, color=color, orient=self.orient, max_pixels=self.geometry.max_pixels)
 
     def _resize(self, sized: Resize) -> Resize | None:
         dtype = None if self.spelling.early else self.dtype
@@ -141,7 +141,7 @@ class Candidate:
         )
 
     def _layout(self) -> Layout | None:
-        view = self.lead.view
+        view = self.geometry.view
         if isinstance(view.stored, Picture):
             return None
         is_float32 = (self.dtype and not self.cast_back) or self.scaling.name

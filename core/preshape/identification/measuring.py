@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from preshape.comparison.values import Tally
 from preshape.identification.candidates import Candidate, run
 from preshape.identification.evidence import evidence_of, notes_on
-from preshape.identification.flags import flags_say_all, resize_flags
+from preshape.identification.flags import resize_flags
 from preshape.identification.framings import Framing
 from preshape.identification.jpeg import Compress
 from preshape.identification.probing import in_order
@@ -28,7 +28,7 @@ _UNDOING_ERROR = 1e-3
 
 
 def measure(candidate: Candidate, framing: Framing, compress: Compress | None) -> Identification | None:
-    view, rule, scaling = candidate.lead.view, candidate.rule, candidate.scaling
+    view, rule, scaling = candidate.geometry.view, candidate.rule, candidate.scaling
     steps = candidate.steps(framing)
     if (made := _made(steps, candidate)) is None:
         return None
@@ -49,9 +49,9 @@ def measure(candidate: Candidate, framing: Framing, compress: Compress | None) -
         and uses_own_statistics(scaling, view.target)
     ):
         verdict = NO_MATCH
-    is_plain = not (candidate.swapped or scaling.name) and flags_say_all(candidate)
     same_jpeg = bool(compress and made.dtype == np.uint8 and (compress(ordered) == view.target).all())
     explains = verdict != NO_MATCH or same_jpeg or max_error == 0 or is_per_picture
+    evidence = evidence_of(candidate, steps, explains, rms_error)
     return Identification(
         like=rule.like,
         method=rule.method,
@@ -59,17 +59,16 @@ def measure(candidate: Candidate, framing: Framing, compress: Compress | None) -
         antialias=rule.antialias,
         max_error=max_error,
         rms_error=rms_error,
-        exact=max_error == 0 and is_plain,
         same_jpeg=same_jpeg,
         bgr=candidate.swapped,
         normalisation=scaling.name,
-        flags=resize_flags(candidate),
+        recipe_flags=resize_flags(candidate),
         call=rule.call,
         verdict=verdict,
         recipe=Recipe(steps),
         recipe_error=recipe_error,
-        evidence=evidence_of(candidate, steps, explains, rms_error),
-        notes=notes_on(candidate, explains, is_per_picture),
+        evidence=evidence,
+        notes=notes_on(candidate, bool(evidence["scaling"]), explains, is_per_picture),
     )
 
 
@@ -108,7 +107,7 @@ def _was_bfloat16(values: NDArray[Any]) -> bool:
 
 
 def _made(steps: list[Step], candidate: Candidate) -> NDArray[Any] | None:
-    view = candidate.lead.view
+    view = candidate.geometry.view
     if (made := run(steps, view.source)) is None:
         return None
     made = as_batch(made, next((step.order for step in steps if isinstance(step, Layout)), "hwc"))
@@ -117,17 +116,17 @@ def _made(steps: list[Step], candidate: Candidate) -> NDArray[Any] | None:
 
 def _rounds_to_target(candidate: Candidate) -> bool:
     """Whether whole values differ only where the float that they were rounded from is on the very edge."""
-    view, rule = candidate.lead.view, candidate.rule
+    view, rule = candidate.geometry.view, candidate.rule
     if view.converted.dtype != np.uint8 or candidate.in_floats:
         return False
     if not (candidate.cast_back or (rule.like, rule.method) == ("opencv", "bicubic")):
         return False
     unrounded = replace(candidate, dtype="float32", cast_back=None, spelling=Spelling())
-    (top, bottom), (left, right) = candidate.lead.placement.after.shown
+    (top, bottom), (left, right) = candidate.geometry.placement.after.shown
     steps = unrounded.probe_steps((bottom - top, right - left))
     if (floats := run(steps, view.source)) is None:
         return False
-    row, column = candidate.lead.placement.after.corner
+    row, column = candidate.geometry.placement.after.corner
     levels = candidate.scaling.undo(view.target[:, row:, column:][:, : bottom - top, : right - left])
     centre = np.clip(as_batch(floats), 0, 255) - 0.5 * (candidate.cast_back == "truncate")
     slack = 255 * _FLOAT_ROUNDING

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
+from preshape.frameworks.rows import Rule
 from preshape.frameworks.rules import matching_rules
 from preshape.identification.candidates import run
-from preshape.identification.evidence import describe_geometry, describe_layout
-from preshape.identification.flags import rule_flags, sides
+from preshape.identification.evidence import describe_geometry
 from preshape.identification.measuring import errors, judge
 from preshape.identification.result import NO_MATCH, Identification
-from preshape.identification.views import Content
+from preshape.identification.views import Content, as_array
 from preshape.io.picture import Picture, turn_upright
 from preshape.recipes.models import processors
 from preshape.recipes.models.families import FAMILIES
@@ -25,7 +25,7 @@ from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.reading import applies_exif_orientation
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import size_of
-from preshape.recipes.steps import Collate, Normalize
+from preshape.recipes.steps import Collate, Layout, Normalize, Resize
 
 
 def matching_models(source: Content, target: Content) -> Iterator[Identification]:
@@ -36,16 +36,14 @@ def matching_models(source: Content, target: Content) -> Iterator[Identification
         return
     yolo = Recipe.from_model(f"yolo:{wanted.shape[-1]}").pipeline
     for pipeline, names in {**_defaults(), yolo: [f"yolo:{wanted.shape[-1]}"]}.items():
-        turned = (
-            turn_upright(source, applies_exif_orientation(pipeline))
-            if isinstance(source, Picture)
-            else source
-        )
-        made = run(pipeline.steps, turned) if _fits(pipeline, turned, wanted) else None
-        if made is not None and made.shape == wanted.shape:
-            error, rms = errors(made, wanted)
-            if (verdict := judge(made, wanted, error)) != NO_MATCH:
-                yield _found(pipeline, names, turned, target, verdict, error, rms)
+        fits = _fits(pipeline, as_read(pipeline, source), wanted)
+        if fits and (found := run_model(pipeline, names, source, target)):
+            yield found
+
+
+def as_read(pipeline: Pipeline, source: Content) -> Content:
+    """The source itself, unless the recipe turns it."""
+    return turn_upright(source, applies_exif_orientation(pipeline)) if isinstance(source, Picture) else source
 
 
 @functools.cache
@@ -74,20 +72,21 @@ def _fits(pipeline: Pipeline, source: Content, wanted: NDArray[Any]) -> bool:
     return False
 
 
-def _found(
-    pipeline: Pipeline,
-    names: list[str],
-    source: Content,
-    target: NDArray[Any],
-    verdict: str,
-    error: float,
-    rms: float,
-) -> Identification:
-    rule = matching_rules(*pipeline.resizes[0].rule_name)[0]
+def run_model(
+    pipeline: Pipeline, names: list[str], source: Content, target: Content
+) -> Identification | None:
+    """None unless the model's own recipe gives the target, with or without a batch axis."""
+    made, wanted = run(pipeline.steps, as_read(pipeline, source)), as_array(target)
+    if made is None or wanted.shape not in (made.shape, (1, *made.shape)):
+        return None
+    error, rms = errors(made, wanted := wanted.reshape(made.shape))
+    if (verdict := judge(made, wanted, error)) == NO_MATCH:
+        return None
+    rule, evidence = _first_rule(pipeline), model_evidence(pipeline)
     scalings = [step for step in pipeline.steps if isinstance(step, Normalize)]
     level = math.prod(float(np.max(step.std)) / step.factor for step in scalings)
-    formula, is_bgr = ", then ".join(map(_formula, scalings)) or None, pipeline.read.color == "bgr"
-    size = sides(pipeline.transform(size_of(source)).output_size)
+    axes = (evidence["layout"] or "").partition(", ")[2]
+    batch = "N" * (as_array(target).shape != made.shape and not pipeline.patches)
     return Identification(
         like=rule.like,
         method=rule.method,
@@ -95,24 +94,36 @@ def _found(
         antialias=rule.antialias,
         max_error=error * level,
         rms_error=rms * level,
-        exact=False,
         same_jpeg=False,
-        bgr=is_bgr,
-        normalisation=formula,
-        flags=[*rule_flags(rule), "--size", size],
+        bgr=pipeline.read.color == "bgr",
+        normalisation=evidence["scaling"] if scalings else None,
+        recipe_flags=None,
         call=rule.call,
         verdict=verdict,
         recipe=Recipe(pipeline.steps),
         recipe_error=error,
         models=tuple(names),
-        evidence={
-            "layout": f"{target.dtype.name}, patches" if pipeline.patches else describe_layout(target, "chw"),
-            "geometry": describe_geometry(pipeline.steps),
-            "color": "BGR" if is_bgr else "RGB",
-            "scaling": formula or "none",
-            "filter": rule.call,
-        },
+        evidence=evidence | {"layout": f"{wanted.dtype.name}, {batch}{axes}"},
     )
+
+
+def model_evidence(pipeline: Pipeline) -> dict[str, str | None]:
+    """A recipe in the words of `Identification.evidence`, for a source of 8 bits."""
+    layout = pipeline.layout or Layout("hwc")
+    is_float = pipeline.normalizes or any(each.dtype and not each.cast_back for each in pipeline.resizes)
+    dtype = layout.dtype or ("float32" if is_float else "uint8")
+    scalings = (step for step in pipeline.steps if isinstance(step, Normalize))
+    return {
+        "layout": f"{dtype}, {'patches' if pipeline.patches else layout.order.upper()}",
+        "geometry": describe_geometry(pipeline.steps),
+        "color": {"bgr": "BGR", "gray": "grey"}.get(pipeline.read.color or "", "RGB"),
+        "scaling": ", then ".join(map(_formula, scalings)) or "none",
+        "filter": _first_rule(pipeline).call if pipeline.resizes else "none",
+    }
+
+
+def _first_rule(pipeline: Pipeline) -> Rule:
+    return matching_rules(*(pipeline.resizes or [Resize(1)])[0].rule_name)[0]
 
 
 def _formula(step: Normalize) -> str:

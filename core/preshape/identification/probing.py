@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from preshape.frameworks.rows import Rule
 from preshape.frameworks.rules import READERS, RULES
-from preshape.identification.candidates import Candidate, Lead, run
+from preshape.identification.candidates import Candidate, GeometryCandidate, run
 from preshape.identification.scalings import Wanted, spellings
 from preshape.identification.views import View, as_batch
 from preshape.io.picture import Picture, expand, is_opaque, round_to
@@ -21,16 +21,16 @@ _CLOSE = 2e-3
 
 
 class Probe:
-    def __init__(self, lead: Lead) -> None:
-        self.lead, geometry = lead, lead.placement.after
-        height, width = (stop - start for start, stop in lead.placement.picture)
+    def __init__(self, geometry: GeometryCandidate) -> None:
+        self.geometry, after = geometry, geometry.placement.after
+        height, width = (stop - start for start, stop in geometry.placement.picture)
         self._size = min(height, _ROWS), width
         top, left = (
             corner + (stop - start - side) // 2
-            for corner, (start, stop), side in zip(geometry.corner, geometry.shown, self._size, strict=True)
+            for corner, (start, stop), side in zip(after.corner, after.shown, self._size, strict=True)
         )
-        self._strip = lead.view.target[:, top : top + self._size[0], left : left + width]
-        self._wanted = Wanted(self._strip, lead.view.converted.dtype)
+        self._strip = geometry.view.target[:, top : top + self._size[0], left : left + width]
+        self._wanted = Wanted(self._strip, geometry.view.converted.dtype)
         self._trials = [trial for rule in RULES for trial in self._filtered(rule)]
         self.error, self.is_close = np.inf, False
         if not self._trials:
@@ -69,7 +69,7 @@ class Probe:
     def _closest(self, candidates: Iterator[Candidate]) -> Candidate:
         errors = []
         for candidate in candidates:
-            values = run(candidate.probe_steps(self._size), self.lead.view.source)
+            values = run(candidate.probe_steps(self._size), self.geometry.view.source)
             if values is None:
                 errors.append((np.inf, candidate))
                 continue
@@ -80,9 +80,9 @@ class Probe:
         return min(errors, key=lambda each: each[0])[1]
 
     def _filtered(self, rule: Rule) -> Iterator[tuple[Candidate, NDArray[Any]]]:
-        view = self.lead.view
+        view = self.geometry.view
         source = view.converted.dtype
-        for candidate in _ways(self.lead, rule):
+        for candidate in _ways(self.geometry, rule):
             values = run(candidate.probe_steps(self._size), view.source)
             if values is None or (values := as_batch(values)).shape != self._strip.shape:
                 continue
@@ -98,17 +98,17 @@ def in_order(values: NDArray[Any], swapped: bool) -> NDArray[Any]:
     return values[..., [2, 1, 0, 3][: values.shape[3]]] if swapped else values
 
 
-def _ways(lead: Lead, rule: Rule) -> Iterator[Candidate]:
-    view, averages = lead.view, rule.method != "nearest"
+def _ways(geometry: GeometryCandidate, rule: Rule) -> Iterator[Candidate]:
+    view, averages = geometry.view, rule.method != "nearest"
     source = view.converted.dtype
     dtypes: list[str | None] = [None] if rule.takes(source) else []
     if averages and source != _FLOAT32 and source.kind != "c" and rule.takes(_FLOAT32):
         dtypes.append("float32")
     for dtype in dtypes:
-        yield Candidate(lead, rule, dtype)
+        yield Candidate(geometry, rule, dtype)
         if averages and _may_weight_alpha(view):
             weights = isinstance(view.source, Picture) and READERS[rule.like].weights_alpha
-            yield Candidate(lead, rule, dtype, premultiply=not weights)
+            yield Candidate(geometry, rule, dtype, premultiply=not weights)
 
 
 def _may_weight_alpha(view: View) -> bool:

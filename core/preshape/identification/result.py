@@ -22,14 +22,12 @@ class Identification:
     max_error: float
     rms_error: float
     """Both are on the original's scale, after undoing any swap or scaling."""
-    exact: bool
-    """Whether `flags` alone give the result's values."""
     same_jpeg: bool
     """Whether the recipe's output, compressed as the result was, has exactly the result's values."""
     bgr: bool
     normalisation: str | None
-    flags: list[str]
-    """For `preshape resize`. They leave out any swap or scaling."""
+    recipe_flags: list[str] | None
+    """For `preshape resize`, where it can do all that `recipe` does."""
     call: str
     """The framework's own resize."""
     verdict: str
@@ -42,6 +40,19 @@ class Identification:
     evidence: dict[str, str | None]
     """The layout, geometry, colour, scaling and filter in words; None for what was not established."""
     notes: tuple[str, ...] = ()
+    differs: list[str] | None = None
+    """Given a model: the keys of `evidence` in which the result is not shown to follow its recipe."""
+    expected: dict[str, str | None] | None = None
+    """Given a model: its own steps, in the words of `evidence`."""
+
+    @property
+    def exact(self) -> bool:
+        return self.verdict == EXACT
+
+    @property
+    def flags(self) -> list[str] | None:
+        """For `preshape resize`, if they give the whole result."""
+        return self.recipe_flags if self else None
 
     @property
     def rank(self) -> tuple[Any, ...]:
@@ -51,13 +62,19 @@ class Identification:
         # Of rules that tie, the likelier: BGR comes from OpenCV, whose default is its area at half size.
         is_opencv = self.like == "opencv"
         unlikely = self.bgr and not is_opencv, is_opencv and self.method == "area"
-        return verdict, not self.same_jpeg, *closeness, not self.exact, not self.models, *unlikely
+        return verdict, not self.same_jpeg, *closeness, not self.recipe_flags, not self.models, *unlikely
 
     def as_dict(self) -> dict[str, Any]:
         """For JSON: the recipe as it is saved, and None for an error that has no size."""
         record = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        for name in ("recipe_flags", *(("differs", "expected") if self.differs is None else ())):
+            del record[name]
         sizeless = {key: None for key, value in record.items() if value == math.inf}
-        return record | sizeless | {"recipe": to_record(self.recipe.steps)}
+        return (
+            record
+            | sizeless
+            | {"exact": self.exact, "flags": self.flags, "recipe": to_record(self.recipe.steps)}
+        )
 
     def __bool__(self) -> bool:
         return self.verdict != NO_MATCH

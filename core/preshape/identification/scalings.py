@@ -12,6 +12,7 @@ from preshape.recipes.models.settings import CLIP, IMAGENET
 from preshape.recipes.step import one_or_many
 from preshape.recipes.steps import Normalize
 
+_TWICE = 255 * 255
 _FEWEST_PIXELS_FITTED = 16
 _LEAST_CORRELATION = 0.5
 # Digits are dropped from a fit while it leaves little more error. A known scaling may leave twice as much.
@@ -26,6 +27,11 @@ class Scaling(NamedTuple):
     std: tuple[float, ...] = (1,)
     full: float = 1
     is_fitted: bool = False
+
+    @property
+    def divides_twice(self) -> bool:
+        """For bytes: whether their whole range becomes a small fraction of 1, as no model wants."""
+        return min(map(abs, self.std)) * self.full > _TWICE / 10
 
     def undo(self, values: NDArray[Any]) -> NDArray[Any]:
         """Channels last, back on the source's scale."""
@@ -51,9 +57,9 @@ _IN_RGB_ORDER = (
     Scaling("x - mean with Caffe's values", _CAFFE),
     Scaling("x - mean with Detectron's values", (123.675, 116.28, 103.53)),
 )
+_OF_FRACTIONS = (Scaling("x / 255", full=255), Scaling("x / 127.5 - 1", (0.5,), (0.5,), 255))
 _KNOWN = (
-    Scaling("x / 255", full=255),
-    Scaling("x / 127.5 - 1", (0.5,), (0.5,), 255),
+    *_OF_FRACTIONS,
     Scaling("(x - 127.5) / 128", (127.5,), (128,)),
     Scaling("x - 128", (128,)),
     _standardized("MNIST's", (0.1307,), (0.3081,)),
@@ -61,6 +67,10 @@ _KNOWN = (
     *(
         each._replace(name=f"{each.name}, blue first", mean=each.mean[::-1], std=each.std[::-1])
         for each in _IN_RGB_ORDER
+    ),
+    *(
+        each._replace(name=f"{each.name}, after dividing by 255 once already", full=_TWICE)
+        for each in (*_OF_FRACTIONS, *_IN_RGB_ORDER[:2])
     ),
 )
 
@@ -127,6 +137,12 @@ def spellings(scaling: Scaling, in_floats: bool) -> Iterator[Spelling]:
     """The same scaling with different roundings, the commonest first. Floats may be scaled first."""
     if not scaling.name:
         yield Spelling()
+        return
+    if scaling.full == _TWICE:
+        for second in spellings(scaling._replace(full=255), False):
+            yield Spelling(late=(Normalize(), *second.late))
+            if in_floats:
+                yield Spelling((Normalize(),), second.late)
         return
     _, mean, std, full, _ = scaling
     levels, spreads = (tuple(round(each * full, 9) for each in values) for values in (mean, std))

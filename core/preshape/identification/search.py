@@ -1,8 +1,6 @@
-"""`identify`: follow the evidence to a few geometries, and try every filter on those."""
+"""`identify`: read both sides, search, and say what went wrong."""
 
-import contextlib
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,31 +8,29 @@ import numpy as np
 from preshape.backends import load_backend
 from preshape.comparison.values import is_numeric
 from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, warn_caller
-from preshape.identification.alignment import Alignment, find_fill
-from preshape.identification.candidates import Candidate, Lead
-from preshape.identification.framings import likeliest, possible_framings
-from preshape.identification.jpeg import Compress, compress_like
-from preshape.identification.measuring import measure
-from preshape.identification.models import matching_models
-from preshape.identification.probing import Probe
-from preshape.identification.result import VERDICTS, Identification
-from preshape.identification.views import Content, as_array, possible_views
+from preshape.identification.diagnosis import diagnose
+from preshape.identification.differences import beside_model
+from preshape.identification.jpeg import compress_like
+from preshape.identification.matching import best_matches, geometry_candidates, is_explained
+from preshape.identification.result import Identification
+from preshape.identification.views import Content, as_array
+from preshape.io.array import open_arrays
 from preshape.io.content import read
+from preshape.io.kinds import kind_of
 from preshape.io.picture import Picture, picture_of_image
 from preshape.io.sources import Source, as_source
-from preshape.machine import usable_cores
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image
-from preshape.recipes.steps import Pad
-from preshape.workers.threads import map_on_threads
-
-_MOST_GEOMETRIES, _MOST_RUN_WHOLE = 10, 3
-_NEARLY_AS_ALIGNED = 1.5
-_PIXELS_WORTH_THREADS = 100_000
+from preshape.recipes.collating import MAIN_KEY
+from preshape.recipes.recipe import Recipe
 
 
-def identify(original: Any, result: Any) -> list[Identification]:
-    """Find the preprocessing that made `result` from `original`. Each is a path, bytes, an image or an array.
+def identify(original: Any, result: Any, *, model: Any = None) -> list[Identification]:
+    """Find the preprocessing that made `result` from `original`.
+
+    original: A path, bytes, a PIL image, or an array or tensor.
+    result: The same; or a `.npz` or mapping with `pixel_values`, as `prepare` and `batch` give.
+    model: A `Recipe`, or what `Recipe.from_model` takes. `differs` then lists the steps that are not its own.
 
     Returns each filter's best candidate, best first; none if the shapes rule a resize out. A candidate's
     `verdict` is "exact", "within rounding" or "no match", and its `recipe` replays it on other pictures.
@@ -46,6 +42,7 @@ def identify(original: Any, result: Any) -> list[Identification]:
     >>> best.verdict, best.call
     ('exact', 'image.resize((w, h), PIL.Image.LANCZOS)')
     """
+    recipe = model if model is None or isinstance(model, Recipe) else Recipe.from_model(model)
     given = [each if (file := as_source(each)) is None else file for each in (original, result)]
     contents = []
     for side, role in zip(given, ("the original", "the result"), strict=True):
@@ -54,17 +51,23 @@ def identify(original: Any, result: Any) -> list[Identification]:
             contents.append(read_content(side, None, naming(name, warn_caller)))
         except FileError as error:
             raise ArgumentError(f"{name}: {describe_error(error)}") from error
-    return find_matches(contents[0], contents[1], given[1], None)
+    return find_matches(contents[0], contents[1], given[1], None, recipe)
 
 
 def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
     """A picture is as stored, not turned."""
     if is_pil_image(source):
         return picture_of_image(source)
+    if isinstance(source, Mapping):
+        source = source[_main_key(list(source))]
     if hasattr(source, "detach"):  # a torch tensor, as it comes out of a training loop
         source = source.detach().cpu()
         source = source.float() if "bfloat16" in str(source.dtype) else source
-    if isinstance(source, Source):
+    if isinstance(source, Source) and kind_of(source, ("picture", "array", "archive")) == "archive":
+        with open_arrays(source, warn) as members:
+            by_name = {each.name: each for each in members}
+            array: Content = np.asarray(by_name[_main_key(list(by_name))].read())
+    elif isinstance(source, Source):
         array = read(source, orient=False, max_pixels=max_pixels, warn=warn)
     else:
         array = np.asarray(numeric_array(source, "an input", load_backend("numpy")))
@@ -76,95 +79,22 @@ def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def find_matches(source: Content, target: Content, file: Any, max_pixels: int | None) -> list[Identification]:
+def _main_key(names: list[str]) -> str:
+    if MAIN_KEY not in names and len(names) != 1:
+        raise FileError(f"has no array named {MAIN_KEY}, among {', '.join(map(str, names)) or 'none'}")
+    return MAIN_KEY if MAIN_KEY in names else names[0]
+
+
+def find_matches(
+    source: Content, target: Content, file: Any, max_pixels: int | None, model: Recipe | None = None
+) -> list[Identification]:
     """`file` is what the target was read from."""
+    pipeline = None if model is None else model.pipeline  # refuses a recipe for audio before the search
     is_jpeg = isinstance(target, Picture) and target.format == "JPEG" and target.frames[0].mode != "cmyk"
     compress = compress_like(file) if is_jpeg and isinstance(file, Source) else None
+    mistaken = []
     with np.errstate(all="ignore"):
-        models = list(matching_models(source, target))
-        found = _search(_leads(source, target, max_pixels), compress)
-    best: dict[str, Identification] = {}
-    for match in sorted(found, key=lambda match: match.rank):
-        best.setdefault(match.call, match)
-    for model in sorted(models, key=lambda match: match.rank):
-        best[model.call] = _with_model(best.get(model.call), model)
-    return sorted(best.values(), key=lambda match: match.rank)
-
-
-def _with_model(found: Identification | None, model: Identification) -> Identification:
-    """A model's own recipe is preferred, as it also says what to do with pictures of other shapes."""
-    if not found:
-        return model
-    if VERDICTS.index(found.verdict) < VERDICTS.index(model.verdict):
-        return found
-    if found.models:
-        return replace(found, models=found.models + model.models)
-    evidence = found.evidence | {"geometry": model.evidence["geometry"]}
-    own = {name: getattr(model, name) for name in ("verdict", "recipe", "recipe_error", "models")}
-    return replace(found, evidence=evidence, notes=(), **own)
-
-
-def _search(leads: list[Lead], compress: Compress | None) -> list[Identification]:
-    """The candidates under the first geometry that explains the target, or else under the closest."""
-    tried, nearest = [], None
-    for lead in leads:
-        probe = Probe(lead)
-        if probe.is_close or compress:
-            tried.append(found := _run_whole(probe, compress))
-            if any(match.evidence["filter"] for match in found):
-                return found
-            if len(tried) == _MOST_RUN_WHOLE and not compress:
-                break
-        elif nearest is None or probe.error < nearest.error:
-            nearest = probe
-    if nearest and not tried:
-        return _run_whole(nearest, compress)
-    return min(filter(None, tried), key=lambda found: min(match.rms_error for match in found), default=[])
-
-
-def _run_whole(probe: Probe, compress: Compress | None) -> list[Identification]:
-    view = probe.lead.view
-    framing = likeliest(probe.lead.framing, view.size)
-
-    def attempt(candidate: Candidate) -> Identification | None:
-        with np.errstate(all="ignore"):
-            return measure(candidate, framing, compress)
-
-    candidates = list(probe.candidates())
-    results: Iterable[Identification | None] = map(attempt, candidates)
-    with contextlib.ExitStack() as threads:
-        if view.converted.size + view.target.size > _PIXELS_WORTH_THREADS:
-            results = threads.enter_context(map_on_threads(attempt, candidates, usable_cores(), ordered=True))
-        return [each for each in results if each is not None]
-
-
-def _leads(source: Content, target: Content, max_pixels: int | None) -> list[Lead]:
-    """The geometries worth every filter's time. A stretch always is, as is a letterbox whose border fits."""
-    stretches, others = [], []
-    for view in possible_views(source, target):
-        alignment = Alignment(view.converted, view.target[0])
-        stretch, *rest = (
-            Lead(view, placement, framing, (0,), alignment.error(placement), max_pixels)
-            for placement, framing in possible_framings(view.size, view.target.shape[1:3]).items()
-        )
-        stretches.append(stretch)
-        others += rest
-    if not stretches:
-        return []
-    stretches.sort(key=lambda lead: lead.misalignment)
-    others.sort(key=lambda lead: lead.misalignment)
-    bound = min(lead.misalignment for lead in stretches + others[:1]) * _NEARLY_AS_ALIGNED
-    close = [lead for lead in stretches + others if lead.misalignment <= bound][:_MOST_GEOMETRIES]
-    bordered = [
-        lead
-        for lead in others
-        if isinstance(lead.framing.after, Pad) and find_fill(lead.view.target, lead.placement)[1]
-    ]
-    return [
-        lead._replace(fill=find_fill(lead.view.target, lead.placement)[0])
-        for lead in sorted(dict.fromkeys([*close, *bordered, stretches[0]]), key=_is_unusual)
-    ]
-
-
-def _is_unusual(lead: Lead) -> bool:
-    return lead.framing.before is not None
+        matches = best_matches(source, target, geometry_candidates(source, target, max_pixels), compress)
+        if matches and not is_explained(matches) and (found := diagnose(matches, source, target, max_pixels)):
+            matches, mistaken = found[0], [found[1].key]
+        return beside_model(matches, pipeline, source, target, mistaken) if pipeline else matches
