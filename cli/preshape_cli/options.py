@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 _option = functools.partial(typer.Option, rich_help_panel="Running")
+AcceptDamaged = Annotated[
+    bool, typer.Option("--accept-damaged", help="Read a file even if the decoder has to invent a part of it.")
+]
 Quiet = Annotated[bool, _option("--quiet", "-q", help="Show only warnings and errors.")]
 Strict = Annotated[bool, _option("--strict", help="Exit 1 if there is any warning.")]
 

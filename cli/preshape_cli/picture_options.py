@@ -4,7 +4,7 @@ Each defaults to None, so that a command can tell whether it was given.
 """
 
 import functools
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -41,4 +41,8 @@ MaxPixels = Annotated[
         help="Refuse a picture of more pixels, in or out, all frames together.",
         show_default="500000000",
     ),
+]
+Metadata = Annotated[
+    Literal["safe", "all", "none"],
+    picture_option(help="What outputs keep. safe drops positions, serial numbers, owners and maker notes."),
 ]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from preshape import Comparison, files
-from preshape_cli.options import Quiet, Strict
+from preshape_cli.options import AcceptDamaged, Quiet, Strict
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import Reporter, counted, print_json, print_result, say
 
@@ -22,6 +22,7 @@ def compare(
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON line per pair.")] = False,
     max_pixels: MaxPixels = None,
+    accept_damaged: AcceptDamaged = False,
     quiet: Quiet = False,
     strict: Strict = False,
 ) -> None:
@@ -56,6 +57,7 @@ def compare(
             rtol=rtol,
             diff=diff,
             max_pixels=max_pixels,
+            accept_damaged=accept_damaged,
             check=False,
             on_start=reporter.start,
             on_result=tell,

@@ -7,7 +7,7 @@ import typer
 from preshape import files
 from preshape_cli import runner
 from preshape_cli.audio_options import Channel, Mono, Rate
-from preshape_cli.options import RunOptions, with_run_options
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
 from preshape_cli.values import read_pad_value
 
 
@@ -62,6 +62,7 @@ def frame(
             help="The result's type. Audio is float32 by default, and is scaled to an integer's range."
         ),
     ] = None,
+    accept_damaged: AcceptDamaged = False,
 ) -> None:
     """Cut audio or arrays into frames, as tf.signal.frame does, in flat memory.
 
@@ -90,6 +91,7 @@ def frame(
         like=like,
         mono=mono,
         channel=channel,
+        accept_damaged=accept_damaged,
         rate=rate,
         dtype=dtype,
     )

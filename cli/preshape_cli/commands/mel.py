@@ -7,7 +7,7 @@ import typer
 from preshape import files
 from preshape_cli import runner
 from preshape_cli.audio_options import Channel, Mono, Rate
-from preshape_cli.options import RunOptions, with_run_options
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
 
 
 @with_run_options
@@ -45,6 +45,7 @@ def mel(
     rate: Rate = None,
     mono: Mono = False,
     channel: Channel = None,
+    accept_damaged: AcceptDamaged = False,
 ) -> None:
     """Compute mel spectrograms as librosa, torchaudio, TensorFlow or Kaldi does, in flat memory.
 
@@ -75,4 +76,5 @@ def mel(
         rate=rate,
         mono=mono,
         channel=channel,
+        accept_damaged=accept_damaged,
     )

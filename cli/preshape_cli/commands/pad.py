@@ -6,8 +6,8 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, with_run_options
-from preshape_cli.picture_options import MaxPixels, Orient, Quality, picture_option
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
+from preshape_cli.picture_options import MaxPixels, Metadata, Orient, Quality, picture_option
 from preshape_cli.values import read_axes, read_pad_value, read_paddings
 
 
@@ -50,7 +50,9 @@ def pad(
     ] = False,
     orient: Orient = None,
     quality: Quality = None,
+    metadata: Metadata = "safe",
     max_pixels: MaxPixels = None,
+    accept_damaged: AcceptDamaged = False,
 ) -> None:
     """Pad arrays, JSON lists, pictures or audio with their mirror image or a constant, as tf.pad does.
 
@@ -83,5 +85,7 @@ def pad(
         as_array=as_array,
         orient=orient,
         quality=quality,
+        metadata=metadata,
         max_pixels=max_pixels,
+        accept_damaged=accept_damaged,
     )

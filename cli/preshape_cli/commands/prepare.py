@@ -7,7 +7,7 @@ import typer
 from preshape import files
 from preshape_cli import runner
 from preshape_cli.audio_options import Channel
-from preshape_cli.options import RunOptions, with_run_options
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
 from preshape_cli.picture_options import MaxPixels
 
 
@@ -53,6 +53,7 @@ def prepare(
         typer.Option(metavar="FILE", help="Also save the steps as JSON, to edit or to give to --model."),
     ] = None,
     max_pixels: MaxPixels = None,
+    accept_damaged: AcceptDamaged = False,
 ) -> None:
     """Make a model's exact input from files, without its framework.
 
@@ -78,4 +79,5 @@ def prepare(
         dtype=dtype,
         save_recipe=save_recipe,
         max_pixels=max_pixels,
+        accept_damaged=accept_damaged,
     )

@@ -7,9 +7,10 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, with_run_options
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
 from preshape_cli.picture_options import (
     MaxPixels,
+    Metadata,
     Quality,
     SaveRecipe,
     orient_option,
@@ -136,7 +137,9 @@ def resize(
         bool | None, orient_option(show_default="on; with --like, as that library does")
     ] = None,
     quality: Quality = None,
+    metadata: Metadata = "safe",
     max_pixels: MaxPixels = None,
+    accept_damaged: AcceptDamaged = False,
     fast_decode: Annotated[
         bool, picture_option("--fast-decode", help="Decode large JPEGs at reduced size. This changes values.")
     ] = False,
@@ -177,6 +180,8 @@ def resize(
         premultiply=premultiply,
         orient=orient,
         quality=quality,
+        metadata=metadata,
         max_pixels=max_pixels,
+        accept_damaged=accept_damaged,
         fast_decode=fast_decode,
     )

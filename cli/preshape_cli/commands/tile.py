@@ -7,8 +7,8 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, with_run_options_except
-from preshape_cli.picture_options import MaxPixels, Orient, Quality
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options_except
+from preshape_cli.picture_options import MaxPixels, Metadata, Orient, Quality
 from preshape_cli.values import read_box, read_overlap, read_pad_value
 
 
@@ -38,8 +38,12 @@ def tile(
         typer.Option(metavar="V", help="For --edge constant.", show_default="the no-data value, or 0"),
     ] = None,
     layout: Annotated[
-        Literal["hwc", "chw"], typer.Option(help="Whether a .npy input has its channels last or first.")
-    ] = "hwc",
+        Literal["hwc", "chw"] | None,
+        typer.Option(
+            help="Whether a .npy input has its channels last or first.",
+            show_default="hwc, unless the shape is in doubt",
+        ),
+    ] = None,
     manifest: Annotated[
         str | None,
         typer.Option(
@@ -48,7 +52,9 @@ def tile(
     ] = None,
     orient: Orient = None,
     quality: Quality = None,
+    metadata: Metadata = "safe",
     max_pixels: MaxPixels = None,
+    accept_damaged: AcceptDamaged = False,
 ) -> None:
     """Cut large pictures or .npy arrays into tiles, named STEM_X_Y.EXT after their top left corner.
 
@@ -75,5 +81,7 @@ def tile(
         manifest=manifest,
         orient=orient,
         quality=quality,
+        metadata=metadata,
         max_pixels=max_pixels,
+        accept_damaged=accept_damaged,
     )

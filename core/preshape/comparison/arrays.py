@@ -128,7 +128,7 @@ def _other_views(side: Side, array: Readable) -> Iterable[_View]:
             from preshape.io.json_array import read_json_array, to_numeric
 
             return [(to_numeric(read_json_array(side.path)), None)]
-        samples, _ = read_audio(side.path, side.warn)
+        samples, _ = read_audio(side.path, side.warn, side.accept_damaged)
         if array.dtype.kind != "i":
             samples = convert_samples(samples, np.float64, side.warn)
     if array.ndim == 1 and samples.shape[1] == 1:
@@ -159,5 +159,5 @@ def _picture_views(side: Side, array: Readable, result: Comparison) -> Iterator[
         from preshape.io.array.tiff import read_tiff
 
         with side.reading():
-            values = read_tiff(side.path, side.max_pixels, side.warn).array
+            values = read_tiff(side.path, side.max_pixels, side.warn, side.accept_damaged).array
         yield values, None

@@ -25,18 +25,22 @@ from preshape.ops.resizing import is_pil_image
 from preshape.paths import extension_of
 
 
-def compare(a: Any, b: Any, *, atol: float = 0, rtol: float = 0) -> Comparison:
+def compare(a: Any, b: Any, *, atol: float = 0, rtol: float = 0, accept_damaged: bool = False) -> Comparison:
     """Whether two files or arrays hold the same values: `|a - b| <= atol + rtol * |b|`, and NaN equals NaN.
 
     A path names a picture, `.npy`, `.npz`, audio or JSON; other files are compared byte for byte. The result
     is true when they agree, and has `equal`, `differing`, `total`, `max_error`, `where`, `psnr` and `reason`.
-    Other shapes or a damaged file are a result with a `reason`. A missing file raises `FileNotFoundError`.
+    Other shapes are a result with a `reason`, as is a damaged file unless `accept_damaged` reads it as it is.
+    A missing file raises `FileNotFoundError`.
 
     >>> result = compare([1.0, 2.0, 3.0], [1.0, 2.5, 3.0], atol=0.1)
     >>> result.equal, result.differing, result.max_error, result.where
     (False, 1, 0.5, '[1]')
     """
-    return compare_sides(_side_of(a, "a"), _side_of(b, "b"), tolerance_of(atol, rtol))
+    sides = _side_of(a, "a"), _side_of(b, "b")
+    for side in sides:
+        side.accept_damaged = accept_damaged
+    return compare_sides(*sides, tolerance_of(atol, rtol))
 
 
 def tolerance_of(atol: float, rtol: float) -> Tolerance:

@@ -26,6 +26,7 @@ class Side:
     array: NDArray[Any] | None = None
     picture: Picture | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
+    accept_damaged: bool = False
     warnings: list[str] = field(default_factory=list)
     unsupported: UnsupportedFormatError | None = None
     """Names the format, if it is a known one that cannot be read."""
@@ -61,5 +62,9 @@ class Side:
         """As stored, not turned."""
         with self.reading():
             return self.picture or read_picture(
-                self.path, orient=False, max_pixels=self.max_pixels, warn=self.warn
+                self.path,
+                orient=False,
+                max_pixels=self.max_pixels,
+                warn=self.warn,
+                accept_damaged=self.accept_damaged,
             )

@@ -20,7 +20,7 @@ def compare_sound(a: Side, b: Side, tally: Tally) -> None:
         streams = []
         for side in (a, b):
             with side.reading():
-                streams.append(files.enter_context(open_audio(side.path, side.warn)))
+                streams.append(files.enter_context(open_audio(side.path, side.warn, side.accept_damaged)))
         require_same("sample rate", *(stream.format.rate for stream in streams))
         require_same("channels:", *(stream.channels for stream in streams))
         _tally_samples(_blocks(a, streams[0]), _blocks(b, streams[1]), streams[0].format.rate, tally)

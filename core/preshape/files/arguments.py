@@ -1,16 +1,24 @@
 """Checks of the keywords that several commands share."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from preshape.errors import ArgumentError, option
-from preshape.io.picture import LOSSY_EXTENSIONS
-from preshape.ops.arguments import whole_number
+from preshape.io.picture import (
+    LOSSY_EXTENSIONS,
+    METADATA_POLICIES,
+    READ_EXTENSIONS,
+    WRITE_EXTENSIONS,
+    MetadataPolicy,
+    sidecars_of,
+)
+from preshape.ops.arguments import choice, whole_number
 from preshape.paths import extension_of
-from preshape.run import Job, Result, refuse_unused
+from preshape.run import Job, Result, Run, refuse_unused
 
 
 def checked_quality(quality: Any, extension: str | None) -> int | None:
@@ -22,6 +30,24 @@ def checked_quality(quality: Any, extension: str | None) -> int | None:
     unused = extension and extension not in LOSSY_EXTENSIONS
     refuse_unused(option("quality"), unused, f"on .{extension} output, only on JPEG, WebP and AVIF")
     return number
+
+
+def checked_metadata(metadata: Any) -> MetadataPolicy:
+    return cast(MetadataPolicy, choice(metadata, "metadata", METADATA_POLICIES))
+
+
+def add_sidecars(run: Run) -> None:
+    """Make world files sources of the jobs that write pictures, so that a change in one redoes its job."""
+    for number, (job, found) in enumerate(
+        zip(run.jobs, sidecars_of([job.input for job in run.jobs]), strict=True)
+    ):
+        if (
+            found
+            and extension_of(job.input) in READ_EXTENSIONS
+            and extension_of(job.output) in WRITE_EXTENSIONS
+        ):
+            run.jobs[number] = job._replace(sources=(job.input, *found))
+            run.report.ignored -= Counter(map(extension_of, found))
 
 
 def common_extension(jobs: Iterable[Job]) -> str | None:

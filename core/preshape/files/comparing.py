@@ -1,6 +1,7 @@
 """`compare` for two files or pipes, or for every file of two folders."""
 
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from preshape.files.arguments import optional_count
 from preshape.io.content import write
 from preshape.io.picture import DEFAULT_MAX_PIXELS
 from preshape.machine import usable_cores
+from preshape.ops.arguments import switch
 from preshape.paths import extension_of
 from preshape.run import Path, Report, command, refuse_unused
 from preshape.run.collisions import refuse_named_file
@@ -33,6 +35,7 @@ def compare(
     rtol: float = 0,
     diff: Path | None = None,
     max_pixels: int | None = None,
+    accept_damaged: bool = False,
     strict: bool = False,
     check: bool = True,
     on_start: Callable[[int, int], object] | None = None,
@@ -44,11 +47,12 @@ def compare(
     Its `counts` are of "equal", "different", "only in a" and "only in b".
 
     diff: a PNG that shows where two pictures or arrays differ.
+    accept_damaged: read a file of which the decoder has to invent a part.
     """
     first, second, heat_map = path_of(a, "a"), path_of(b, "b"), optional_path(diff, "diff")
-    tolerance, limit = (
-        tolerance_of(atol, rtol),
-        optional_count(max_pixels, "max_pixels") or DEFAULT_MAX_PIXELS,
+    tolerance, limit = tolerance_of(atol, rtol), optional_count(max_pixels, "max_pixels")
+    side = functools.partial(
+        Side, max_pixels=limit or DEFAULT_MAX_PIXELS, accept_damaged=switch(accept_damaged, "accept_damaged")
     )
     if not (named := [path for path in (first, second) if path not in STANDARD_INPUTS]):
         raise ArgumentError("only one side can be standard input")
@@ -60,11 +64,11 @@ def compare(
     with contextlib.ExitStack() as resources:
         if is_folder(first):
             refuse_unused(option("diff"), heat_map, "on folders; compare one pair of files to draw it")
-            total, results = _compare_folders(first, second, tolerance, limit, report, resources)
+            total, results = _compare_folders(first, second, tolerance, side, report, resources)
         else:
             total, results = (
                 1,
-                iter([(_compare_files(first, second, tolerance, limit, heat_map, report), None)]),
+                iter([(_compare_files(first, second, tolerance, side, heat_map, report), None)]),
             )
         if on_start:
             on_start(total, 0)
@@ -80,10 +84,15 @@ def compare(
 
 
 def _compare_files(
-    a: str, b: str, tolerance: Tolerance, limit: int, diff: str | None, report: Report
+    a: str,
+    b: str,
+    tolerance: Tolerance,
+    open_side: Callable[[str, str], Side],
+    diff: str | None,
+    report: Report,
 ) -> Comparison:
     with regular_files(a, b) as files:
-        left, right = (Side(file, name, max_pixels=limit) for file, name in zip(files, (a, b), strict=True))
+        left, right = map(open_side, files, (a, b))
         if diff:
             _check_diff(diff, left, right)
         result = compare_sides(left, right, tolerance, draw=bool(diff))
@@ -97,7 +106,12 @@ def _compare_files(
 
 
 def _compare_folders(
-    a: str, b: str, tolerance: Tolerance, limit: int, report: Report, resources: contextlib.ExitStack
+    a: str,
+    b: str,
+    tolerance: Tolerance,
+    open_side: Callable[[str, str], Side],
+    report: Report,
+    resources: contextlib.ExitStack,
 ) -> tuple[int, Iterator[tuple[Comparison, str | None]]]:
     """Their number, and each result with the side that alone has the file, if one does."""
     finder = Finder(report)
@@ -112,8 +126,7 @@ def _compare_folders(
     def compare_name(name: str) -> tuple[Comparison, str | None]:
         left, right = os.path.join(a, name), os.path.join(b, name)
         if name in in_a and name in in_b:
-            sides = (Side(path, path, max_pixels=limit) for path in (left, right))
-            return compare_sides(next(sides), next(sides), tolerance), None
+            return compare_sides(open_side(left, left), open_side(right, right), tolerance), None
         missing, side = (right, "a") if name in in_a else (left, "b")
         return Comparison(left, right, Tally(), reason=f"{missing} is missing"), f"only in {side}"
 

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -80,6 +80,7 @@ def frame(
     channel: int | None = None,
     rate: int | str | None = None,
     dtype: str | None = None,
+    accept_damaged: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
     """Cut audio or arrays into frames, as a `.npy`; or, with `format` "wav" or "flac", into clips.
@@ -93,6 +94,7 @@ def frame(
     mono, channel: average the channels first, or take only this one.
     rate: resample to so many hertz first.
     dtype: "float32", "float64", "int16" or "int32". Audio is float32 by default.
+    accept_damaged: read a file of which the decoder has to invent a part.
     """
     formats = replace(FORMATS, reads={*FORMATS.reads, "tif", "tiff"}) if as_array else FORMATS
     run, length = Run(inputs, output, formats, options), Length.parse("frame_length", frame_length)
@@ -112,6 +114,7 @@ def frame(
         dtype=None if dtype is None else choice(dtype, "dtype", ENCODING_OF_DTYPE),
         as_array=switch(as_array, "as_array"),
         clips=run.extension if run.extension in formats.folders else None,
+        accept_damaged=switch(accept_damaged, "accept_damaged"),
     )
     operation.check()
 
@@ -144,6 +147,7 @@ class Framing(Operation):
     as_array: bool = False
     clips: str | None = None
     """The clips' extension, or None to write arrays."""
+    accept_damaged: bool = field(default=False, compare=False)
 
     def check(self) -> None:
         """Refuse what suits no input."""
@@ -203,7 +207,7 @@ class Framing(Operation):
         if (kind := self._kind_of(task.input)) == "audio":
             if self.axis != -1:
                 task.warn(Note(f"is audio, which is framed along time whatever {option('axis')} says"))
-            with open_audio(task.input, task.warn) as stream:
+            with open_audio(task.input, task.warn, self.accept_damaged) as stream:
                 self._frame_audio(stream, task)
             return
         with contextlib.ExitStack() as scratch:
@@ -211,7 +215,8 @@ class Framing(Operation):
             if kind == "picture":
                 from preshape.io.array.tiff import read_tiff
 
-                write_array(task.output, change(read_tiff(task.input, DEFAULT_MAX_PIXELS, task.warn).array))
+                tiff = read_tiff(task.input, DEFAULT_MAX_PIXELS, task.warn, self.accept_damaged)
+                write_array(task.output, change(tiff.array))
             else:
                 least_rank = max(self.axis + 1, -self.axis)
                 task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=least_rank))

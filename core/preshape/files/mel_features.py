@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Unpack
 
 import numpy as np
@@ -49,6 +49,7 @@ def mel(
     rate: int | str | None = None,
     mono: bool = False,
     channel: int | None = None,
+    accept_damaged: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
     """Write each recording's mel spectrogram as a `.npy`, or draw it as a `.png`. See `preshape.mel`.
@@ -56,6 +57,7 @@ def mel(
     frame_length, frame_step: samples, or a duration such as "25ms". The step may be a share, such as "50%".
     rate: resample to so many hertz first.
     mono, channel: average the channels first, or take only this one. Else several add a first axis.
+    accept_damaged: read a file of which the decoder has to invent a part.
     """
     length = None if frame_length is None else Length.parse("frame_length", frame_length)
     operation = MelFeatures(
@@ -66,6 +68,7 @@ def mel(
         None if rate is None else parse_rate(rate),
         switch(mono, "mono"),
         checked_channel(channel, mono),
+        switch(accept_damaged, "accept_damaged"),
     )
     operation.check()
     run = Run(inputs, output, FORMATS, options)
@@ -84,6 +87,7 @@ class MelFeatures(Operation):
     rate: int | None = None
     mono: bool = False
     channel: int | None = None
+    accept_damaged: bool = field(default=False, compare=False)
 
     def check(self) -> None:
         """Refuse what no file could make right."""
@@ -95,7 +99,7 @@ class MelFeatures(Operation):
 
     def __call__(self, task: Task) -> None:
         kind_of(task.input, ("audio",))
-        with open_audio(task.input, task.warn) as source:
+        with open_audio(task.input, task.warn, self.accept_damaged) as source:
             recording = Recording(source, self.rate, self.mono, self.channel)
             plan = self._plan(rate := recording.stream.format.rate)
             with with_exact_length(recording.stream, task.output) as stream:

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from preshape.atomic import written_at
 from preshape.errors import ArgumentError, FileError, option
-from preshape.files.arguments import checked_number, checked_quality, optional_count
+from preshape.files.arguments import (
+    add_sidecars,
+    checked_metadata,
+    checked_number,
+    checked_quality,
+    optional_count,
+)
 from preshape.files.widths import Pairs, Widths
 from preshape.io import audio, picture
 from preshape.io.array import Blocks, Readable, StoredArray, map_arrays, open_arrays, write_array
@@ -74,7 +80,9 @@ def pad(
     as_array: bool = False,
     orient: bool | None = None,
     quality: int | None = None,
+    metadata: str = "safe",
     max_pixels: int | None = None,
+    accept_damaged: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
     """Pad arrays, JSON lists, pictures or audio. See `preshape.pad` for `mode` and `repeat`.
@@ -86,6 +94,8 @@ def pad(
     as_array: take a TIFF as the array that tifffile gives, with all its axes.
     orient: with False, a picture is not turned upright by its EXIF tag.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
+    metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
+    accept_damaged: read a file of which the decoder has to invent a part.
     """
     widths = Widths.parse(paddings, multiple_of, axes)
     is_constant = choice(mode, "mode", ("reflect", "symmetric", "constant")) == "constant"
@@ -102,9 +112,11 @@ def pad(
         checked_number(pad_value, "pad_value"),
         switch(repeat, "repeat"),
         switch(as_array, "as_array"),
-        orient is None or switch(orient, "orient"),
+        None if orient is None else switch(orient, "orient"),
         checked_quality(quality, run.extension),
         optional_count(max_pixels, "max_pixels") or picture.DEFAULT_MAX_PIXELS,
+        checked_metadata(metadata),
+        switch(accept_damaged, "accept_damaged"),
     )
 
     # What, going by their names, suits none of the files.
@@ -120,6 +132,7 @@ def pad(
     reasons = ((kind := _kind_of_name(job.input)) and _refusal(kind, job.output) for job in jobs)
     if (reason := next(reasons)) and all(reasons):
         raise ArgumentError(reason)
+    add_sidecars(run)
     return run.execute(operation)
 
 
@@ -152,9 +165,11 @@ class Padding(Operation):
     """None is 0, or the no-data value of a picture that has one."""
     repeat: bool = False
     as_array: bool = False
-    orient: bool = True
+    orient: bool | None = None
     quality: int | None = None
     max_pixels: int = field(default=picture.DEFAULT_MAX_PIXELS, compare=False)
+    metadata: picture.MetadataPolicy = "safe"
+    accept_damaged: bool = field(default=False, compare=False)
 
     def __call__(self, task: Task) -> None:
         source = kind_of(task.input, _SOURCES)
@@ -199,9 +214,14 @@ class Padding(Operation):
     def _pad_tiff(self, task: Task, target: Kind) -> None:
         from preshape.io.array.tiff import read_tiff
 
-        source = read_tiff(task.input, self.max_pixels, task.warn)
-        padded = self._pad(source.array, self.widths.for_array(source.array.shape), task, source.no_data)
-        self._write(task, target, padded, source)
+        source = read_tiff(task.input, self.max_pixels, task.warn, self.accept_damaged)
+        pairs = self.widths.for_array(source.array.shape)
+        padded = self._pad(source.array, pairs, task, source.no_data)
+        if task.sources[1:]:
+            task.warn(f"the files beside it, such as a world file, are not read with {option('as_array')}")
+        if self.metadata == "none":
+            source = source.without_metadata()
+        self._write(task, target, padded, source._replace(corner=tuple(before for before, _ in pairs)))
 
     def _pad_json(self, task: Task, target: Kind) -> None:
         values = read_json_array(task.input)
@@ -224,8 +244,8 @@ class Padding(Operation):
 
     def _pad_audio(self, task: Task, target: Kind) -> None:
         require_writable(extension_of(task.output))
-        with audio.open_audio(task.input, task.warn) as stream:
-            source = stream.format
+        with audio.open_audio(task.input, task.warn, self.accept_damaged) as stream:
+            source = replace(stream.format, tags={}) if self.metadata == "none" else stream.format
             (claim,) = padded_shape([stream.length], self.widths.for_audio(stream.length, source.rate))
             require_memory(claim * stream.channels * stream.dtype.itemsize, "the padded audio")
             samples = stream.read_all()
@@ -233,7 +253,8 @@ class Padding(Operation):
         signal = padded[:, 0] if padded.shape[1] == 1 else padded.T  # time last, as `frame` has it
         if target == "audio":
             audio.write_audio(task.output, padded, source, task.warn)
-            audio.warn_of_dropped_extras(task.input, written_at(task.output), task.warn)
+            if self.metadata != "none":
+                audio.warn_of_dropped_extras(task.input, written_at(task.output), task.warn)
             task.wrote(signal.shape, signal.dtype)
         else:
             self._write(task, target, signal)
@@ -241,15 +262,25 @@ class Padding(Operation):
 
     def _pad_picture(self, task: Task, target: Kind) -> None:
         source = picture.read_picture(
-            task.input, orient=self.orient, max_pixels=self.max_pixels, warn=task.warn
+            task.input,
+            orient=self.orient is not False,
+            max_pixels=self.max_pixels,
+            accept_damaged=self.accept_damaged,
+            sidecars=task.sources[1:],
+            warn=task.warn,
         )
+        if source.turned and self.orient is None:
+            task.warn(picture.TURNED)
         plans = [(frame, self.widths.for_picture(frame.size)) for frame in source.frames]
         pixels = sum(math.prod(padded_shape(frame.size, pairs)) for frame, pairs in plans)
         picture.require_pixels(pixels, self.max_pixels)
         require_memory(pixels * source.frames[0].pixels[0, 0].nbytes, "the padded picture")
         padded = replace(source, frames=tuple(self._pad_frame(*plan, task) for plan in plans))
         if target == "picture":
-            task.wrote(*write(task.output, padded, quality=self.quality, warn=task.warn))
+            picture.require_labels_kept(task.output, source, task.input, self.quality)
+            task.wrote(
+                *write(task.output, padded, quality=self.quality, metadata=self.metadata, warn=task.warn)
+            )
         else:
             self._write(task, target, picture.picture_to_array(padded, task.warn))
         (top, _), (left, _) = plans[0][1]
@@ -259,7 +290,8 @@ class Padding(Operation):
 
     def _pad_frame(self, frame: picture.Frame, pairs: Pairs, task: Task) -> picture.Frame:
         pixels = self._pad(frame.pixels, [*pairs, (0, 0)][: frame.pixels.ndim], task, frame.no_data)
-        return frame.placed(pixels, offset=(pairs[1][0], pairs[0][0]))
+        valid = None if frame.valid is None else replace(self, pad_value=None)._pad(frame.valid, pairs, task)
+        return frame.placed(pixels, offset=(pairs[1][0], pairs[0][0]), valid=valid)
 
     def _fill(self, no_data: Any = None) -> Any:
         if self.mode != "constant":
@@ -289,4 +321,5 @@ class Padding(Operation):
 
             write_tiff(task.output, array, tiff or TiffArray(array), task.warn)
         else:
+            picture.require_labels_kept(task.output, array, task.input, self.quality)
             task.wrote(*write(task.output, array, quality=self.quality, warn=task.warn))

@@ -15,10 +15,10 @@ from preshape.io.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
 from preshape.ops.arguments import choice, switch
 from preshape.paths import extension_of
 from preshape.recipes.collating import MAIN_KEY, collate, make_item
-from preshape.recipes.reading import read_source
+from preshape.recipes.reading import read_source, settled
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array
-from preshape.recipes.steps import Layout
+from preshape.recipes.steps import Layout, Read
 from preshape.run import (
     Destination,
     Formats,
@@ -54,6 +54,7 @@ def prepare(
     channel: int | None = None,
     dtype: str | None = None,
     max_pixels: int | None = None,
+    accept_damaged: bool = False,
     save_recipe: Path | None = None,
     **options: Unpack[RunOptions],
 ) -> Report:
@@ -64,6 +65,7 @@ def prepare(
     chunk: keep all of a recording that is longer than the model takes, as (chunks, ...).
     channel: take this one of a recording's channels, in place of their mix.
     dtype: "float32" or "float16".
+    accept_damaged: read a file of which the decoder has to invent a part.
     save_recipe: a file for the `Recipe`, with these choices in it.
     """
     stack, chunk, truncate = switch(stack, "stack"), switch(chunk, "chunk"), switch(truncate, "truncate")
@@ -76,6 +78,9 @@ def prepare(
         recipe = model if isinstance(model, Recipe) else Recipe.from_model(model, backend=backend)
     finally:
         warnings_go_to.reset(token)
+    if switch(accept_damaged, "accept_damaged"):
+        steps: Any = recipe if recipe.is_audio or recipe.pipeline.read in recipe.steps else (Read(), *recipe)
+        recipe = Recipe([replace(steps[0], accept_damaged=True), *steps[1:]])
     operation: Any
     if recipe.is_audio:
         from preshape.files.preparing_audio import FORMATS as formats
@@ -105,6 +110,7 @@ class Preparing(RecipeOperation):
     def __call__(self, task: Task) -> None:
         pipeline = self.recipe.pipeline
         content = read_source(pipeline, task.input, load_backend("numpy"), task.warn)
+        content = settled(pipeline, content, task.input, load_backend("numpy"))
         backend = select_backend(pipeline, content, task)
         if extension_of(task.output) == "npz":
             item = make_item(pipeline, content, backend, task.warn, together=False)

@@ -27,8 +27,13 @@ class RecipeOperation(Operation):
 
     def options(self) -> dict[str, Any]:
         """A limit changes no result, so it can be raised for the inputs that it refused."""
-        steps = (replace(step, max_pixels=None) if isinstance(step, Read) else step for step in self.recipe)
+        steps = (_without_limits(step) for step in self.recipe)
         return super().options() | {"recipe": [step for step in steps if step != Read()]}
+
+
+def _without_limits(step: Any) -> Any:
+    names = {"max_pixels": None, "accept_damaged": False}
+    return replace(step, **{name: value for name, value in names.items() if hasattr(step, name)})
 
 
 def select_backend(pipeline: Pipeline, content: Content, task: Task) -> Backend:

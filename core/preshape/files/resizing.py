@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, FileError, option
-from preshape.files.arguments import checked_quality
+from preshape.files.arguments import add_sidecars, checked_metadata, checked_quality
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
 from preshape.io.content import ARRAY_EXTENSIONS, write
 from preshape.io.kinds import kind_of
@@ -20,15 +20,17 @@ from preshape.io.picture import (
     READ_EXTENSIONS,
     SUBSTITUTE_EXTENSIONS,
     WRITE_EXTENSIONS,
+    MetadataPolicy,
     Picture,
     array_to_picture,
     is_lossy,
+    require_labels_kept,
 )
 from preshape.ops.arguments import choice, switch
-from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
+from preshape.plans.layouts import LAYOUTS
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import Content, read_source
+from preshape.recipes.reading import Content, read_source, settled
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array, run_to_picture
 from preshape.recipes.steps import Crop, Layout, Normalize, Pad, Read, Resize
@@ -78,7 +80,9 @@ def resize(
     premultiply: bool | None = None,
     orient: bool | None = None,
     quality: int | None = None,
+    metadata: str = "safe",
     max_pixels: int | None = None,
+    accept_damaged: bool = False,
     fast_decode: bool = False,
     save_recipe: Path | None = None,
     **options: Unpack[RunOptions],
@@ -86,15 +90,17 @@ def resize(
     """Resize pictures, `.npy` and `.npz` files. `preshape.resize` explains the keywords that it shares.
 
     size: (height, width), one number for a square, a pair with None for the side that follows, or "50%".
-    like: also reads as that framework does. `color`, `orient`, `max_pixels` and `fast_decode` are `Read`'s.
+    like: also reads as that framework does. `color`, `orient`, `max_pixels`, `fast_decode` and
+        `accept_damaged` are `Read`'s.
     mean, std: last, compute `(x / 255 - mean) / std`.
     layout: "hwc" or "chw", for the arrays that are read and written.
     premultiply: whether colour is weighted by alpha.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
+    metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
     save_recipe: a file for the job's `Recipe`.
     """
     fit = None if fit is None else choice(fit, "fit", ("stretch", "inside", "outside", "pad"))
-    layout = None if layout is None else choice(layout, "layout", ("hwc", "chw"))
+    layout = None if layout is None else choice(layout, "layout", LAYOUTS)
     color, enlarge = None if color == "keep" else color, switch(enlarge, "enlarge")
     is_box = not isinstance(size, str) and None not in (size if isinstance(size, Sequence) else [size])
     refuse_unused(option("fit"), fit and not is_box, f"with a {option('size')} that keeps the aspect")
@@ -132,7 +138,14 @@ def resize(
         refuse_unused(option(name), unused, reason)
     normalizes = mean is not None or std is not None
     steps = [
-        Read(like, color=color, orient=orient, fast_decode=fast_decode, max_pixels=max_pixels),
+        Read(
+            like,
+            color=color,
+            orient=orient,
+            fast_decode=fast_decode,
+            max_pixels=max_pixels,
+            accept_damaged=accept_damaged,
+        ),
         resizing,
         pads and Pad(size, fill=fill, anchor=anchor or "center"),
         crops
@@ -150,13 +163,14 @@ def resize(
 
     run = Run(inputs, output, FORMATS, options)
     run.find_jobs()
+    add_sidecars(run)
     _refuse_unsuited(run, recipe.pipeline, layout)
     if mean is not None and np.max(mean) > 1:
         run.report.warn(
             f"{option('mean')} and {option('std')} apply to x / 255; "
             "divide values that are meant for 0 to 255 by 255"
         )
-    operation = Resizing(recipe, layout or "hwc", checked_quality(quality, run.extension))
+    operation = Resizing(recipe, layout, checked_quality(quality, run.extension), checked_metadata(metadata))
     return run.execute(operation, conclude=recipe_saver(run, recipe, save_recipe))
 
 
@@ -178,9 +192,10 @@ def _refuse_unsuited(run: Run, pipeline: Pipeline, layout: str | None) -> None:
 @dataclass(frozen=True)
 class Resizing(RecipeOperation):
     command = "resize"
-    layout: str = "hwc"
+    layout: str | None = None
     """Of the arrays that are read."""
     quality: int | None = None
+    metadata: MetadataPolicy = "safe"
 
     def __call__(self, task: Task) -> None:
         pipeline, extension = self.recipe.pipeline, extension_of(task.output)
@@ -191,16 +206,19 @@ class Resizing(RecipeOperation):
             return
         if kind == "archive":
             raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
-        content = read_source(pipeline, task.input, load_backend("numpy"), task.warn)
+        content = self._settled(
+            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sources[1:]), task
+        )
         if extension in ARRAY_EXTENSIONS:
             task.wrote(*write(task.output, _to_array(pipeline, content, task)))
             return
+        require_labels_kept(task.output, content, task.input, self.quality)
         if isinstance(content, Picture):
             pipeline = _without_layout(pipeline, extension)
             picture = run_to_picture(pipeline, content, select_backend(pipeline, content, task), task.warn)
         else:
-            picture = self._array_to_picture(self._channels_last(np.asarray(content), task), task)
-        task.wrote(*write(task.output, picture, quality=self.quality, warn=task.warn))
+            picture = self._array_to_picture(np.asarray(content), task)
+        task.wrote(*write(task.output, picture, quality=self.quality, metadata=self.metadata, warn=task.warn))
         if pipeline.read.like and is_lossy(task.output, picture, self.quality):
             task.warn(
                 f"the output format is lossy, so its values are not those of {option('like')}; "
@@ -211,7 +229,7 @@ class Resizing(RecipeOperation):
         from preshape.io.array import map_arrays
 
         def change(array: Any) -> NDArray[Any]:
-            return _to_array(self.recipe.pipeline, self._channels_last(np.asarray(array), task), task)
+            return _to_array(self.recipe.pipeline, self._settled(np.asarray(array), task), task)
 
         task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=2))
 
@@ -226,14 +244,8 @@ class Resizing(RecipeOperation):
             return Picture(tuple(replace(frame, unrounded=unrounded) for frame in picture.frames))
         return picture
 
-    def _channels_last(self, array: NDArray[Any], task: Task) -> NDArray[Any]:
-        if array.ndim not in (3, 4):
-            return array
-        if other := other_layout(array.shape, self.layout):
-            task.warn(
-                f"was read as {self.layout} but its shape looks like {other}; see {option('layout', other)}"
-            )
-        return np.moveaxis(array, -3, -1) if self.layout == "chw" else array
+    def _settled(self, content: Content, task: Task) -> Content:
+        return settled(self.recipe.pipeline, content, task.input, load_backend("numpy"), self.layout)
 
 
 def _to_array(pipeline: Pipeline, content: Content, task: Task) -> NDArray[Any]:

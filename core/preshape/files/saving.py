@@ -10,7 +10,7 @@ from preshape.backends.foreign import is_on_gpu
 from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, option, warn_caller
 from preshape.io.content import ARRAY_EXTENSIONS, write
 from preshape.io.kinds import KIND_OF_EXTENSION
-from preshape.io.picture import LOSSY_EXTENSIONS, WRITE_EXTENSIONS
+from preshape.io.picture import LOSSY_EXTENSIONS, WRITE_EXTENSIONS, require_labels_kept
 from preshape.ops.arguments import whole_number
 from preshape.paths import extension_of
 
@@ -50,6 +50,7 @@ def save(
         if is_audio:
             _save_audio(name, values, whole_number(sample_rate, "sample_rate", 1), warn)
         elif extension in ARRAY_EXTENSIONS or extension in WRITE_EXTENSIONS:
+            require_labels_kept(name, values, name, quality)
             write(name, values, quality=quality, warn=warn)
         else:
             known = ", ".join(sorted({*ARRAY_EXTENSIONS, *WRITE_EXTENSIONS, "flac", "wav"}))

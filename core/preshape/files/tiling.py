@@ -8,14 +8,21 @@ from typing import Any, Unpack
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, option
-from preshape.files.arguments import checked_number, checked_quality, common_extension, optional_count
+from preshape.files.arguments import (
+    add_sidecars,
+    checked_metadata,
+    checked_number,
+    checked_quality,
+    common_extension,
+    optional_count,
+)
 from preshape.io import picture
 from preshape.io.content import Content, read, write
 from preshape.machine import require_disk, require_memory
 from preshape.ops.arguments import choice, switch
-from preshape.ops.resizing import other_layout
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
+from preshape.plans.layouts import LAYOUTS, layout_of
 from preshape.plans.mirror import MODES
 from preshape.run import (
     Destination,
@@ -56,10 +63,12 @@ def tile(
     overlap: float | tuple[float, float] = 0,
     edge: str = "shift",
     pad_value: float | None = None,
-    layout: str = "hwc",
+    layout: str | None = None,
     orient: bool | None = None,
     quality: int | None = None,
+    metadata: str = "safe",
     max_pixels: int | None = None,
+    accept_damaged: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
     """Cut pictures or `.npy` arrays into files named STEM_X_Y.EXT, and write `manifest.jsonl` beside them.
@@ -68,6 +77,8 @@ def tile(
     pad_value: for `edge="constant"`. The default is the picture's no-data value, or 0.
     orient: with False, a picture is not turned upright by its EXIF tag.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
+    metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
+    accept_damaged: read a file of which the decoder has to invent a part.
     """
     grid = Grid.of(size, overlap, edge)
     refuse_unused(
@@ -83,11 +94,14 @@ def tile(
     operation = Tiling(
         grid,
         checked_number(pad_value, "pad_value"),
-        choice(layout, "layout", ("hwc", "chw")),
-        orient is None or switch(orient, "orient"),
+        None if layout is None else choice(layout, "layout", LAYOUTS),
+        None if orient is None else switch(orient, "orient"),
         checked_quality(quality, common_extension(jobs)),
         optional_count(max_pixels, "max_pixels"),
+        checked_metadata(metadata),
+        switch(accept_damaged, "accept_damaged"),
     )
+    add_sidecars(run)
     return run.execute(operation)
 
 
@@ -96,21 +110,31 @@ class Tiling(Operation):
     command = "tile"
     grid: Grid
     pad_value: float | None = None
-    layout: str = "hwc"
-    orient: bool = True
+    layout: str | None = None
+    orient: bool | None = None
     quality: int | None = None
     max_pixels: int | None = field(default=None, compare=False)
+    metadata: picture.MetadataPolicy = "safe"
+    accept_damaged: bool = field(default=False, compare=False)
 
     def __call__(self, task: Task) -> None:
         device = task.select_device()
-        whole = read(task.input, orient=self.orient, max_pixels=self.max_pixels, warn=task.warn)
+        whole = read(
+            task.input,
+            orient=self.orient is not False,
+            max_pixels=self.max_pixels,
+            accept_damaged=self.accept_damaged,
+            sidecars=task.sources[1:],
+            warn=task.warn,
+        )
         if not isinstance(whole, picture.Picture):
-            if other := other_layout(whole.shape, self.layout):
-                task.warn(
-                    f"the array has its channels at the other end, it seems; give {option('layout', other)}"
-                )
-            self._tile_array(task, whole, self.layout, self.pad_value, device)
+            layout = layout_of(whole.shape, self.layout)
+            picture.require_labels_kept(task.output, channels_last(whole, layout), task.input, self.quality)
+            self._tile_array(task, whole, layout, self.pad_value, device)
             return
+        picture.require_labels_kept(task.output, whole, task.input, self.quality)
+        if whole.turned and self.orient is None:
+            task.warn(picture.TURNED)
         source = whole.frames[0].size
         if any(frame.size != source for frame in whole.frames):
             raise FileError("its pages differ in size, so no one grid fits them")
@@ -120,15 +144,13 @@ class Tiling(Operation):
         )
         pad_value: Any = whole.frames[0].no_data if self.pad_value is None else self.pad_value
 
+        def cut_frame(frame: picture.Frame, origin: _Origin) -> picture.Frame:
+            pixels = cut(frame.pixels, self.grid, origin, pad_value or 0, "hwc", device)
+            valid = None if frame.valid is None else cut(frame.valid, self.grid, origin, False)
+            return frame.placed(pixels, offset=(-origin[1], -origin[0]), valid=valid)
+
         def tile_at(origin: _Origin) -> Content:
-            offset = -origin[1], -origin[0]
-            frames = (
-                frame.placed(
-                    cut(frame.pixels, self.grid, origin, pad_value or 0, "hwc", device), offset=offset
-                )
-                for frame in whole.frames
-            )
-            return replace(whole, frames=tuple(frames))
+            return replace(whole, frames=tuple(cut_frame(frame, origin) for frame in whole.frames))
 
         if extension_of(task.output) == "npy":
             self._tile_array(task, picture.picture_to_array(whole, task.warn), "hwc", pad_value, device)
@@ -159,7 +181,7 @@ class Tiling(Operation):
             require_disk(tile_bytes * len(tiles), task.output)
 
         def write_tile(tile: tuple[str, _Origin]) -> None:
-            write(tile[0], tile_at(tile[1]), quality=self.quality, warn=task.warn)
+            write(tile[0], tile_at(tile[1]), quality=self.quality, metadata=self.metadata, warn=task.warn)
 
         with map_on_threads(write_tile, tiles, task.threads) as written:
             for _ in written:

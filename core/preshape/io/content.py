@@ -1,7 +1,7 @@
 """A picture or an array, from whatever file holds it and to whatever file is named."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,13 +35,10 @@ def read(
     max_pixels: int | None = None,
     least_size: Callable[[Size], Size] | None = None,
     accept_damaged: bool = False,
-    world_file: bool = False,
+    sidecars: Sequence[str] = (),
     warn: Warn = ignore,
 ) -> Content:
-    """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`.
-
-    `world_file` looks for one beside the file, which is of use only if the result will be a picture.
-    """
+    """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`."""
     is_named_as_picture = isinstance(source, str) and extension_of(source) in READ_EXTENSIONS
     data = read_if_small(os.fsdecode(source)) if is_named_as_picture else source
     if kind_of(data, ("picture", "array")) == "picture":
@@ -52,7 +49,7 @@ def read(
             warn=warn,
             accept_damaged=accept_damaged,
             least_size=least_size,
-            beside=source if world_file and isinstance(source, str) else None,
+            sidecars=sidecars,
         )
     from preshape.io.array import read_array
 

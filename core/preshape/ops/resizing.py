@@ -94,13 +94,5 @@ def add_border(batch: Array, border: Border, fill: NDArray[Any] | None, backend:
     return backend.paste(shape, fill, [(batch, (0, *border.geometry.corner, 0))])
 
 
-def other_layout(shape: tuple[int, ...], layout: str) -> str | None:
-    """The other layout, if the array has a side as short as a colour's channels, and more channels."""
-    if len(shape) < 3:
-        return None
-    side, channels = (shape[-3], shape[-1]) if layout == "hwc" else (shape[-1], shape[-3])
-    return ("chw" if layout == "hwc" else "hwc") if side <= 4 < channels else None
-
-
 def _is_small_integer(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iu" and dtype.itemsize <= 2

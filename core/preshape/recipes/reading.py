@@ -1,6 +1,7 @@
 """From any source to pixels, as a framework reads them: turned or not, and in its colours and depth."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from preshape.frameworks.rules import rule_for
 from preshape.io.content import read
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
+    TURNED,
     Frame,
     Orient,
     Picture,
@@ -52,7 +54,7 @@ def forces_nearest(pipeline: Pipeline, frame: Frame, picture: Picture) -> bool:
 
 
 def read_source(
-    pipeline: Pipeline, source: Any, backend: Backend, warn: Warn, world_file: bool = False
+    pipeline: Pipeline, source: Any, backend: Backend, warn: Warn, sidecars: Sequence[str] = ()
 ) -> Content:
     """A path, a file's bytes, an open file, a PIL image or an array."""
     if (file := as_source(source)) is not None:
@@ -62,7 +64,7 @@ def read_source(
             max_pixels=pipeline.read.max_pixels,
             least_size=pipeline.least_size if pipeline.read.fast_decode else None,
             accept_damaged=pipeline.read.accept_damaged,
-            world_file=world_file,
+            sidecars=sidecars,
             warn=warn,
         )
         return _as_the_framework_reads(pipeline, content, warn) if isinstance(content, Picture) else content
@@ -77,8 +79,18 @@ def read_source(
     return numeric_array(source, "an array", backend)
 
 
-def refuse_mask(pipeline: Pipeline, content: Content, path: str | None) -> None:
-    """Ask for a method where the default would average labels. An array has its channels last."""
+def settled(
+    pipeline: Pipeline, content: Content, path: str | None, backend: Backend, layout: str | None = None
+) -> Content:
+    """The source with its channels last. It is refused where its layout or method is in doubt."""
+    if not isinstance(content, Picture):
+        content = _with_channels_last(content, layout or pipeline.read.layout, backend)
+    _refuse_mask(pipeline, content, path)
+    return content
+
+
+def _refuse_mask(pipeline: Pipeline, content: Content, path: str | None) -> None:
+    """Ask for a method where the default would average labels."""
     if not pipeline.resizes or pipeline.resizes[0].method is not None:
         return
     if isinstance(content, Picture):
@@ -101,14 +113,11 @@ def refuse_mask(pipeline: Pipeline, content: Content, path: str | None) -> None:
         )
 
 
-def with_channels_last(array: Array, layout: str | None, backend: Backend) -> Array:
+def _with_channels_last(array: Array, layout: str | None, backend: Backend) -> Array:
     if len(shape := array.shape) not in (3, 4) or layout_of(shape, layout) == "hwc":
         return array
-    return backend.gather(
-        backend.adopt(array).transpose((1, 2, 0) if len(shape) == 3 else (0, 2, 3, 1)),
-        [None] * len(shape),
-        None,
-    )
+    moved = array.transpose((1, 2, 0) if len(shape) == 3 else (0, 2, 3, 1))
+    return moved if isinstance(moved, np.ndarray) else backend.gather(moved, [None] * len(shape), None)
 
 
 def _as_the_framework_reads(pipeline: Pipeline, picture: Picture, warn: Warn) -> Picture:
@@ -127,6 +136,8 @@ def _as_the_framework_reads(pipeline: Pipeline, picture: Picture, warn: Warn) ->
     if picture.full_size and read.like:
         warn(f"{option('fast_decode')} changes the values, so they are not those of {option('like')}")
     if not pipeline.reader.feeds_a_model:
+        if picture.turned and read.orient is None:
+            warn(TURNED)
         return picture
     first = picture.frames[0]
     return replace(

@@ -18,7 +18,7 @@ from preshape.ops.arguments import is_on_gpu, switch, whole_number
 from preshape.ops.resizing import whole_size
 from preshape.recipes.collating import collate, make_item
 from preshape.recipes.pipeline import Pipeline
-from preshape.recipes.reading import Content, convert_frame, read_source, refuse_mask, with_channels_last
+from preshape.recipes.reading import Content, convert_frame, read_source, settled
 from preshape.recipes.running import run_to_array
 from preshape.recipes.saving import from_record, save_steps
 from preshape.recipes.step import AudioStep, Step
@@ -231,11 +231,8 @@ def load(
 
 
 def _read(pipeline: Pipeline, source: Any, backend: Backend, warn: Warn) -> Content:
-    content = read_source(pipeline, source, backend, warn)
-    if not isinstance(content, Picture):
-        content = with_channels_last(content, pipeline.read.layout, backend)
-    refuse_mask(pipeline, content, _name_of(source) or _name_of(getattr(source, "filename", None)))
-    return content
+    path = _name_of(source) or _name_of(getattr(source, "filename", None))  # which a PIL image has
+    return settled(pipeline, read_source(pipeline, source, backend, warn), path, backend)
 
 
 def _name_of(source: Any) -> str | None:

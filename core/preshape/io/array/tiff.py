@@ -4,7 +4,7 @@ import contextlib
 import math
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +35,7 @@ from preshape.transform import Transform
 _IMAGEJ_COUNTS = ("ImageJ", "images", "channels", "slices", "frames", "hyperstack")
 _TAG_NOUNS = {700: "XMP", 34665: "EXIF"}
 _NO_DATA = 42113
+_BARE_OPTIONS = ("photometric", "colormap", "planarconfig", "extrasamples", "extratags")
 
 
 class TiffArray(NamedTuple):
@@ -47,6 +48,13 @@ class TiffArray(NamedTuple):
     """What else the file holds."""
     no_data: Any = None
     geography: tuple[Geography, ...] = ()
+    corner: tuple[int, ...] = ()
+    """The index of its first value in the array that is written."""
+
+    def without_metadata(self) -> "TiffArray":
+        """But for what the values cannot be read without."""
+        options = {name: value for name, value in (self.options or {}).items() if name in _BARE_OPTIONS}
+        return TiffArray(self.array, self.axes, options | {"metadata": {"axes": self.axes}})
 
 
 def tiff_shape(path: str) -> tuple[int, ...]:
@@ -77,10 +85,8 @@ def read_tiff(path: str, max_pixels: int, warn: Warn, accept_damaged: bool = Fal
         return TiffArray(array, series.axes, options, unwritten, no_data, geography)
 
 
-def write_tiff(
-    path: str, array: NDArray[Any], source: TiffArray, warn: Warn, corner: Sequence[int] = ()
-) -> None:
-    """`source` has the same axes, of any length. `corner` is the index in `array` of its first value."""
+def write_tiff(path: str, array: NDArray[Any], source: TiffArray, warn: Warn) -> None:
+    """`source` has the same axes, of any length."""
     if array.ndim < 2 or not array.size:
         raise FileError(f"an array of shape {array.shape} cannot be a TIFF; write .npy")
     options: dict[str, Any] = source.options or {}
@@ -93,7 +99,7 @@ def write_tiff(
         lost += ["channel or plane names"] * bool(named & options["metadata"].keys())
         options = options | {"metadata": {k: v for k, v in options["metadata"].items() if k not in named}}
     options = {"photometric": "minisblack", **options}
-    options["extratags"] = [*options.get("extratags", ()), *_geo_tags(array, source, corner, warn)]
+    options["extratags"] = [*options.get("extratags", ()), *_geo_tags(array, source, warn)]
     if options.get("ome"):  # or tifffile would make one up, and equal values must give equal bytes
         checksum = zlib.crc32(np.ascontiguousarray(array).data)
         options["metadata"] = options["metadata"] | {
@@ -114,9 +120,9 @@ def _only_series(file: Any) -> Any:
     return first
 
 
-def _geo_tags(array: NDArray[Any], source: TiffArray, corner: Sequence[int], warn: Warn) -> Iterator[Any]:
+def _geo_tags(array: NDArray[Any], source: TiffArray, warn: Warn) -> Iterator[Any]:
     starts, lengths = (
-        dict(zip(source.axes, corner, strict=False)),
+        dict(zip(source.axes, source.corner, strict=False)),
         dict(zip(source.axes, array.shape, strict=False)),
     )
     size = lengths.get("Y", 1), lengths.get("X", 1)

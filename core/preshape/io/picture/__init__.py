@@ -24,11 +24,11 @@ from preshape.io.picture.formats import (
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
 from preshape.io.picture.masks import is_mask, looks_like_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
-from preshape.io.picture.orientation import Orient, turn_upright
+from preshape.io.picture.orientation import TURNED, Orient, turn_upright
 from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
 from preshape.io.picture.reading import picture_of_image, picture_size, read_picture
 from preshape.io.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
-from preshape.io.picture.world import world_files
+from preshape.io.picture.world import sidecars_of
 from preshape.io.picture.writing import encode_picture, is_lossy, require_labels_kept, write_picture
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "MOST_COLOR_CHANNELS",
     "READ_EXTENSIONS",
     "SUBSTITUTE_EXTENSIONS",
+    "TURNED",
     "WRITE_EXTENSIONS",
     "Frame",
     "Metadata",
@@ -64,8 +65,8 @@ __all__ = [
     "require_labels_kept",
     "require_pixels",
     "round_to",
+    "sidecars_of",
     "to_depth",
     "turn_upright",
-    "world_files",
     "write_picture",
 ]

@@ -33,10 +33,9 @@ class Bands(NamedTuple):
 
 
 class WorldFile(NamedTuple):
-    path: str
     numbers: tuple[float, ...]
-    projection: bytes | None
-    """The `.prj` file beside it."""
+    projection: str | None
+    """The path of the `.prj` file beside it."""
 
 
 @dataclass(frozen=True)

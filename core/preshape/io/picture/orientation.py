@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from preshape.errors import Note, option
 from preshape.io.picture.model import Frame, Metadata, OrientationTag, Picture, Size
 from preshape.transform import Transform
 
 Orient = bool | Callable[[str | None, OrientationTag], bool]
 """Whether to turn a picture upright, or a function that says so from its format and the tag's place."""
+
+TURNED = Note(
+    "was turned upright by its EXIF tag, which a mask made for it may lack; "
+    f"{option('orient', False)} leaves it as stored"
+)
 
 # The steps along the stored rows and columns. From 5 on, the two axes then change places.
 _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}

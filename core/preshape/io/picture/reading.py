@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from preshape.io.picture.formats import (
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
 from preshape.io.picture.model import Metadata, Picture, Size
 from preshape.io.picture.orientation import Orient, turn_upright, turn_wanted, turned_size
-from preshape.io.picture.world import with_world_file
+from preshape.io.picture.world import with_sidecars
 from preshape.machine import require_memory
 
 if TYPE_CHECKING:
@@ -37,12 +37,12 @@ def read_picture(
     warn: Warn = ignore,
     accept_damaged: bool = False,
     least_size: Callable[[Size], Size] | None = None,
-    beside: str | None = None,
+    sidecars: Sequence[str] = (),
 ) -> Picture:
     """Decode every frame of a file, or of a file's bytes, whatever its name. `orient` turns them upright.
 
     `least_size` maps the picture's size to the least that the caller needs, and so lets a JPEG be decoded at
-    a half, a quarter or an eighth of its size. `beside` is the file's path, if its world file is wanted.
+    a half, a quarter or an eighth of its size. `sidecars` are what `sidecars_of` found for the file.
     """
     data = bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else _read_bytes(source)
     found = _format_of(data)
@@ -66,7 +66,7 @@ def read_picture(
         raise _unreadable(found, error) from error
     if picture.format is None:
         picture = replace(picture, format=found.name)
-    return turn_upright(with_world_file(picture, beside, warn) if beside else picture, orient)
+    return turn_upright(with_sidecars(picture, sidecars, warn) if sidecars else picture, orient)
 
 
 def picture_size(path: str | os.PathLike[str], *, orient: Orient) -> Size:

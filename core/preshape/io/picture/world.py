@@ -1,56 +1,95 @@
 """World files, which lie beside a picture of any format and give its place on the map."""
 
+import contextlib
+import itertools
 import math
 import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from preshape.errors import FileError, Warn, option
+from preshape.atomic import write_file
+from preshape.errors import FileError, Warn
 from preshape.io.picture.model import Frame, Picture, WorldFile
+from preshape.paths import split_name
 from preshape.transform import Transform
 
 _LEFT_BEHIND = (".msk", ".aux.xml")
 """GDAL's files for a mask, and for whatever the picture's format cannot hold."""
+_ENDINGS = ("w", "W", ".wld", ".WLD", ".prj", ".PRJ", *_LEFT_BEHIND)
+_LOOKED_UP_SINGLY = 64
+"""For more pictures than this in one folder, it is quicker to list the folder."""
 _LONGEST = 1 << 16
 
 
-def with_world_file(picture: Picture, path: str, warn: Warn) -> Picture:
-    """The picture, which is not yet turned, with the world file beside `path` if there is one."""
-    for ending in _LEFT_BEHIND:
-        if _exists(path + ending):
+def sidecars_of(paths: Sequence[str]) -> list[tuple[str, ...]]:
+    """For each picture, the files beside it that say more about it. Its world file comes first."""
+    folders: dict[str, list[int]] = defaultdict(list)
+    for number, path in enumerate(paths):
+        folders[split_name(path)[0]].append(number)
+    found: list[tuple[str, ...]] = [()] * len(paths)
+    for folder, numbers in folders.items():
+        exists: Callable[[str], bool] = os.path.isfile
+        if len(numbers) > _LOOKED_UP_SINGLY:
+            with contextlib.suppress(OSError):
+                if not (
+                    listed := {
+                        folder + name for name in os.listdir(folder or os.curdir) if name.endswith(_ENDINGS)
+                    }
+                ):
+                    continue
+                exists = listed.__contains__
+        for number in numbers:
+            found[number] = _sidecars(paths[number], exists)
+    return found
+
+
+def with_sidecars(picture: Picture, sidecars: Sequence[str], warn: Warn) -> Picture:
+    """The picture, which is not yet turned, at the place that its world file gives."""
+    numbers = projection = None
+    for path in sidecars:
+        if ending := next(filter(path.endswith, _LEFT_BEHIND), None):
             warn(f"its {ending} file is not read, so the output lacks what that holds")
-    stem, extension = os.path.splitext(path)
-    for name in _names(extension):
-        if _exists(stem + name):
-            world = WorldFile(stem + name, _read_numbers(stem + name), _read_projection(stem, name))
-            return replace(picture, frames=tuple(_located(frame, world) for frame in picture.frames))
-    return picture
+        elif numbers is None:
+            numbers = _read_numbers(path)
+        else:
+            projection = path
+    if numbers is None:
+        return picture
+    world = WorldFile(numbers, projection)
+    return replace(picture, frames=tuple(_located(frame, world) for frame in picture.frames))
 
 
-def world_files(path: str, picture: Picture) -> list[tuple[str, bytes]]:
-    """The paths and contents of the files that put the picture at `path` on the map."""
+def write_world_file(path: str, picture: Picture) -> None:
+    """Put the picture at `path` on the map, if a world file did that for its source."""
     first = picture.frames[0]
     if (world := first.metadata.world) is None or (placement := first.known_placement) is None:
-        return []
+        return
     stem, extension = os.path.splitext(path)
-    name = stem + _names(extension.lower())[0]
-    if _exists(name) and _exists(world.path) and os.path.samefile(name, world.path):
-        raise FileError(f"the output's world file would replace {name}; choose another {option('output')}")
     text = "".join(f"{number!r}\n" for number in _moved(world.numbers, placement))
-    files = [(name, text.encode())]
-    return files if world.projection is None else [*files, (f"{stem}.prj", world.projection)]
+    write_file(stem + _world_extensions(extension)[0], text.encode())
+    if world.projection and os.path.realpath(world.projection) != os.path.realpath(f"{stem}.prj"):
+        write_file(f"{stem}.prj", Path(world.projection).read_bytes())
 
 
-def _names(extension: str) -> list[str]:
+def _sidecars(path: str, exists: Callable[[str], bool]) -> tuple[str, ...]:
+    stem, extension = os.path.splitext(path)
+
+    def first_of(extensions: Sequence[str]) -> list[str]:
+        names = (stem + spelling for each in extensions for spelling in (each, each.upper()))
+        return list(itertools.islice(filter(exists, names), 1))
+
+    world = first_of(_world_extensions(extension))
+    return (*world, *(world and first_of([".prj"])), *filter(exists, (path + each for each in _LEFT_BEHIND)))
+
+
+def _world_extensions(extension: str) -> list[str]:
     """In the order in which GDAL tries them: `.tfw`, `.tifw`, `.wld`."""
-    names = [f".{extension[1]}{extension[-1]}w", f"{extension}w"] if len(extension) > 2 else []
-    names = [name.lower() for name in (*names, ".wld")]
-    return names + [name.upper() for name in (names if extension.isupper() else names[:1])]
-
-
-def _exists(path: str) -> bool:
-    return os.access(path, os.F_OK)  # a third of the time of `os.path.exists`, which raises inside
+    own = [f".{extension[1]}{extension[-1]}w", f"{extension}w"] if len(extension) > 2 else []
+    return [*map(str.lower, own), ".wld"]
 
 
 def _read_numbers(path: str) -> tuple[float, ...]:
@@ -63,14 +102,6 @@ def _read_numbers(path: str) -> tuple[float, ...]:
     except ValueError:
         pass
     raise FileError(f"its world file {path} is not six numbers in plain text; correct or remove it")
-
-
-def _read_projection(stem: str, world_extension: str) -> bytes | None:
-    for name in (".PRJ", ".prj") if world_extension.isupper() else (".prj",):
-        if _exists(stem + name):
-            with open(stem + name, "rb") as file:
-                return file.read()
-    return None
 
 
 def _located(frame: Frame, world: WorldFile) -> Frame:

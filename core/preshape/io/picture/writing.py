@@ -1,8 +1,10 @@
 """From a `Picture` to a path: give up what the format cannot hold, saying so, then encode."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from preshape.atomic import write_file
 from preshape.errors import FileError, Warn, ignore, option
@@ -22,9 +24,10 @@ from preshape.io.picture.formats import DEFAULT_QUALITY, Format, format_of_outpu
 from preshape.io.picture.masks import is_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.privacy import MetadataPolicy, apply_policy
-from preshape.io.picture.stacking import in_one_mode
-from preshape.io.picture.world import world_files
+from preshape.io.picture.stacking import array_to_picture, in_one_mode
+from preshape.io.picture.world import write_world_file
 from preshape.machine import require_disk
+from preshape.paths import extension_of
 
 _TAGS = {"icc": "ICC profile", "exif": "EXIF data", "xmp": "XMP data"}
 _SRGB_CODE_POINTS = bytes([1, 13])
@@ -47,8 +50,8 @@ def write_picture(
     """
     data, written = encode_picture(path, picture, quality=quality, metadata=metadata, warn=warn)
     require_disk(len(data), path)
-    for name, contents in [(path, data), *world_files(path, written)]:
-        write_file(name, contents)
+    write_file(path, data)
+    write_world_file(path, written)
     return written
 
 
@@ -77,20 +80,23 @@ def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:
     return _choose_quality(_target(path, picture), picture, quality) is not None
 
 
-def require_labels_kept(path: str, source: Picture, name: str | None, quality: int | None) -> None:
+def require_labels_kept(
+    path: str, source: Picture | NDArray[Any], name: str | None, quality: int | None
+) -> None:
     """Refuse an output whose format would change a mask's labels. `name` is the source's path.
 
     It is asked of the whole source: one tile of a picture may well be flat and dark.
     """
-    if quality is not None or (target := format_of_output(path, source)) is None:
+    if quality is not None or extension_of(path) in ("png", "tif", "tiff", "npy", "npz"):
         return
-    lossy = _choose_quality(target, source, None) is not None
-    if (lossy or (target.depth == 8 and source.frames[0].pixels.dtype == np.uint16)) and is_mask(
-        source, name
-    ):
+    picture = source if isinstance(source, Picture) else array_to_picture(source)
+    target = _target(path, picture)
+    is_lossy = _choose_quality(target, picture, None) is not None
+    is_cut = target.depth == 8 and picture.frames[0].pixels.dtype == np.uint16
+    if (is_lossy or is_cut) and is_mask(picture, name):
         raise FileError(
             f"looks like a mask, and {target.name} would change its labels; write .png or .tiff"
-            + f"; {option('quality', DEFAULT_QUALITY)} accepts the loss" * lossy
+            + f"; {option('quality', DEFAULT_QUALITY)} accepts the loss" * target.lossy
         )
 
 
