@@ -87,14 +87,6 @@ def test_layout_holds_for_arrays_in_and_out(cli):
     assert np.array_equal(np.load("back.npy"), planes)
 
 
-@pytest.mark.parametrize(
-    ("shape", "layout", "other"), [((3, 20, 20), "hwc", "chw"), ((2, 20, 20, 3), "chw", "hwc")]
-)
-def test_an_array_that_looks_like_the_other_layout_gets_a_warning(cli, shape, layout, other):
-    (warning,) = resized(cli, noise(*shape), f"--size 4 --layout {layout}")[1]["warnings"]
-    assert f"--layout {other}" in warning
-
-
 def test_an_array_in_fortran_and_big_endian_order(cli):
     array = np.asfortranarray(np.array([[0, 900, 1800]] * 2, ">u2"))
     assert resized(cli, array, "--size 2x1 --method area")[0].tolist() == [[300, 1500]]

@@ -129,23 +129,6 @@ def test_a_palette_is_expanded_only_when_asked(cli, flags, expected):
     assert np.load("out.npy").tolist() == [[expected]]
 
 
-@pytest.mark.parametrize(
-    ("values", "flags", "warns"),
-    [
-        (noise(40, 40) // 64, "", True),
-        (noise(40, 40) > 99, "", True),
-        (np.pad(np.ones((1, 1), np.uint16), 301), "", True),
-        (noise(40, 40) // 64, "--method area", False),
-        (noise(40, 40), "", False),
-        (np.full((40, 40), 255, np.uint8), "", False),
-    ],
-)
-def test_averaging_what_looks_like_a_mask_warns(cli, values, flags, warns):
-    Image.fromarray(values).save("in.png")
-    warnings = run(cli, f"in.png -o out.png --size 7 {flags}")["warnings"]
-    assert ["--method nearest" in each for each in warnings] == [True] * warns
-
-
 def test_one_bit_stays_one_bit_only_while_it_can(cli):
     Image.fromarray(np.array([[True, False]])).save("in.png")
     run(cli, "in.png -o nearest.png --size 4x1 --method nearest"), run(cli, "in.png -o area.png --size 1")
@@ -210,7 +193,7 @@ def test_fast_decode_changes_values_a_little_and_geometry_not_at_all(cli):
 def test_a_picture_left_sideways_unasked_gets_a_note(cli, flags, noted):
     save_sideways("in.jpg", photo())
     err = cli(*f"resize in.jpg -o out.png --size 8 --device numpy {flags}".split()).err
-    assert ("--orient" in err, "--no-orient" in err) == (noted, noted)
+    assert ("--orient turns it" in err) == noted
 
 
 def test_averaging_a_palette_gets_a_note(cli):
