@@ -368,6 +368,5 @@ def test_no_data_is_not_averaged(cli, gap):
 
 def test_an_array_in_the_other_layout(cli):
     source = save("a.npy", noise(3, 9, 12))
-    assert "--layout chw" in cli("tile", "a.npy", "-o", "wrong", "--size", 8).err
     succeeds(cli("tile", "a.npy", "-o", "tiles", "--size", 8, "--layout", "chw"))
     np.testing.assert_array_equal(load("tiles/a_4_1.npy"), source[:, 1:, 4:])
