@@ -4,7 +4,7 @@ PEERS ?= .venv-peers
 # The GPU targets use the packages that are already installed, and the source in this checkout.
 IN_PLACE = PYTHONPATH=$(CURDIR)/core:$(CURDIR)/cli $(PYTHON)
 
-.PHONY: install demo test lint docs parity bench mutate test-lowest test-cuda-install test-gpu bench-gpu clean
+.PHONY: install demo test lint docs parity bench mutate test-lowest test-arm test-cuda-install test-gpu bench-gpu clean
 
 install: $(VENV)/installed
 
@@ -53,6 +53,24 @@ test-lowest: install
 	$(VENV)/bin/uv venv -q --clear --python $(PYTHON) build/lowest
 	$(VENV)/bin/uv pip install -q --python build/lowest --resolution lowest-direct -e '.[dask]' --group test --group ptx 'click>=8.1.8'
 	build/lowest/bin/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+# The golden answers on the `cpu` device of an emulated Neoverse N1. It needs Debian on x86-64, and micromamba.
+ARM = $(CURDIR)/build/arm
+ARM_TESTS ?= tests/library/test_golden.py --device cpu
+test-arm: $(ARM)/installed
+	PYTHONPATH=core:cli:$(ARM)/packages OPENBLAS_NUM_THREADS=1 NUMBA_CACHE_DIR=$(ARM)/kernels \
+	NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+fp-armv8,+dotprod,+fullfp16 \
+	$(ARM)/debian/usr/bin/qemu-aarch64-static -cpu neoverse-n1 -L $(ARM)/debian/usr/aarch64-linux-gnu \
+	$(ARM)/python/bin/python3.12 -m pytest -q $(ARM_TESTS)
+
+$(ARM)/installed: pyproject.toml | $(VENV)/bin/pip
+	rm -rf $(ARM) && mkdir -p $(ARM)
+	cd $(ARM) && apt-get download qemu-user-static libc6-arm64-cross && ls *.deb | xargs -I{} dpkg-deb -x {} debian
+	micromamba create -qy -p $(ARM)/python -c conda-forge --platform linux-aarch64 python=3.12 libstdcxx
+	$(VENV)/bin/pip install -q uv
+	$(VENV)/bin/uv pip install -q --target $(ARM)/packages --only-binary :all: --python-version 3.12 \
+		--python-platform aarch64-manylinux_2_28 -r pyproject.toml pytest hypothesis
+	touch $@
 
 # The cuda extras beside each torch's pins, in both orders. It needs no GPU, and does not download torch.
 test-cuda-install: install
