@@ -178,10 +178,11 @@ def test_commands(cli, tmp_path, command):
         Image.fromarray(noise((9, 10 + n, 3), np.uint8)).save(f"pictures/{n}.png")
         soundfile.write(f"sounds/{n}.wav", noise((40 + n,), np.int16), 8000)
         boxes, scores = crowd(20 + n)
+        boxes[:, 2:] += 1
         Path(f"boxes/{n}.json").write_text(json.dumps({"boxes": boxes.tolist(), "scores": scores.tolist()}))
     outputs = {}
     for device in ("cuda", "numpy"):
         result = cli(*command.split(), "-o", device, "--device", device, "--json")
         assert (result.code, [record["device"] for record in result.records]) == (0, [device] * 3), result.err
-        outputs[device] = {path.name: path.read_bytes() for path in Path(device).iterdir()}
+        outputs[device] = {path.name: path.read_bytes() for path in Path(device).glob("[!.]*")}
     assert outputs["cuda"] == outputs["numpy"]

@@ -151,6 +151,16 @@ def test_an_old_first_gpu_does_not_stop_work_on_the_second(new_process, monkeypa
         mirror_pad(SIGNAL, [(0, 0)], device="cuda")
 
 
+def test_a_command_stops_before_any_work_on_an_old_gpu(cli, new_process, monkeypatch, tmp_path):
+    new_process()
+    monkeypatch.setattr(MOCK, "capabilities", [(6, 1)])
+    np.save("in.npy", SIGNAL)
+    result = cli("pad", "in.npy", "-o", "out/", "--pad", "1", "--device", "cuda")
+    assert (result.code, [path.name for path in tmp_path.iterdir()]) == (2, ["in.npy"])
+    assert "capability 6.1" in result.err
+    assert "capability 6.1" in cli("info").out
+
+
 def test_float64_is_rounded_once_to_float16():
     values = np.array([1 + 2**-11 + 2**-30, 65519.999999, 1e-8, -1e300])
     found = cuda.convert(cuda.adopt(Foreign(values)), np.dtype(np.float16))

@@ -120,6 +120,12 @@ def load_backend(device: str) -> Backend:
     return _imported(device)
 
 
+def require_gpu() -> str:
+    """Its name, once a kernel has run on it. Loading the backend opens no GPU, and so proves less."""
+    gpus: Any = load_backend("cuda")
+    return str(gpus.describe())
+
+
 def beside(device: str, sources: Iterable[object]) -> contextlib.AbstractContextManager[object]:
     """Inside it, on any thread, host arrays go to the GPU that holds `sources`, or else the caller's."""
     if device != "cuda":

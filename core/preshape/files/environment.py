@@ -3,7 +3,7 @@
 import importlib.metadata
 from typing import NamedTuple
 
-from preshape.backends import DEVICES, load_backend
+from preshape.backends import DEVICES, load_backend, require_gpu
 from preshape.errors import Message, describe_error
 from preshape.machine import usable_cores
 
@@ -49,10 +49,6 @@ def _version(name: str) -> str:
 def _status(device: str) -> str:
     try:
         load_backend(device)
-        if device != "cuda":
-            return "available"
-        from preshape.backends.cuda import describe
-
-        return f"available: {describe()}"
+        return f"available: {require_gpu()}" if device == "cuda" else "available"
     except Exception as error:  # a broken installation is what this is asked about
         return Message(f"unavailable: {describe_error(error)}")

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from preshape.atomic import marker_beside
-from preshape.backends import load_backend
+from preshape.backends import require_gpu
 from preshape.errors import UnavailableError
 from preshape.machine import usable_cores
 from preshape.paths import STANDARD_OUTPUT, split_name
@@ -93,7 +93,7 @@ def _check_worker(inputs: Sequence[tuple[str, int]], marker: str | None, device:
             f"it does not share the output folder {os.path.dirname(marker)}; {_SHARE_FILES}"
         )
     if device == "cuda":
-        load_backend("cuda")
+        require_gpu()
 
 
 def _sample_inputs(jobs: Sequence[Job]) -> list[tuple[str, int]]:

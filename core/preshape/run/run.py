@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 
-from preshape.backends import load_backend
+from preshape.backends import require_gpu
 from preshape.errors import ArgumentError, FileError, Message, UnavailableError, option
 from preshape.paths import STANDARD_OUTPUT, RelativePaths, extension_of, split_name
 from preshape.run import collisions
@@ -70,7 +70,7 @@ class Run:
         """`observe` sees each good result before the caller. `conclude` ends a run that was not refused."""
         self._check()
         if self.options.device == "cuda" and self.options.scheduler is None:
-            load_backend("cuda")
+            require_gpu()
         report, total, worked = self.report, len(self.finder.failures) + len(self.jobs), False
         try:
             with contextlib.ExitStack() as resources:

@@ -18,7 +18,7 @@ from numba.cuda.cudadrv import nvvm
 from numba.cuda.typing.typeof import typeof
 from numba.misc import appdirs
 
-from preshape.atomic import atomic_file
+from preshape.atomic import at_once, atomic_file
 from preshape.backends.cuda.variants import Kernel
 from preshape.errors import FileError, UnavailableError, describe_error
 
@@ -75,7 +75,7 @@ def cached_path(identity: bytes, suffix: str) -> Path:
 
 
 def keep(path: Path, text: str) -> None:
-    with contextlib.suppress(OSError, FileError), atomic_file(str(path)) as file:
+    with contextlib.suppress(OSError, FileError), at_once(), atomic_file(str(path)) as file:
         file.write(text.encode())
 
 
