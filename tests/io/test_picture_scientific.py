@@ -266,7 +266,7 @@ def test_a_stack_of_one_page_gives_every_plane(options, order):
     ("write", "told"),
     [
         (lambda it: it.write(noise(4, 4), description='{"shape": [3, 4, 4]}', metadata=None), "counts 3"),
-        (lambda it: (it.write(noise(2, 2), subfiletype=1, subifds=1), it.write(noise(8, 8))), "further"),
+        (lambda it: (it.write(noise(2, 2), subifds=1), it.write(noise(8, 8))), "further"),
         (lambda it: (it.write(noise(4, 4)), it.write(np.ones((2, 2), bool), subfiletype=4)), "mask"),
     ],
 )
@@ -274,6 +274,16 @@ def test_planes_that_are_not_read_are_told(write, told):
     with tifffile.TiffWriter("in.tif") as writer:
         write(writer)
     assert told in through(unchanged)
+
+
+def test_a_picture_and_its_mask_behind_a_preview_are_read():
+    with tifffile.TiffWriter("in.tif") as writer:
+        writer.write(noise(2, 2), subfiletype=1, subifds=2)
+        writer.write(noise(8, 8))
+        writer.write(noise(8, 8) > 99, subfiletype=4)
+    (frame,) = read_picture("in.tif", warn=pytest.fail).frames
+    assert np.array_equal(frame.pixels, noise(8, 8))
+    assert np.array_equal(frame.valid, noise(8, 8) > 99)
 
 
 def test_ycbcr_in_separate_jpeg_planes_becomes_rgb():

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from preshape.errors import FileError, Warn, ignore, option
+from preshape.errors import FileError, Warn, ignore
 from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Mode
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -51,7 +51,7 @@ def convert_color(frame: Frame, color: Literal["rgb", "gray"], warn: Warn = igno
     if frame.mode == "bands":
         raise FileError(f"its {frame.pixels.shape[2]} channels are not a colour that can become {color}")
     if frame.has_true_alpha and not is_opaque(frame):
-        warn(f"{option('color', color)} dropped the transparency")
+        warn(f"converting to {color} dropped the transparency")
     frame = without_alpha(frame)
     if frame.mode == color:
         return frame

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from preshape.io.picture.model import Picture
 
 _LEAST_PIXELS = 256
-_GLANCED_ROWS, _SAMPLED_ROWS, _SAMPLED_FRAMES = 8, 96, 16
+_GLANCED_ROWS, _SAMPLED_PIXELS, _SAMPLED_FRAMES = 8, 1 << 15, 16
 _FLAT, _VERY_FLAT, _THIN = 0.6, 0.85, 0.25
 """Shares of neighbours that are equal. Lines one pixel wide have half."""
 _FEW_LEVELS, _SOME_LEVELS = 4, 16
@@ -64,47 +64,72 @@ def _hold_labels(
     middle = planes[len(planes) // 2]
     if middle.dtype.kind not in "iuf" or middle.shape[0] * middle.shape[1] < _LEAST_PIXELS:
         return False
-    # A photograph is told from a few rows, in microseconds.
     rows = middle[len(middle) // (2 * _GLANCED_ROWS) :: len(middle) // _GLANCED_ROWS + 1]
-    if np.count_nonzero(abs(rows[:, 1:] - rows[:, :-1]) > 0) > (1 - _FLAT) * rows.size:
+    if _are_textured(rows):
         return False
     is_named = names_a_mask(path)
     if not is_named and _has_bright_colors(rows[..., :-1] if has_alpha else rows):
         return False
-    pairs = np.concatenate([_row_pairs(plane, _SAMPLED_ROWS // len(planes)) for plane in planes])
+    count = max(_SAMPLED_PIXELS // (middle.shape[1] * len(planes)), _GLANCED_ROWS)
+    pairs = np.concatenate([_row_pairs(np.atleast_3d(plane), count) for plane in planes])
     if not pairs.size:
         return False
     levels, ranks = _ranked(pairs)
-    if not _are_regions(ranks, len(levels)):
-        return False
-    if has_alpha and levels[:, -1].min() == levels[:, -1].max():
-        levels = levels[:, :-1]
-    levels = levels[~(np.isnan(levels) | (levels == no_data)).all(axis=1)]
-    is_whole = bool(np.isfinite(levels).all() and (levels == np.rint(levels)).all())
-    return is_whole and len(levels) > 0 and (is_named or not _are_for_viewing(levels))
+    values = levels[:, :-1] if has_alpha and levels[:, -1].min() == levels[:, -1].max() else levels
+    values = values[~(np.isnan(values) | (values == no_data)).all(axis=1)]
+    is_whole = bool(len(values) and np.isfinite(values).all() and (values == np.rint(values)).all())
+    return (
+        is_whole and (is_named or not _are_for_viewing(values)) and _are_regions(ranks, len(levels), is_named)
+    )
+
+
+def _are_textured(rows: NDArray[Any]) -> bool:
+    """Tells most pictures in microseconds, also those on an empty ground, such as handwriting."""
+    edges = np.count_nonzero(rows[:, 1:] != rows[:, :-1])
+    if rows.dtype.kind == "f":
+        edges -= np.count_nonzero(np.isnan(rows[:, 1:]))
+    if edges > (1 - _FLAT) * rows.size:
+        return True
+    is_varied = rows.itemsize == 1 and rows.ndim == 2 and len(set(rows.tobytes())) > 2 * _FEW_LEVELS
+    return bool(is_varied and edges > _VERY_FLAT * np.count_nonzero(rows != rows[0, 0]))
 
 
 def _row_pairs(plane: NDArray[Any], count: int) -> NDArray[Any]:
-    """(N, 2, W, C): some rows that cross an edge, each with the row below it."""
-    plane = np.atleast_3d(plane)
-    rows = plane.reshape(len(plane), -1)
-    busy = np.flatnonzero((rows != np.tile(plane[0, 0], plane.shape[1])).any(axis=1))
-    busy = np.concatenate([busy[:1] - 1, busy])
-    busy = busy[(busy >= 0) & (busy < len(plane) - 1)]
-    step = len(busy) // count + 1 | 1  # odd, or it could miss every edge of a grid
-    return plane[busy[::step, None] + [0, 1]]
+    """(N, 2, W, C): about `count` rows that are not all background, each with the row below it."""
+    background = np.tile(plane[0, 0], (plane.shape[1], 1))
+    # Steps are odd, or they could miss every edge of a grid. A small object takes a look at every row.
+    for step in len(plane) // count + 1 | 1, 1:
+        busy = np.flatnonzero((plane[::step] != background).any(axis=(1, 2))) * step
+        if step == 1 or 4 * len(busy) >= count:
+            break
+    busy = np.concatenate([busy[:1] - 1, busy[:: len(busy) // (count + 1) + 1 | 1]])
+    return plane[busy[(busy >= 0) & (busy < len(plane) - 1), None] + [0, 1]]
 
 
 def _ranked(pairs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct pixels, (K, C) in order, and each pixel's number among them."""
     pixels = pairs.reshape(-1, pairs.shape[-1])
-    starts = np.r_[True, (pixels[1:] != pixels[:-1]).any(axis=1)]  # sorting runs is far quicker
-    runs = pixels[starts]
-    levels, ranks = np.unique(runs, return_inverse=True, axis=None if runs.shape[1] == 1 else 0)
-    return levels.reshape(len(levels), -1), ranks.ravel()[starts.cumsum() - 1].reshape(pairs.shape[:-1])
+    starts = np.flatnonzero(_differ_from_previous(pixels))  # there are far fewer runs than pixels to sort
+    order = np.lexsort(pixels[starts].T)
+    is_new = _differ_from_previous(in_order := pixels[starts[order]])
+    ranks = np.empty(len(starts), np.intp)
+    ranks[order] = is_new.cumsum() - 1
+    return in_order[is_new], ranks.repeat(np.diff(starts, append=len(pixels))).reshape(pairs.shape[:-1])
 
 
-def _are_regions(ranks: NDArray[np.intp], count: int) -> bool:
+def _differ_from_previous(pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    differs = np.arange(len(pixels)) == 0
+    for channel in pixels.T:
+        unequal = channel[1:] != channel[:-1]
+        differs[1:] |= (
+            unequal & ~(np.isnan(channel[1:]) & np.isnan(channel[:-1]))
+            if pixels.dtype.kind == "f"
+            else unequal
+        )
+    return differs
+
+
+def _are_regions(ranks: NDArray[np.intp], count: int, is_named: bool) -> bool:
     here = ranks[:, 0, :-1]
     steps = abs(np.stack([ranks[:, 0, 1:], ranks[:, 1, :-1]]) - here)
     if count < 2 or not here.size:
@@ -117,8 +142,8 @@ def _are_regions(ranks: NDArray[np.intp], count: int) -> bool:
     # Smoothed edges add levels that fill no area, and shading passes from each level to the next.
     is_smoothed = 2 * len(np.unique(here[~steps.any(axis=0)])) < count
     is_shaded = bool(np.count_nonzero(steps == 1) > _FLAT * np.count_nonzero(steps))
-    is_shaded = is_shaded and (count > _SOME_LEVELS or flatness < _VERY_FLAT)
-    return flatness >= _FLAT and not is_smoothed and not is_shaded
+    may_be_bands = count <= _SOME_LEVELS * (2 if is_named else 1) and flatness >= _VERY_FLAT
+    return flatness >= _FLAT and not is_smoothed and (may_be_bands or not is_shaded)
 
 
 def _has_bright_colors(pixels: NDArray[Any]) -> bool:

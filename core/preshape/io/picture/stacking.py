@@ -24,6 +24,8 @@ def picture_to_array(picture: Picture, warn: Warn = ignore) -> NDArray[Any]:
     frames = in_one_mode(picture.frames, warn)
     if any(frame.key is not None and not is_opaque(expand(frame)) for frame in frames):
         warn("an array does not record which value stands for transparent")
+    if any(frame.valid is not None and not frame.valid.all() for frame in frames):
+        warn("an array does not record the TIFF's mask of valid pixels")
     if len(frames) == 1:
         return frames[0].pixels
     if len({(frame.pixels.shape, frame.pixels.dtype) for frame in frames}) > 1:

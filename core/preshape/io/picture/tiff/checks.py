@@ -54,12 +54,14 @@ def require_whole(file: tifffile.TiffFile, pages: list[tifffile.TiffPage], data:
     if not link or any(data[link : link + file.tiff.offsetsize]):
         raise FileError("cannot be read as TIFF: it is damaged or truncated")
     for page in pages:
-        spans = list(zip(page.dataoffsets, page.databytecounts, strict=False))
-        # A sparse file leaves a strip out by giving it neither a place nor a length.
-        if not spans or any(
-            start + length > len(data) or bool(start) != bool(length) for start, length in spans
-        ):
-            raise FileError("cannot be read as TIFF: it is damaged or truncated")
+        require_strips(page, data)
+
+
+def require_strips(page: tifffile.TiffPage, data: bytes) -> None:
+    spans = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+    # A sparse file leaves a strip out by giving it neither a place nor a length.
+    if not spans or any(start + length > len(data) or bool(start) != bool(length) for start, length in spans):
+        raise FileError("cannot be read as TIFF: it is damaged or truncated")
 
 
 def check_tags(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:

@@ -19,6 +19,7 @@ from preshape.io.picture.tiff.checks import (
     check_jpeg_strips,
     check_tags,
     each_page,
+    require_strips,
     require_whole,
     warn_of_complaints,
 )
@@ -55,9 +56,10 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
         for page in stored:
             check_tags(page, data, warn)
         require_whole(file, stored, data)
-        pages = [page for page in stored if _is_picture(page)] or stored[:1]
-        masks = _masks_of(stored, pages)
-        _warn_of_unread(stored, [*pages, *masks.values()], warn)
+        every = [each for page in stored for each in (page, *_children(page))]
+        pages = list(filter(_is_picture, stored)) or _behind_preview(every, data, warn)
+        masks = _masks_of(every, pages)
+        _warn_of_unread(every, [*pages, *masks.values()], warn)
         counts = [
             max(planes_described(page), 1) if is_one_page_stack(page, len(stored)) else 1 for page in pages
         ]
@@ -94,14 +96,26 @@ def _is_picture(page: tifffile.TiffPage) -> bool:
     return not (page.is_reduced or page.is_mask)
 
 
+def _children(page: tifffile.TiffPage) -> Iterator[tifffile.TiffPage]:
+    return each_page((page.pages or ()) if page.subifds else ())
+
+
+def _behind_preview(every: list[tifffile.TiffPage], data: bytes, warn: Warn) -> list[tifffile.TiffPage]:
+    """Cameras and scanners put a preview first, and the picture in a sub-directory."""
+    page = next(filter(_is_picture, every), every[0])
+    check_tags(page, data, warn)
+    require_strips(page, data)
+    return [page]
+
+
 def _masks_of(
     stored: list[tifffile.TiffPage], pages: list[tifffile.TiffPage]
 ) -> dict[int, tifffile.TiffPage]:
     """By its page's offset. A mask belongs to the last picture before it, as GDAL has it."""
     masks: dict[int, tifffile.TiffPage] = {}
-    owner = pages[0]
+    owner, offsets = pages[0], {page.offset for page in pages}
     for page in stored:
-        if _is_picture(page):
+        if page.offset in offsets:
             owner = page
         elif page.is_mask and page is not owner and page.shaped[1:4] == (1, *owner.shaped[2:4]):
             masks.setdefault(owner.offset, page)
@@ -127,9 +141,8 @@ def _joined_rows(rows: list[Frame], height: int) -> Iterator[Frame]:
 def _warn_of_unread(stored: list[tifffile.TiffPage], pages: list[tifffile.TiffPage], warn: Warn) -> None:
     """Smaller copies of a picture are left out with no warning."""
     largest = max(page.imagewidth * page.imagelength for page in pages)
-    children = [child for page in stored if page.subifds for child in each_page(page.pages or ())]
     read = {page.offset for page in pages}
-    for page in (*stored, *children):
+    for page in stored:
         if page.is_mask and not page.is_reduced and page.offset not in read:
             warn("its transparency mask was not read")
         elif page.offset not in read and page.imagewidth * page.imagelength >= largest:
