@@ -34,6 +34,7 @@ parity: $(PEERS)/peers
 	$(PEERS)/bin/python -m tests.parity.write_golden
 	$(PEERS)/bin/python -m tests.parity.write_models
 	$(PEERS)/bin/python -m tests.parity.test_sahi
+	$(PEERS)/bin/python -m tests.parity.test_rasters
 	$(PEERS)/bin/python -m tests.parity.test_decoding
 	$(PEERS)/bin/python -m tests.parity.test_identify record
 	$(PEERS)/bin/python -m tests.parity.write_speech_golden
