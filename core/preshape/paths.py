@@ -1,12 +1,14 @@
 """What a path's spelling means, to readers, writers and batches alike."""
 
 import contextlib
+import functools
 import os
 
 STANDARD_INPUT = STANDARD_OUTPUT = "-"
 YAML_EXTENSIONS = ("yaml", "yml")
 
 
+@functools.lru_cache(8)  # a job asks several times of its two paths
 def extension_of(path: str) -> str:
     """In lower case and without the dot; empty where there is none."""
     stem, _, extension = os.fspath(path).rpartition(".")

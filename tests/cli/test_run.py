@@ -231,10 +231,16 @@ def test_advice_that_the_command_cannot_follow_is_left_out(cli):
     )
 
 
-def test_auto_stays_on_numpy_until_the_run_repays_numba(monkeypatch):
+def test_auto_stays_on_numpy_until_the_run_repays_the_kernels(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.delitem(sys.modules, "preshape.backends.cpu", raising=False)
     assert DeviceChoice("auto", files=10).pick(0.001) == "numpy"
     assert DeviceChoice("auto", files=10_000).pick(0.001) == "cpu"
+    assert DeviceChoice("auto").pick(0.1) == "numpy"
+    (tmp_path / "preshape").mkdir()
+    (tmp_path / "preshape/any.kernel").touch()
+    assert DeviceChoice("auto").pick(0.1) == "cpu"
+    assert DeviceChoice("auto", files=10).pick(0.001) == "numpy"
     assert DeviceChoice("numpy").pick(1000) == "numpy"
     assert DeviceChoice("cuda").pick(0) == "cuda"
 

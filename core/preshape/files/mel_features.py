@@ -11,6 +11,7 @@ from preshape.audio.drawing import draw_spectrogram
 from preshape.audio.durations import Length, parse_rate, parse_step
 from preshape.audio.features import stream_bands, stream_log
 from preshape.audio.recording import Recording
+from preshape.backends import costs
 from preshape.files.arguments import checked_channel, watch_mixtures
 from preshape.frameworks.audio import MEL_RULES
 from preshape.io.array import Blocks, write_array
@@ -28,7 +29,6 @@ from preshape.run import Destination, Formats, Inputs, Operation, Report, Run, R
 FORMATS = Formats(
     reads=AUDIO_EXTENSIONS, writes=("npy", "png"), default="npy", secondary=SECONDARY_EXTENSIONS
 )
-_NUMPY_SECONDS_PER_POINT = 6e-9
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -105,7 +105,7 @@ class MelFeatures(Operation):
             with with_exact_length(recording.stream, task.output) as stream:
                 count, channels = plan.frames(stream.length).count, stream.channels
                 shape = plan.shape(count) if channels == 1 else (channels, *plan.shape(count))
-                device = task.select_device(channels * numpy_seconds(plan, stream.length))
+                device = task.select_device(costs.mel(channels * stream.length / plan.step, plan.n_fft))
                 if extension_of(task.output) == "png":
                     write(
                         task.output,
@@ -130,11 +130,6 @@ class MelFeatures(Operation):
     def _settings(self, samples: Callable[[Length], int]) -> MelSettings:
         length, step = (samples(each) if each else None for each in (self.length, self.step))
         return dataclasses.replace(self.settings, frame_length=length, frame_step=step)
-
-
-def numpy_seconds(plan: MelPlan, samples: int) -> float:
-    """About how much longer the features take on the `numpy` device than on `cpu`."""
-    return samples / plan.step * plan.n_fft * _NUMPY_SECONDS_PER_POINT
 
 
 def _write(output: str, shape: tuple[int, ...], stream: AudioStream, plan: MelPlan, device: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.atomic import written_at
+from preshape.backends import costs
 from preshape.errors import ArgumentError, FileError, option
 from preshape.files.arguments import (
     add_sidecars,
@@ -63,7 +64,6 @@ FORMATS = Formats(
 _SOURCES: tuple[Kind, ...] = ("JSON", "array", "archive", "picture", "audio")
 _SOURCES_OF: dict[Kind, tuple[Kind, ...]] = {"picture": ("array", "archive", "picture"), "audio": ("audio",)}
 """The outputs that not every input can become."""
-_NUMPY_SECONDS_PER_BYTE = 1e-9
 
 
 @command
@@ -299,7 +299,7 @@ class Padding(Operation):
         return next(value for value in (self.pad_value, no_data, 0) if value is not None)
 
     def _pad(self, array: NDArray[Any], pairs: Pairs, task: Task, no_data: Any = None) -> NDArray[Any]:
-        device = task.result.device or task.select_device(array.nbytes * _NUMPY_SECONDS_PER_BYTE)
+        device = task.result.device or task.select_device(costs.padding(array.nbytes))
         padded: NDArray[Any] = pad_array(
             array,
             pairs,

@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 
 from preshape.audio.recording import Recording
-from preshape.backends import load_backend
+from preshape.backends import costs, load_backend
 from preshape.errors import option
-from preshape.files.mel_features import numpy_seconds
 from preshape.files.recipes import RecipeOperation
 from preshape.io.array import Blocks, write_array, write_arrays
 from preshape.io.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
@@ -74,7 +73,9 @@ class PreparingAudio(RecipeOperation):
             self._parts(recording, task.output) as (parts, count, samples),
         ):
             backend = load_backend(
-                task.select_device(numpy_seconds(pipeline.plan, samples) if pipeline.plan else 0)
+                task.select_device(
+                    costs.mel(samples / plan.step, plan.n_fft) if (plan := pipeline.plan) else 0
+                )
             )
             clips = (make_clip(pipeline, part, backend, task.warn) for part in parts)
             arrays = (np.asarray(finish(pipeline, clip.values, backend)) for clip in clips)

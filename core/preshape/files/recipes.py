@@ -6,19 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from preshape.atomic import remove_leftovers
-from preshape.backends import Backend, load_backend
+from preshape.backends import Backend, costs, load_backend
 from preshape.io.picture import Picture
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.reading import Content
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import size_of
-from preshape.recipes.steps import Pad, Read
+from preshape.recipes.steps import Read
 from preshape.run import Operation, Run, Task
 from preshape.run.options import Path, optional_path
-
-_NUMPY_SECONDS_PER_VALUE = 4e-9
-_COST_OF_AN_AVERAGE = 9
-"""What making one value costs NumPy, in values read."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +43,10 @@ def select_backend(pipeline: Pipeline, content: Content, task: Task) -> Backend:
     transform = pipeline.transform(size_of(content))
     if not task.lines:  # of an archive's arrays, the first
         task.result.scale, task.result.offset = transform.scale, transform.offset
-        mirrors = (
-            step.fill for step in pipeline.middle if isinstance(step, Pad) and isinstance(step.fill, str)
-        )
         turned = isinstance(content, Picture) and content.turned
-        task.describe("picture", transform, border=next(mirrors, None), turned=turned or None)
+        task.describe("picture", transform, border=pipeline.mirror, turned=turned or None)
     made = values * transform.scale[0] * transform.scale[1]
-    cost = values + _COST_OF_AN_AVERAGE * made if pipeline.averages else made
-    return load_backend(task.select_device(_NUMPY_SECONDS_PER_VALUE * cost))
+    return load_backend(task.select_device(costs.resizing(values, made, pipeline.averages)))
 
 
 def recipe_saver(run: Run, recipe: Recipe, save_recipe: Path | None) -> Callable[[], None] | None:

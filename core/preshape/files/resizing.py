@@ -264,4 +264,6 @@ def _without_layout(pipeline: Pipeline, extension: str) -> Pipeline:
             f"{option('mean')} and {option('std')} give floats, which .{extension} cannot hold; "
             "write .npy or .tiff"
         )
+    if not pipeline.layout:  # the very same one, by which its plans are found quickest
+        return pipeline
     return Pipeline([step for step in pipeline.steps if not isinstance(step, Layout)])

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
+from preshape.backends import costs
 from preshape.errors import FileError, Warn, option
 from preshape.io.detections import Detections
 from preshape.io.detections.columns import combined_codes
@@ -24,10 +25,6 @@ from preshape.ops.nms import nms, soft_nms
 
 Found = Detections | Predictions
 
-_NUMPY_SECONDS_PER_KEPT_BOX = 15e-6
-_NUMPY_SECONDS_PER_PAIR = 5e-9
-_SOFT_VISITS_PER_BOX = 8
-_MERGING_VISITS_PER_BOX = 2
 _COARSEST_ROUNDING = 1e-3
 """Of a box's longer side: coordinates that are rounded by more than this move an IoU visibly."""
 _BEYOND_ANY_PICTURE = 2**20
@@ -110,13 +107,8 @@ def numpy_seconds(found: Found, settings: NmsSettings) -> float:
     if found.oriented is not None:
         return 0
     sizes = np.unique(_groups(found), return_counts=True)[1]
-    if settings.merge or settings.sigma is not None:
-        steps = sizes * (_MERGING_VISITS_PER_BOX if settings.merge else _SOFT_VISITS_PER_BOX)
-    elif (limit := _limit_for_all(found, settings)) is not None:
-        steps = np.minimum(sizes, min(limit, len(found.boxes)))
-    else:  # how many survive is not known yet: take half
-        steps = (sizes + 1) // 2
-    return float(steps @ (_NUMPY_SECONDS_PER_KEPT_BOX + _NUMPY_SECONDS_PER_PAIR * sizes))
+    soft, limit = settings.sigma is not None, _limit_for_all(found, settings)
+    return costs.suppression(sizes, soft=soft, merging=bool(settings.merge), limit=limit)
 
 
 def _groups(found: Found) -> NDArray[np.int64]:

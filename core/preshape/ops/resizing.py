@@ -51,7 +51,7 @@ def plan_resize(
     dtype: np.dtype[Any],
     result: np.dtype[Any],
 ) -> ResizePlan:
-    native = result.newbyteorder("=")
+    native = _native(result)
     is_direct = rule.method == "nearest" or _is_small_integer(native)
     # Kernels write small integers directly; wide ones and float16 are converted afterwards.
     working = native if is_direct else np.promote_types(native, np.float32)
@@ -60,7 +60,7 @@ def plan_resize(
         for n, m, span in zip(source, geometry.resized, needed_part(geometry, edge), strict=True)
     )
     tables = plan_tables(rule.plan, Request(y, x, channels, working, rule.coords))
-    return ResizePlan(tables, dtype.newbyteorder("=") if _is_small_integer(dtype) else working, result)
+    return ResizePlan(tables, _native(dtype) if _is_small_integer(dtype) else working, result)
 
 
 def apply_resize(batch: Array, plan: ResizePlan, backend: Backend) -> Array:
@@ -92,6 +92,11 @@ def add_border(batch: Array, border: Border, fill: NDArray[Any] | None, backend:
     assert fill is not None
     shape = (batch.shape[0], *border.geometry.output, batch.shape[3])
     return backend.paste(shape, fill, [(batch, (0, *border.geometry.corner, 0))])
+
+
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """NumPy's own object where possible, which it compares and hashes at once."""
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _is_small_integer(dtype: np.dtype[Any]) -> bool:

@@ -55,6 +55,9 @@ class Pipeline:
         self.averages = any(step.averages for step in self.resizes)
         self.like = self.read.like or next((step.like for step in self.resizes if step.like != "tf"), None)
         """The framework that is named, whose bits then come before our own care for gaps and bands."""
+        fills = (step.fill for step in steps if isinstance(step, Pad))
+        self.mirror = next((fill for fill in fills if isinstance(fill, str)), None)
+        """The mode of the first border that is mirrored."""
         self.channels_first = bool(self.layout and self.layout.order == "chw")
         self.patching = self.patches and Patching(self.patches.size, self.patches.merge, self.patches.repeat)
         self.cuts = bool(self.patches or self.multi_crop)
@@ -123,6 +126,7 @@ class Pipeline:
         windows = (window for sheet in self.cropping(source).sheets for window in step.windows(sheet))
         return tuple(after.transform((window.height, window.width)).output_size for window in windows)
 
+    @functools.lru_cache(512)  # noqa: B019 (bounded, and pipelines are small)
     def output_pixels(self, source: Size) -> int:
         return sum(map(math.prod, self.output_sizes(source)))
 

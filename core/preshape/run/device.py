@@ -1,15 +1,14 @@
-"""`--device auto`: NumPy until the run is large enough to repay loading numba."""
+"""`--device auto`: NumPy until the run is large enough to repay loading the compiled kernels."""
 
 import os
 import sys
 from dataclasses import dataclass
 
-from preshape.backends import load_backend
+from preshape.backends import costs, load_backend
+from preshape.backends.kernel_folders import has_cached_kernels
 from preshape.machine import usable_cores
 
-_SECONDS_TO_LOAD_NUMBA = 0.25
-_SECONDS_PER_NUMPY_FILE = 1e-4
-_FILES_THAT_REPAY_NUMBA = 256
+_FILES_THAT_REPAY_KERNELS = 256
 _JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 
@@ -36,17 +35,20 @@ class DeviceChoice:
             return self.name
         if _JIT_DISABLED:
             return "numpy"
-        numpy_seconds += _SECONDS_PER_NUMPY_FILE if numpy_seconds else 0
+        if "preshape.backends.cpu" in sys.modules:
+            return "cpu"
+        numpy_seconds += costs.PER_FILE if numpy_seconds else 0
         self._seconds_on_numpy += numpy_seconds
-        repays = max(numpy_seconds * self.files, self._seconds_on_numpy) > _SECONDS_TO_LOAD_NUMBA
-        return "cpu" if repays or "preshape.backends.cpu" in sys.modules else "numpy"
+        lost = max(numpy_seconds * self.files, self._seconds_on_numpy)
+        repays = lost > costs.FILLING_THE_CACHE or (lost > costs.LOADING_KERNELS and has_cached_kernels())
+        return "cpu" if repays else "numpy"
 
     def share(self, workers: int, *, forks: bool) -> None:
         """Prepare for worker processes, each of which will choose for itself.
 
-        With a core each they import numba side by side, if they need it. Otherwise it is imported here, once.
+        With a core each they load LLVM side by side, if they need it. Otherwise it is loaded here, once.
         """
-        crowded = workers > usable_cores() and self.files >= _FILES_THAT_REPAY_NUMBA and not _JIT_DISABLED
+        crowded = workers > usable_cores() and self.files >= _FILES_THAT_REPAY_KERNELS and not _JIT_DISABLED
         if forks and (self.name == "cpu" or (self.name == "auto" and crowded)):
             load_backend("cpu")
         self.files = -(-self.files // workers)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import sys
 import time
 import zlib
@@ -12,6 +11,7 @@ from pathlib import Path
 import llvmlite
 
 from preshape.backends.cpu import target
+from preshape.backends.kernel_folders import SUFFIX, kernel_folders
 from preshape.version import __version__
 
 # Compiling takes a few seconds. A process that holds the lock for longer may have been stopped.
@@ -24,8 +24,8 @@ class CacheEntry:
 
     def __init__(self, name: str, variant: str) -> None:
         self._identity = f"{name} {variant} {_build()}\n".encode()
-        file_name = f"{name}.{zlib.crc32(self._identity):08x}.kernel"
-        self._paths = [folder / file_name for folder in _folders()]
+        file_name = f"{name}.{zlib.crc32(self._identity):08x}{SUFFIX}"
+        self._paths = [folder / file_name for folder in kernel_folders()]
 
     def load(self) -> bytes | None:
         for path in self._paths:
@@ -66,16 +66,6 @@ def _wait_for_lock(descriptor: int) -> None:
                 return
             except (BlockingIOError, PermissionError):
                 time.sleep(_POLL_SECONDS)
-
-
-def _folders() -> list[Path]:
-    """In numba's order."""
-    named = os.environ.get("NUMBA_CACHE_DIR")
-    if named:
-        return [Path(named, "preshape")]
-    home = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
-    user = Path(home or os.path.expanduser("~/.cache"), "preshape")
-    return [Path(__file__).with_name("__pycache__"), *([user] if user.is_absolute() else [])]
 
 
 @functools.cache

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from preshape.io.picture.model import Picture
 
+LOSSY_SOURCES = ("JPEG", "HEIC")
+"""Their labels would be lost already."""
 _LEAST_PIXELS = 256
 _GLANCED_ROWS, _SAMPLED_PIXELS, _SAMPLED_FRAMES = 8, 1 << 15, 16
 _FLAT, _VERY_FLAT, _THIN = 0.6, 0.85, 0.25
@@ -32,7 +34,7 @@ def is_mask(content: Picture | NDArray[Any], path: str | None) -> bool:
         planes = content[:: len(content) // _SAMPLED_FRAMES + 1] if content.ndim == 4 else [content]
         return content.ndim in (2, 3, 4) and content.size > 0 and _hold_labels(list(planes), path)
     first = content.frames[0]
-    if content.format in ("JPEG", "HEIC"):  # their labels would be lost already
+    if content.format in LOSSY_SOURCES:
         return False
     if first.mode == "palette" or first.full_scale == 1 == first.pixels.itemsize:  # made to be looked at
         return names_a_mask(path) and _hold_labels([first.pixels], path)

@@ -21,7 +21,7 @@ from preshape.io.picture.color import (
 )
 from preshape.io.picture.exif import describe, is_placeholder_dpi, refresh_exif, refresh_xmp
 from preshape.io.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
-from preshape.io.picture.masks import is_mask
+from preshape.io.picture.masks import LOSSY_SOURCES, is_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.privacy import MetadataPolicy, apply_policy
 from preshape.io.picture.stacking import array_to_picture, in_one_mode
@@ -90,6 +90,8 @@ def require_labels_kept(
     if quality is not None or extension_of(path) in ("png", "tif", "tiff", "npy", "npz"):
         return
     picture = source if isinstance(source, Picture) else array_to_picture(source)
+    if picture.format in LOSSY_SOURCES:
+        return
     target = _target(path, picture)
     is_lossy = _choose_quality(target, picture, None) is not None
     is_cut = target.depth == 8 and picture.frames[0].pixels.dtype == np.uint16
@@ -153,7 +155,7 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
     if frame.metadata.zero_is_white and (name != "TIFF" or frame.mode == "rgb"):
         warn("the values were inverted, because only grey TIFF can say that zero is white")
         frame = invert(frame)
-    if frame.metadata.used_bits == 1 and name != "TIFF" and frame.pixels.dtype is _BYTE:
+    if frame.metadata.used_bits == 1 and name != "TIFF" and frame.pixels.dtype == _BYTE:
         bilevel = replace(frame.metadata, bits=1, used_bits=None)  # or its white would be nearly black
         frame = replace(frame, pixels=(frame.pixels != 0) * np.uint8(255), metadata=bilevel)
     if frame.has_alpha and not frame.has_true_alpha and name not in ("TIFF", "PNG"):
@@ -161,7 +163,7 @@ def _fit_pixels(frame: Frame, target: Format, warn: Warn) -> Frame:
         frame = without_alpha(frame)
     if frame.mode == "bands" and "bands" not in target.modes:
         raise FileError(f"{name} cannot hold {frame.pixels.shape[2]} channels of data; write .tiff or .npy")
-    if target.depth and frame.pixels.dtype is not _BYTE:
+    if target.depth and frame.pixels.dtype != _BYTE:
         frame = to_depth(frame, target.depth, warn)
         if frame.has_alpha and frame.full_scale not in (255, 65535):  # or opaque would be nearly clear
             warn(f"{frame.metadata.used_bits}-bit values were scaled to 16 bits; write .tiff to keep them")
