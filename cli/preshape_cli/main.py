@@ -20,6 +20,7 @@ from preshape_cli.reporter import print_result, say
 
 COMMANDS = (
     "prepare",
+    "decode",
     "resize",
     "pad",
     "frame",

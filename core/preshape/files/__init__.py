@@ -37,6 +37,7 @@ _HOMES = {
     "Report": "run",
     "Result": "run",
     "compare": "files.comparing",
+    "decode": "files.decoding",
     "frame": "files.framing",
     "identify": "files.identifying",
     "info": "files.environment",
@@ -52,6 +53,7 @@ _HOMES = {
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
     from preshape.files.comparing import compare as compare
+    from preshape.files.decoding import decode as decode
     from preshape.files.environment import info as info
     from preshape.files.framing import frame as frame
     from preshape.files.identifying import identify as identify

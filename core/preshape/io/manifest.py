@@ -2,15 +2,22 @@
 
 import json
 import os
+import re
 import reprlib
-from typing import Annotated, Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from preshape.errors import FileError
 from preshape.io.json_text import parse_json_lines, read_json_text
+from preshape.transform import Transform
 
 VERSION = 1
+
+_TILE_NAME = re.compile(r"_\d+_\d+\.\w+$")
+_EXTREME = 1e9
 
 _Side = Annotated[int, msgspec.Meta(ge=1)]
 _Scale = Annotated[float, msgspec.Meta(gt=0)]
@@ -38,6 +45,18 @@ class Line(msgspec.Struct, kw_only=True):
     """reflect or symmetric, where the output shows the source again beyond its edge."""
     turned: bool | None = None
     """Whether the source was turned upright by its EXIF tag."""
+    window: tuple[float, float, float, float] | None = None
+    """The part of the source that is shown, xyxy, where a crop came before a border."""
+
+
+class Placed(NamedTuple):
+    """A line that says where a picture lies on its source."""
+
+    number: int
+    line: Line
+    kind: str
+    """picture, tile or row."""
+    transform: Transform
 
 
 _FIELDS = msgspec.structs.fields(Line)
@@ -64,6 +83,34 @@ def read_manifest(path: str) -> list[Line]:
             raise FileError(f"line {number} is not valid: {_describe_fault(record)}") from error
         lines.append(line)
     return lines
+
+
+def placed_pictures(lines: Sequence[Line]) -> Iterator[Placed]:
+    lines_of_input, lines_of_output = Counter(e.input for e in lines), Counter(e.output for e in lines)
+
+    def likely_kind(line: Line) -> str:
+        """For a line from before manifests said so."""
+        is_alone = lines_of_input[line.input] == 1 and not _TILE_NAME.search(line.output)
+        if line.index is None:
+            return "tile" if lines_of_input[line.input] > 1 else "picture"
+        is_row = lines_of_output[line.output] > 1 or (is_alone and line.output.lower().endswith(".npy"))
+        return "row" if is_row else "tile"
+
+    for number, line in enumerate(lines, start=1):
+        if not (line.source_size and line.size and line.scale and line.offset):
+            continue
+        numbers = (
+            *line.source_size,
+            *line.size,
+            *line.scale,
+            *(1 / each for each in line.scale),
+            *line.offset,
+        )
+        if not all(abs(each) <= _EXTREME for each in (*numbers, *(line.window or ()))):
+            raise FileError(f"line {number} has a size, a scale or an offset that no picture can have")
+        sizes = line.source_size[::-1], line.size[::-1]
+        transform = Transform(*sizes, line.scale, line.offset, window=line.window)
+        yield Placed(number, line, line.kind or likely_kind(line), transform)
 
 
 def _require_path(text: str) -> None:

@@ -14,7 +14,7 @@ from preshape.run.pools import open_pool
 from preshape.run.record import Entry, Record, has_record
 from preshape.run.results import Report, Result
 from preshape.run.resuming import current_entry, wanted_entry, with_owned_outputs
-from preshape.run.stack import Stack, StackFiles, Stacking
+from preshape.run.stack import RecordList, Stack, StackFiles, Stacking
 from preshape.run.task import Job
 from preshape.run.work import Done, Work, no_record
 from preshape.workers.feeder import WorkerCrashed, feed
@@ -81,10 +81,9 @@ class Execution:
             return
         partial = self._resources.enter_context(marker_beside(output))
         in_place = stacking.one_row_each and extension_of(output) == "npy"
-        work.stack, stack = (
-            StackFiles(output, partial if in_place else None),
-            Stack(output, partial, len(jobs), stacking.fills),
-        )
+        work.stack = StackFiles(output, partial if in_place else None)
+        is_list = extension_of(output) == "json"
+        stack = RecordList(output, partial) if is_list else Stack(output, partial, len(jobs), stacking.fills)
         finished = self._start([job._replace(row=row) for row, job in enumerate(jobs)], len(failures))
         yield from failures
         for _, (result, own, rows) in finished:
@@ -99,7 +98,7 @@ class Execution:
             # One that lacks an input is made again, so that the failure is told again.
             entry = entry._replace(options=None) if self._report.failed else entry
             work.publish(whole, entry, held, self._report.warn)
-        self._report.stack = written
+        self._report.stack = None if written is True else written
         if self._manifest:
             self._manifest.add(0, entry)
 

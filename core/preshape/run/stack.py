@@ -1,11 +1,11 @@
-"""One `.npy` or `.npz` of all inputs' results. Workers write the rows, and the parent only orders them."""
+"""One `.npy`, `.npz` or `.json` of all inputs' results. Workers write the rows; the parent orders them."""
 
 import functools
 import io
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from preshape.atomic import at_once, new_partial, publish_partial
 from preshape.errors import ArgumentError, option
 from preshape.machine import require_disk
 from preshape.paths import extension_of
+
+_BEFORE_RECORD = b",\n"
 
 
 class Stacking(NamedTuple):
@@ -61,6 +63,10 @@ class Rows:
         else:
             with at_once():
                 self._write(rows, key, new_partial(self._files.output), 0)
+
+    def add_records(self, records: Iterable[bytes]) -> None:
+        """JSON values, for an output that is one list of them."""
+        self.add(np.frombuffer(b"".join(_BEFORE_RECORD + each for each in records), np.uint8))
 
     def finish(self) -> None:
         """Only an input that has not failed may touch the shared file."""
@@ -153,6 +159,31 @@ class Stack:
                 if key in self._fills
                 else piece.read()
             )
+
+
+class RecordList:
+    """A `Stack` for a `.json`: the inputs' records in order, one to a line."""
+
+    def __init__(self, output: str, partial: str) -> None:
+        self._output, self._partial, self._inputs = output, partial, 0
+
+    def add(self, rows: Rows, source: str) -> None:
+        self._inputs += 1
+        with open(self._partial, "ab") as file:
+            for piece in rows.pieces:
+                file.write(piece.read().data)
+        if rows.pieces:
+            os.unlink(rows.pieces[0].file)
+
+    def finish(self) -> bool:
+        """Whether there was an input to write it for."""
+        if self._inputs:
+            with open(self._partial, "r+b") as file:
+                file.write(b"[")  # over the first comma
+                file.seek(0, os.SEEK_END)
+                file.write(b"\n]\n")
+            publish_partial(self._partial, self._output)
+        return bool(self._inputs)
 
 
 def _joined_shape(pieces: list[_Piece]) -> tuple[int, ...]:

@@ -93,6 +93,7 @@ class Task:
         if transform:
             line["source_size"], line["size"] = transform.source_size[::-1], transform.output_size[::-1]
             line["scale"], line["offset"] = transform.scale, transform.offset
+            keys["window"] = transform.window
         keys["kind"] = kind
         self.lines.append(line | {key: value for key, value in keys.items() if value is not None})
 

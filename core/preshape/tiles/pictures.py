@@ -20,6 +20,8 @@ class PictureStitcher:
         self._model: Picture | None = None
         self.stitchers: list[Stitcher] = []
         """One for each frame."""
+        self._masks: dict[int, Stitcher] = {}
+        """For the frames that say which of their pixels are valid."""
 
     def add(self, tile: Picture) -> bool:
         """False if the tile needs a wider mode than those before it: all must then be added again.
@@ -36,40 +38,42 @@ class PictureStitcher:
             return False
         if not self.stitchers:
             self.stitchers = [
-                self._start("center" if _has_labels(each) else self._blend) for each in model.frames
+                self._start("center" if has_labels(each) else self._blend) for each in model.frames
             ]
-        for stitcher, (_, frame) in zip(self.stitchers, pairs, strict=True):
+            self._masks = {
+                n: self._start("center") for n, each in enumerate(model.frames) if each.valid is not None
+            }
+        for number, (stitcher, (_, frame)) in enumerate(zip(self.stitchers, pairs, strict=True)):
             stitcher.add(frame.pixels, frame.no_data)
+            if number in self._masks:
+                self._masks[number].add(np.ones(frame.size, bool) if frame.valid is None else frame.valid)
         return True
 
     def finish(self) -> Picture:
         assert self._model is not None
-        if self._blend != "center" and any(map(_has_labels, self._model.frames)):
+        if self._blend != "center" and any(map(has_labels, self._model.frames)):
             self._warn(
                 "palette indices and transparent values cannot be averaged, "
                 f"so {option('blend', 'center')} was used"
             )
         pairs = zip(self._model.frames, self.stitchers, strict=True)
-        frames = (frame.placed(each.finish(), offset=each.first_origin[::-1]) for frame, each in pairs)
+        masks = {number: each.finish() for number, each in self._masks.items()}
+        frames = (
+            frame.placed(each.finish(), offset=each.first_origin[::-1], valid=masks.get(number))
+            for number, (frame, each) in enumerate(pairs)
+        )
         return replace(self._model, frames=tuple(frames))
 
 
 def is_georeferenced(frame: Frame) -> bool:
-    return any(noun == GEOREFERENCING for noun, _ in frame.metadata.extras)
-
-
-def georeferenced(whole: Picture, tile: Frame, stitcher: Stitcher) -> Picture:
-    """The stitched picture, as a TIFF that lies on the map where its first `tile` says."""
-    scale = float(stitcher.factor)
-    located = tile.placed(whole.frames[0].pixels, (scale, scale), stitcher.first_origin[::-1])
-    return replace(whole, frames=tuple(frame.located_as(located) for frame in whole.frames), format="TIFF")
+    return bool(frame.metadata.world) or any(noun == GEOREFERENCING for noun, _ in frame.metadata.extras)
 
 
 def _modes(picture: Picture) -> list[object]:
     return [(frame.mode, frame.key) for frame in picture.frames]
 
 
-def _has_labels(frame: Frame) -> bool:
+def has_labels(frame: Frame) -> bool:
     return frame.palette is not None or frame.key is not None
 
 

@@ -155,14 +155,17 @@ def _checked_origins(origins: Any) -> NDArray[np.int64]:
     return array.astype(np.int64)
 
 
-def _factor(shape: tuple[int, ...], layout: str, tile_size: Size) -> Fraction:
-    def factor_in(layout: str) -> Fraction | None:
-        down, across = itertools.starmap(Fraction, zip(size_of(shape, layout), tile_size, strict=True))
-        return down if down == across and 1 in down.as_integer_ratio() else None
+def whole_factor(size: Size, tile_size: Size) -> Fraction | None:
+    """A result's size over its tile's, if that or its inverse is one whole number on both axes."""
+    down, across = itertools.starmap(Fraction, zip(size, tile_size, strict=True))
+    return down if down == across and 1 in down.as_integer_ratio() else None
 
-    if factor := factor_in(layout):
+
+def _factor(shape: tuple[int, ...], layout: str, tile_size: Size) -> Fraction:
+    factors = {each: whole_factor(size_of(shape, each), tile_size) for each in LAYOUTS}
+    if factor := factors[layout]:
         return factor
-    hint = "".join(f"; it fits {option('layout', other)}" for other in LAYOUTS if factor_in(other))
+    hint = "".join(f"; it fits {option('layout', other)}" for other in LAYOUTS if factors[other])
     raise ArgumentError(
         f"a result of shape {shape} is not its tile, {tile_size[0]} high and {tile_size[1]} wide, "
         f"made larger or smaller by a whole factor{hint}"

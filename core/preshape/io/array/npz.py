@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
@@ -50,6 +50,31 @@ def open_arrays(source: Source, warn: Warn | None = None) -> Iterator[list[Membe
             _check_directory(file, archive.namelist())
         with archive:
             yield [_describe(archive, entry, warn) for entry in archive.infolist()]
+
+
+def read_rows(source: Source, names: Sequence[str]) -> Iterator[dict[str, NDArray[Any]]]:
+    """Arrays of one length, side by side and a row at a time. A row keeps its first axis."""
+    with contextlib.ExitStack() as files:
+        if kind_of(source, ("array", "archive")) == "array":
+            arrays = {UNNAMED: files.enter_context(open_array(source))}
+        else:
+            import zipfile
+
+            files.enter_context(_reporting_damage())
+            archive = files.enter_context(zipfile.ZipFile(files.enter_context(open_source(source))))
+            entries = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+            members = {
+                name: cast(BinaryIO, files.enter_context(archive.open(entries[name]))) for name in names
+            }
+            arrays = {
+                name: read_header(file, entries[name].file_size, None) for name, file in members.items()
+            }
+        # In Fortran order, a row is scattered over the whole file.
+        arrays = {
+            name: np.asarray(a) if getattr(a, "fortran_order", False) else a for name, a in arrays.items()
+        }
+        for row in range(min(map(len, arrays.values()))):
+            yield {name: array[row : row + 1] for name, array in arrays.items()}
 
 
 def write_array(path: str, array: NDArray[Any] | Blocks) -> None:

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
@@ -17,15 +17,13 @@ from preshape.io.detections.images import listed_names, stated_size, value_at
 from preshape.io.detections.model import as_text
 from preshape.io.detections.verbatim import quoted
 from preshape.io.json_text import escaped
-from preshape.io.manifest import Line
+from preshape.io.manifest import Line, placed_pictures
 from preshape.plans.geometry import Size
 from preshape.transform import Transform
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z][\w+.-]*:/")
 """A path from a root, a drive or a URL's scheme."""
-_TILE_NAME = re.compile(r"_\d+_\d+\.\w+$")
 _SPLIT = re.compile(r"(?i)(?:^|/)(train|val|test)[^/]*/")
-_EXTREME = 1e9
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,25 +211,10 @@ class _Spellings(Generic[Item]):
 
 
 def _gather(lines: Sequence[Line], folder: str, back: bool) -> list[Picture]:
-    lines_of_input = Counter(line.input for line in lines)
-    lines_of_output = Counter(line.output for line in lines)
     pictures: dict[tuple[str, str], Picture] = {}
     seen: set[tuple[Picture, Target]] = set()
-    for number, line in enumerate(lines, start=1):
-        if not (line.source_size and line.size and line.scale and line.offset):
-            continue
-        (x_scale, y_scale), (x, y) = line.scale, line.offset
-        numbers = (*line.source_size, *line.size, x_scale, y_scale, 1 / x_scale, 1 / y_scale, x, y)
-        if not all(abs(each) <= _EXTREME for each in numbers):
-            raise FileError(f"line {number} has a size, a scale or an offset that no picture can have")
-        is_alone = lines_of_input[line.input] == 1 and not _TILE_NAME.search(line.output)
-        is_row = line.index is not None and (
-            lines_of_output[line.output] > 1 or (is_alone and line.output.lower().endswith(".npy"))
-        )
-        is_tiled = not is_row and (line.index is not None or lines_of_input[line.input] > 1)
-        if line.kind:  # else it is from before manifests said so
-            is_row, is_tiled = line.kind == "row", line.kind == "tile"
-        transform = Transform(line.source_size[::-1], line.size[::-1], line.scale, line.offset)
+    for number, line, kind, transform in placed_pictures(lines):
+        is_row, is_tiled = kind == "row", kind == "tile"
         source = line.input_name, os.path.normpath(os.path.join(folder, line.input))
         output = source if is_row else (line.output_name, os.path.normpath(os.path.join(folder, line.output)))
         if back:
