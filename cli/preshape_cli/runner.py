@@ -32,9 +32,10 @@ def run(
     describe: "Callable[[files.Result], str]" = describe_output,
     makes_tiles: bool = False,
     prints: bool = False,
+    verb: str = "written",
     **keywords: Any,
 ) -> None:
-    """`describe` tells of a run's only result. With `prints`, that needs no -o."""
+    """`describe` tells of a run's only result. With `prints`, that needs no -o. `verb` is for the count."""
     is_printed = options.output in _STANDARD_OUTPUTS
     if options.json and (is_printed or (prints and options.output is None)):
         raise PreshapeError("--json needs -o to name a file or folder, as the result takes standard output")
@@ -59,7 +60,7 @@ def run(
     for path, message in report.warnings:
         listener.reporter.mention(message, path)
     is_told = options.quiet or (stopped and not report.unfinished)
-    listener.reporter.conclude("" if is_told else listener.summary(report, describe))
+    listener.reporter.conclude("" if is_told else listener.summary(report, describe, verb))
     if stopped or report.failed or (options.strict and report.warned):
         raise typer.Exit(1)
 
@@ -86,7 +87,7 @@ class _Listener:
             StandardOutput().write(result.text)
         self.reporter.advance()
 
-    def summary(self, report: "files.Report", describe: "Callable[[files.Result], str]") -> str:
+    def summary(self, report: "files.Report", describe: "Callable[[files.Result], str]", verb: str) -> str:
         counts, last, dry_run = report.counts, self._last, self._options.dry_run
         stack = report.stack and "wrote {}: shape {}, {}".format(self._options.output, *report.stack)
         if last and counts.total() == 1 and not (report.ignored or report.unfinished):
@@ -94,7 +95,7 @@ class _Listener:
                 return ""
             if last.status == "ok" and not dry_run:
                 return stack or describe(last)
-        done = f"cut into {counted(self._tiles, 'tile')}" if self._makes_tiles and self._tiles else "written"
+        done = f"cut into {counted(self._tiles, 'tile')}" if self._makes_tiles and self._tiles else verb
         parts = [f"{counted(counts['ok'], 'file')} {'to write' if dry_run else 'stacked' if stack else done}"]
         parts += [f"{counts[status]:,} {status}" for status in ("skipped", "failed") if counts[status]]
         clauses = [

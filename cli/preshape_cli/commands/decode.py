@@ -67,6 +67,7 @@ def decode(
         describe=lambda result: (
             f"wrote {result.output or 'standard output'}: {counted(result.kept or 0, 'detection')}"
         ),
+        verb="decoded",
         head=head,
         manifest=manifest,
         images=images,

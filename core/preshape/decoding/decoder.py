@@ -173,7 +173,7 @@ class Decoder:
         self, found: Candidates, kept: NDArray[Any], transform: Transform, outputs: Outputs, index: int
     ) -> tuple[Detections, list[Patch] | None]:
         back, (height, width) = transform.inverse(), transform.source_size
-        boxes = found.boxes.take(kept, axis=0)
+        boxes: NDArray[Any] = found.boxes.take(kept, axis=0)
         if self._head.has_queries:
             boxes = boxes * (_fraction_unit(transform) * 2)
         boxes = np.minimum(np.maximum(back.boxes(boxes), 0), (width, height, width, height))

@@ -239,7 +239,7 @@ def _evident_layout(shape: tuple[int, ...], covered: Size, is_tile: bool) -> str
     is_first = is_tile and whole_factor(size_of(shape, "chw"), covered)
     if is_first or likelier_layout(shape, "hwc", covered):
         raise FileError(
-            f"has shape {shape}, which fits {option('layout', 'chw')}; give that, or {option('layout', 'hwc')}"
+            f"has shape {shape}, which fits {option('layout', 'chw')}; give it, or {option('layout', 'hwc')}"
         )
     return layout_of(shape, None)
 

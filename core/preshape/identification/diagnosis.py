@@ -104,14 +104,16 @@ def _unsaturated(values: NDArray[np.int8], nearest: Identification, source: Cont
 def _blamed(match: Identification, mistake: Mistake, source: Content, target: Content) -> Identification:
     """No recipe makes the mistake, so this one is no match for the target as it was given."""
     wanted, made = as_array(target), run(match.recipe.steps, as_read(match.recipe.pipeline, source))
-    is_alike = made is not None and made.squeeze().shape == wanted.squeeze().shape
+    error = math.inf
+    if made is not None and made.squeeze().shape == wanted.squeeze().shape:
+        error, _ = errors(made.reshape(wanted.shape), wanted)
     evidence = dict(match.evidence)
     evidence["layout"] = f"{wanted.dtype.name},{(evidence['layout'] or '').partition(',')[2]}"
     evidence[mistake.key] = "; ".join(filter(None, [evidence[mistake.key], mistake.words]))
     return replace(
         match,
         verdict=NO_MATCH,
-        recipe_error=errors(np.reshape(made, wanted.shape), wanted)[0] if is_alike else math.inf,
+        recipe_error=error,
         evidence=evidence,
         notes=(mistake.note, *match.notes),
     )
