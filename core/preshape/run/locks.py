@@ -10,7 +10,7 @@ if sys.platform != "win32":
 
 
 def lock(descriptor: int, *, wait: bool = True) -> bool:
-    """Whether the lock was taken. It lasts until the descriptor is closed."""
+    """Whether the lock was taken. It lasts until `unlock`, or until the descriptor is closed."""
     if sys.platform == "win32":
         return False
     try:
@@ -18,6 +18,12 @@ def lock(descriptor: int, *, wait: bool = True) -> bool:
     except OSError:
         return False
     return True
+
+
+def unlock(descriptor: int) -> None:
+    """After a `lock` that was taken."""
+    if sys.platform != "win32":
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 @contextlib.contextmanager

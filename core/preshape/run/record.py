@@ -10,6 +10,7 @@ import errno
 import json
 import os
 import stat
+import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 from preshape.atomic import remove_leftovers, write_file
 from preshape.errors import FileError
 from preshape.paths import STANDARD_INPUT, split_name
-from preshape.run.locks import lock
+from preshape.run.locks import lock, unlock
 
 NAME, VERSION = ".preshape-record", 1
 _LEAST_LINES_TO_DROP = 1000
@@ -88,20 +89,44 @@ def has_record(folder: str) -> bool:
     return os.path.isfile(folder + NAME)
 
 
-def append(folder: str, entry: Entry) -> None:
-    """`folder` is empty, or ends in a separator."""
-    line = entry.encode()
-    for is_last_try in (False, True):
-        descriptor = os.open(folder + NAME, os.O_WRONLY | os.O_CREAT | _FLAGS, 0o666)
-        try:
-            lock(descriptor)
-            if os.fstat(descriptor).st_nlink or is_last_try:  # else it was compacted while we waited
-                # The line before may have been cut short by a full disk.
-                if os.write(descriptor, b"\n" + line) <= len(line):
+class Appender:
+    """Adds to a folder's record from any thread or process. The file stays open, which halves the cost."""
+
+    def __init__(self, folder: str) -> None:
+        """`folder` is empty, or ends in a separator."""
+        self._folder, self._lock = folder, threading.Lock()
+        self._descriptor, self._opened_by = -1, 0
+
+    def append(self, entry: Entry) -> None:
+        line = b"\n" + entry.encode()  # the one before may have been cut short by a full disk
+        with self._lock:
+            if self._opened_by != os.getpid():  # a lock is shared with those who inherit its descriptor
+                self._open()
+            is_locked = lock(self._descriptor)
+            if not os.fstat(self._descriptor).st_nlink:  # it has been compacted since
+                self._open()
+                is_locked = lock(self._descriptor)
+            try:
+                if os.write(self._descriptor, line) < len(line):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                return
-        finally:
-            os.close(descriptor)
+            finally:
+                if is_locked:
+                    unlock(self._descriptor)
+
+    def _open(self) -> None:
+        self.close()
+        self._descriptor = os.open(self._folder + NAME, os.O_WRONLY | os.O_CREAT | _FLAGS, 0o666)
+        self._opened_by = os.getpid()
+
+    def close(self) -> None:
+        if self._opened_by:
+            self._opened_by = 0
+            os.close(self._descriptor)
+
+    __del__ = close
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Appender, (self._folder,)
 
 
 class Record:

@@ -61,6 +61,7 @@ class Work:
 
     def __post_init__(self) -> None:
         self.from_folder = RelativePaths(self.folder)
+        self._appender = record.Appender(self.folder)
         self._options = checksum_of(self.operation.options())
 
     def __call__(self, typed: Job) -> Done:
@@ -134,7 +135,7 @@ class Work:
         try:
             if not entry.outputs:
                 os.makedirs(self.folder or os.curdir, exist_ok=True)
-            record.append(self.folder, entry)
+            self._appender.append(entry)
         except OSError as error:
             if error.errno in NO_ROOM:  # an output without its line would block the run that resumes
                 raise OSError(error.errno, error.strerror, self.folder + record.NAME) from error
