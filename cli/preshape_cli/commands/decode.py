@@ -55,7 +55,7 @@ def decode(
 
     Each INPUT is a .npy or .npz that is named as one of the manifest's outputs, or one for a whole stack. -o names one .json.
 
-    Example, with a made-up output in place of a model's:
+    Example:
 
     preshape prepare samples/astronaut.jpg -o input.npy --model yolo:160 --manifest input.jsonl
 
