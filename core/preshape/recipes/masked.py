@@ -34,24 +34,24 @@ def apply_masked(
             no_data=None,
             skips_no_data=False,
         )
-        return np.asarray(apply(values.astype(dtype), plan(_for_weights(pipeline), plain), backend))[0]
+        return np.asarray(apply(values.astype(dtype), plan(_for_weights(pipeline), plain), backend))
 
     averages = pipeline.averages and not (form.by_nearest or form.is_indexed)
     if averages and form.skips_no_data:
         source = np.where(mask, source, source.dtype.type(form.no_data))
-    result = np.array(apply(source, plan(pipeline, form), backend))[0]
+    result = np.array(apply(source, plan(pipeline, form), backend))
     weight = moved(mask)[..., 0]
     is_valid = weight > _LEAST_WEIGHT
     if not averages or form.skips_no_data:
-        return result, is_valid
+        return result[0], is_valid[0]
     is_mixed = is_valid & (abs(moved(~mask)[..., 0]) > _LEAST_WEIGHT)
     if (
         pipeline.like or form.is_weighted or pipeline.normalizes
     ):  # its bits stay, so what it mixed is not valid
-        return result, is_valid & ~is_mixed
+        return result[0], (is_valid & ~is_mixed)[0]
     sums = moved(np.where(mask, source, 0), np.float64)
     result[is_mixed] = round_to(sums[is_mixed] / weight[is_mixed, None], result.dtype)
-    return result, is_valid
+    return result[0], is_valid[0]
 
 
 @functools.lru_cache(16)

@@ -105,12 +105,13 @@ def _row_pairs(plane: NDArray[Any], count: int) -> NDArray[Any]:
         if step == 1 or 4 * len(busy) >= count:
             break
     busy = np.concatenate([busy[:1] - 1, busy[:: len(busy) // (count + 1) + 1 | 1]])
-    return plane[busy[(busy >= 0) & (busy < len(plane) - 1), None] + [0, 1]]
+    busy = busy[(busy >= 0) & (busy < len(plane) - 1)]
+    return plane.take(np.stack([busy, busy + 1], axis=1), axis=0)
 
 
 def _ranked(pairs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct pixels, (K, C) in order, and each pixel's number among them."""
-    pixels = pairs.reshape(-1, pairs.shape[-1])
+    pixels = np.ascontiguousarray(pairs).reshape(-1, pairs.shape[-1])
     starts = np.flatnonzero(_differ_from_previous(pixels))  # there are far fewer runs than pixels to sort
     order = np.lexsort(pixels[starts].T)
     is_new = _differ_from_previous(in_order := pixels[starts[order]])
@@ -120,14 +121,10 @@ def _ranked(pairs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
 
 
 def _differ_from_previous(pixels: NDArray[Any]) -> NDArray[np.bool_]:
-    differs = np.arange(len(pixels)) == 0
-    for channel in pixels.T:
-        unequal = channel[1:] != channel[:-1]
-        differs[1:] |= (
-            unequal & ~(np.isnan(channel[1:]) & np.isnan(channel[:-1]))
-            if pixels.dtype.kind == "f"
-            else unequal
-        )
+    differs = np.zeros(len(pixels), bool)
+    differs[0] = True
+    for channel in pixels.view(f"u{min(pixels.itemsize, 8)}").T:  # by their bits, so that NaN equals NaN
+        differs[1:] |= channel[1:] != channel[:-1]
     return differs
 
 
@@ -162,7 +159,7 @@ def _are_for_viewing(levels: NDArray[Any]) -> bool:
     if _has_bright_colors(levels[None]) or (levels.dtype.kind == "f" and low >= -1 and high <= 1):
         return True
     values = np.unique(levels).astype(np.float64)
-    if levels.dtype == np.uint16:
+    if levels.dtype.name == "uint16":
         return bool(high >= _DARK << 8 and np.diff(values).min(initial=256) >= 256)
     if low < 0 or high > _IGNORE:
         return False
