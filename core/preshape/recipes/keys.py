@@ -71,7 +71,7 @@ class _BatchGeometry:
     def attention_mask(self) -> NDArray[Any]:
         """Of each crop's patches, as SigLIP 2's; of its pixels, as Idefics3's; or of pictures, as PI0's."""
         if self.pipeline.patches:
-            return (np.arange(self.patch_slots) < self.patch_grids.prod(axis=1)[:, None]).astype(np.int32)
+            return np.asarray(np.arange(self.patch_slots) < self.patch_grids.prod(axis=1)[:, None], np.int32)
         if not self.pipeline.multi_crop:
             return self.crop_mask()
         shape = (*self.crop_mask().shape, *self.outputs[0].tolist())

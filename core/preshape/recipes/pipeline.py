@@ -59,7 +59,8 @@ class Pipeline:
         self.mirror = next((fill for fill in fills if isinstance(fill, str)), None)
         """The mode of the first border that is mirrored."""
         self.channels_first = bool(self.layout and self.layout.order == "chw")
-        self.patching = self.patches and Patching(self.patches.size, self.patches.merge, self.patches.repeat)
+        patches = self.patches
+        self.patching = Patching(patches.size, patches.merge, patches.repeat) if patches else None
         self.cuts = bool(self.patches or self.multi_crop)
         crops = self.multi_crop
         self.least_crops = crops.counts[1] if crops and crops.counts and crops.pad else 1

@@ -181,7 +181,7 @@ class _Planner:
 
     def finish(self, ending: Ending) -> None:
         layout, channels_first = self._pipeline.layout, self._pipeline.channels_first
-        dtype = layout and layout.dtype
+        dtype = layout.dtype if layout else None
         if ending and not self._can_compose:
             self._flush()
         if ending == "continue":

@@ -36,16 +36,9 @@ def _write(pixels: NDArray[Any], window: Window, rows: NDArray[Any], plan: Cutti
         raise ValueError(f"{window} of a picture of shape {pixels.shape} does not fit rows of {rows.shape}")
     # Values are only moved, so they are unsigned integers of their size.
     bits, pitch = np.dtype(f"u{rows.itemsize}"), pixels.shape[1] * channels
-    kernel = kernel_for(
-        "cut.cutting", 3 * (channels == 3), side * (side <= _WIDEST_UNROLLED), plan.channels_first, dtype=bits
-    )
+    constants = 3 * (channels == 3), side * (side <= _WIDEST_UNROLLED), repeat, plan.channels_first
+    kernel = kernel_for("cut.cutting", *constants, dtype=bits)
     arrays = pixels.ravel(), rows.ravel().view(bits), plan.table.ravel().view(bits)
     cell = (side, side) if side else (height, width)
-    numbers = top * pitch + left * channels, pitch, channels, *cell, width // cell[1], merge, repeat
-    # A thread takes whole patches, or lines of a crop.
-    lines = side or 1
-    spread(
-        lambda start, stop: kernel(*arrays, start * lines, stop * lines, *numbers),
-        len(rows) * cell[0] // lines,
-        rows.nbytes,
-    )
+    numbers = top * pitch + left * channels, pitch, channels, *cell, width // cell[1], merge
+    spread(lambda start, stop: kernel(*arrays, start, stop, *numbers), len(rows) * cell[0], rows.nbytes)

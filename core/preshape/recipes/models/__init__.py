@@ -94,7 +94,7 @@ def _parts(configs: Configs) -> dict[str, dict[str, Any]]:
         return dict.fromkeys(MODALITIES if config.get("image_processor_type") else [AUDIO], config)
 
     def nested(whole: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        parts = {}
+        parts: dict[str, dict[str, Any]] = {}
         for key in ("audio_processor", "feature_extractor"):
             parts |= own(whole[key]) if isinstance(whole.get(key), dict) else {}
         return parts | (

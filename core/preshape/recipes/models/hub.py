@@ -17,7 +17,8 @@ class Repository:
 
     def __init__(self, name: str, folder: str, revision: str | None, configs: Sequence[str]) -> None:
         try:
-            import huggingface_hub
+            import huggingface_hub.errors
+            import huggingface_hub.utils
         except ImportError:
             raise ArgumentError(
                 "is no file or folder, and a Hub id needs the hub extra: install preshape[hub]"
@@ -31,7 +32,7 @@ class Repository:
         """The path of a file, or None if the model lacks it. A doubt is never taken for a missing file."""
         path = posixpath.join(self._folder, file)
         try:
-            with _quiet():
+            with _quiet(self._hub.utils):
                 if self._failure is None and self._ask(path):
                     return str(self._hub.hf_hub_download(self._name, path, revision=self._revision))
             return self._from_cache(file) if self._failure else None
@@ -114,10 +115,8 @@ def _first_line(error: Exception) -> str:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet(utils: Any) -> Iterator[None]:
     """The client prints each retry, and a progress bar for each small file."""
-    from huggingface_hub import utils
-
     logger, had_bars = logging.getLogger("huggingface_hub"), not utils.are_progress_bars_disabled()
     level = logger.level
     logger.setLevel(logging.CRITICAL)

@@ -26,7 +26,7 @@ def _is_whole(config: dict[str, Any]) -> bool:
 def steps_of(config: dict[str, Any], choices: Choices) -> list[Step]:
     choices.allow_only("OpenCLIP's models", "pil", _KEYS)
     given = _object(config, "preprocess_cfg") if _is_whole(config) else config
-    values = _DEFAULTS | {key: value for key, value in given.items() if value is not None}
+    values: dict[str, Any] = _DEFAULTS | {key: value for key, value in given.items() if value is not None}
     if "model_cfg" in config:  # the model's size wins
         values["size"] = _image_size(_object(config, "model_cfg"))
     settings = Settings(values, choices.settings)

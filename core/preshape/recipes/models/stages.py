@@ -320,7 +320,9 @@ def resize_gemma4(p: Processor) -> None:
     unit = p.count("patch_size") * p.count("pooling_kernel_size")
     p.resize(None, fit="gemma4", pixels=(unit**2, p.count("max_soft_tokens") * unit**2), multiple_of=unit)
     if not p.is_pil and p.values["resample"] == 0:  # the class hands torchvision the number, which means this
-        p.steps[-1] = Resize(**p.steps[-1].settings() | {"method": "nearest"})
+        step = p.steps.pop()
+        assert isinstance(step, Resize)
+        p.steps.append(replace(step, method="nearest"))
 
 
 def patches_gemma4(p: Processor) -> None:
