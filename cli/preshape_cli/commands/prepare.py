@@ -1,10 +1,11 @@
 """`preshape prepare`."""
 
-from typing import Annotated, Literal
+import json
+from typing import Annotated, Any, Literal
 
 import typer
 
-from preshape import files
+from preshape import PreshapeError, files
 from preshape_cli import runner
 from preshape_cli.audio_options import Channel
 from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
@@ -19,7 +20,7 @@ def prepare(
         typer.Option(
             metavar="MODEL",
             help="A Hub id, a model's folder, a config file, a saved recipe, or a preset: "
-            "imagenet, clip, yolo, yolo:SIZE, whisper or whisper:128.",
+            "imagenet, clip, yolo[:SIZE], yolo:WxH, yolo-rect[:SIZE], whisper or whisper:128.",
         ),
     ],
     backend: Annotated[
@@ -28,6 +29,18 @@ def prepare(
             help="Which of transformers' back ends to match. They differ slightly.",
             show_default="torchvision",
         ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=JSON",
+            help="Override a setting, as the same keyword to the framework's call does. May be repeated.",
+        ),
+    ] = None,
+    modality: Annotated[
+        Literal["picture", "audio"] | None,
+        typer.Option(help="For a model that takes both.", show_default="the inputs'"),
     ] = None,
     stack: Annotated[
         bool,
@@ -57,13 +70,15 @@ def prepare(
 ) -> None:
     """Make a model's exact input from files, without its framework.
 
-    Writes a .npy for each input. With --format npz, each output holds every key that the model takes. A model or a setting that preshape cannot match exactly is refused.
+    Writes a .npy for each input. With --format npz, each output holds every key that the model takes, and that is the default where the main array is useless alone. A model or a setting that preshape cannot match exactly is refused.
 
     Examples:
 
     preshape prepare samples/astronaut.jpg -o input.npy --model imagenet
 
     preshape prepare samples/astronaut.jpg -o inputs.npy --stack --model yolo:320 --manifest rows.jsonl
+
+    preshape prepare samples/astronaut.jpg -o large.npy --model clip --set size=336 --set crop_size=336
 
     preshape prepare samples/speech.wav -o features.npy --model whisper --chunk
     """  # noqa: E501
@@ -72,6 +87,8 @@ def prepare(
         options,
         model=model,
         backend=backend,
+        modality=modality,
+        set=dict(map(_parse_setting, settings or ())),
         stack=stack,
         chunk=chunk,
         truncate=truncate,
@@ -81,3 +98,19 @@ def prepare(
         max_pixels=max_pixels,
         accept_damaged=accept_damaged,
     )
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    """A shell takes the quotes off a word, so a bare one is text. Python's three constants count too."""
+    key, equals, value = (each.strip() for each in text.partition("="))
+    if not (key and equals and value):
+        raise PreshapeError(f"--set takes KEY=JSON, such as max_pixels=1003520, not {text!r}")
+    try:
+        return key, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except (ValueError, RecursionError):
+        if value.isidentifier():
+            return key, value
+        raise PreshapeError(
+            f"--set {key}: {value!r} is not JSON; "
+            """quote it for the shell, as in 'size={"longest_edge": 1024}'"""
+        ) from None

@@ -1,22 +1,24 @@
 """`prepare`: a model's recipe on each file, to an array, to all of the model's keys, or to a stack's rows."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from preshape.backends import load_backend
-from preshape.errors import option, warnings_go_to
+from preshape.errors import ArgumentError, option, warnings_go_to
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
 from preshape.io.array import write_array, write_arrays
 from preshape.io.content import ARRAY_EXTENSIONS
+from preshape.io.kinds import KIND_OF_EXTENSION
 from preshape.io.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
 from preshape.ops.arguments import choice, switch
 from preshape.paths import extension_of
-from preshape.recipes.collating import MAIN_KEY, collate, make_item
+from preshape.recipes.collating import collate, make_item
 from preshape.recipes.reading import read_source, settled
-from preshape.recipes.recipe import Recipe
+from preshape.recipes.recipe import Recipe, recipe_for_model
 from preshape.recipes.running import run_to_array
 from preshape.recipes.steps import Layout, Read
 from preshape.run import (
@@ -31,6 +33,7 @@ from preshape.run import (
     command,
     refuse_unused,
 )
+from preshape.run.options import paths_of
 from preshape.run.stack import Stacking
 
 FORMATS = Formats(
@@ -48,6 +51,8 @@ def prepare(
     model: Path | Recipe,
     *,
     backend: str | None = None,
+    modality: str | None = None,
+    set: Mapping[str, Any] | None = None,
     stack: bool = False,
     chunk: bool = False,
     truncate: bool = False,
@@ -60,7 +65,10 @@ def prepare(
 ) -> Report:
     """Make a model's exact input from pictures or recordings: a `.npy` each, or a `.npz` with every key.
 
-    model: a `Recipe`, or what `Recipe.from_model` takes, with its `backend` and `truncate`.
+    The default is `.npz` where the main array is useless alone, as patches are without their grid.
+
+    model: a `Recipe`, or what `Recipe.from_model` takes, with its `backend`, `modality` and `truncate`.
+    set: the settings that `Recipe.from_model` takes as keywords, such as {"max_pixels": 1000000}.
     stack: write one file, with the inputs' results along its first axis.
     chunk: keep all of a recording that is longer than the model takes, as (chunks, ...).
     channel: take this one of a recording's channels, in place of their mix.
@@ -70,12 +78,26 @@ def prepare(
     """
     stack, chunk, truncate = switch(stack, "stack"), switch(chunk, "chunk"), switch(truncate, "truncate")
     dtype = None if dtype is None else choice(dtype, "dtype", ("float32", "float16"))
-    refuse_unused(option("backend"), backend and isinstance(model, Recipe), "on a Recipe")
+    if not isinstance(set, Mapping | None):
+        raise ArgumentError(f"{option('set')} must be a dict of settings, not a {type(set).__name__}")
+    for name, chosen in (("backend", backend), ("modality", modality), ("set", set)):
+        refuse_unused(option(name), chosen and isinstance(model, Recipe), "on a Recipe")
     refuse_unused(option("truncate"), truncate and chunk, f"with {option('chunk')}, which keeps everything")
-    warnings: list[str] = []
+    paths, warnings = paths_of(inputs), list[str]()
     token = warnings_go_to.set(warnings.append)
     try:
-        recipe = model if isinstance(model, Recipe) else Recipe.from_model(model, backend=backend)
+        recipe = (
+            model
+            if isinstance(model, Recipe)
+            else recipe_for_model(
+                model,
+                backend,
+                modality,
+                False,
+                set or {},
+                lambda: _modality_of(paths, output, options, stack),
+            )
+        )
     finally:
         warnings_go_to.reset(token)
     if switch(accept_damaged, "accept_damaged"):
@@ -93,7 +115,8 @@ def prepare(
             refuse_unused(option(name), given, "on a model for pictures")
         formats, operation = FORMATS, Preparing(_stored_as(recipe, dtype, max_pixels))
 
-    run = Run(inputs, output, formats, options, stack)
+    formats = replace(formats, default="npz") if operation.needs_every_key else formats
+    run = Run(paths, output, formats, options, stack)
     run.find_jobs()
     for message in warnings:
         run.report.warn(message)
@@ -101,6 +124,28 @@ def prepare(
         run.protected.append(os.fspath(model))
     saver = recipe_saver(run, operation.recipe, save_recipe)
     return run.execute(operation, stacking=operation.stacking() if stack else None, conclude=saver)
+
+
+def _modality_of(inputs: list[str], output: Destination, options: RunOptions, stack: bool) -> str:
+    """For a model that takes both, by the inputs' names. A video counts only where nothing else does."""
+    from preshape.files.preparing_audio import FORMATS as AUDIO
+
+    either = replace(FORMATS, reads={*FORMATS.reads, *AUDIO.reads}, secondary=AUDIO.secondary)
+    run = Run(inputs, output, either, options, stack)
+    can_read_twice = run.options.files_from is None or os.path.isfile(run.options.files_from)
+    jobs = (
+        run.finder.find_jobs(run.options, either, None, run.output, one_output=True) if can_read_twice else []
+    )
+    named = [job for job in jobs if not job.optional] or jobs
+    kinds = {KIND_OF_EXTENSION.get(extension_of(job.input)) for job in named} & {"picture", "audio"}
+    if can_read_twice and not jobs:  # the run will say why
+        return "picture"
+    if len(kinds) != 1:
+        raise ArgumentError(
+            f"takes pictures and audio, and the inputs {'hold both' if kinds else 'do not show which'}; "
+            f"give {option('modality', 'picture')} or {option('modality', 'audio')}"
+        )
+    return str(kinds.pop())
 
 
 @dataclass(frozen=True)
@@ -117,8 +162,10 @@ class Preparing(RecipeOperation):
             batch = {
                 key: np.asarray(each) for key, each in collate(pipeline, iter([item]), 1, backend).items()
             }
-            array = batch[MAIN_KEY]
+            array = batch[pipeline.collate.name]
             if task.rows:
+                if pipeline.multi_crop and not pipeline.collate.nesting:
+                    task.lines *= len(item.parts)  # each crop is a row
                 for key, each in batch.items():
                     task.rows.add(each, key)
             else:
@@ -131,9 +178,17 @@ class Preparing(RecipeOperation):
                 write_array(task.output, array)
         task.wrote(array.shape, array.dtype)
 
+    @property
+    def needs_every_key(self) -> bool:
+        return self.recipe.pipeline.cuts and bool(self.recipe.pipeline.collate.keys)
+
     def stacking(self) -> Stacking:
-        pads = self.recipe.pipeline.collate.pad
-        return Stacking(one_row_each=True, fills=dict.fromkeys((MAIN_KEY, "pixel_mask"), 0) if pads else {})
+        """A `.npz` is padded as `Recipe.batch` pads."""
+        pipeline = self.recipe.pipeline
+        pads = pipeline.collate.nesting if pipeline.cuts else pipeline.collate.pad
+        fills = dict.fromkeys((pipeline.collate.name, "pixel_mask") if pads else (), 0)
+        masks = {"pixel_attention_mask": 0, "aspect_ratio_mask": 0, "image_position_ids": -1}
+        return Stacking(one_row_each=True, fills=fills | masks)
 
 
 def _stored_as(recipe: Recipe, dtype: str | None, max_pixels: int | None) -> Recipe:

@@ -40,13 +40,16 @@ def select_backend(pipeline: Pipeline, content: Content, task: Task) -> Backend:
         values = math.prod(content.shape)
         if not 2 <= len(content.shape) <= 4 or 0 in size_of(content):  # the recipe says what is wrong
             return load_backend("numpy")
-    transform = pipeline.transform(size_of(content))
+    size = size_of(content)
+    # Several crops have no one scale.
+    transform = pipeline.transform(size) if len(pipeline.output_sizes(size)) == 1 else None
     if not task.lines:  # of an archive's arrays, the first
-        task.result.scale, task.result.offset = transform.scale, transform.offset
+        if transform:
+            task.result.scale, task.result.offset = transform.scale, transform.offset
         turned = isinstance(content, Picture) and content.turned
         task.describe("picture", transform, border=pipeline.mirror, turned=turned or None)
-    made = values * transform.scale[0] * transform.scale[1]
-    return load_backend(task.select_device(costs.resizing(values, made, pipeline.averages)))
+    growth = math.prod(transform.scale) if transform else pipeline.output_pixels(size) / math.prod(size)
+    return load_backend(task.select_device(costs.resizing(values, values * growth, pipeline.averages)))
 
 
 def recipe_saver(run: Run, recipe: Recipe, save_recipe: Path | None) -> Callable[[], None] | None:

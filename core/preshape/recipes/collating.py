@@ -23,8 +23,6 @@ from preshape.recipes.planning import Composing, Form, plan
 from preshape.recipes.reading import Content, as_picture_if_colored
 from preshape.recipes.running import has_frames, run_to_parts, size_of
 
-MAIN_KEY = "pixel_values"
-
 
 class Item(NamedTuple):
     """One source of a batch."""

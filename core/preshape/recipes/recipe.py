@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -90,10 +90,7 @@ class Recipe:
         truncate: cut a recording that is longer than the model takes, and do not refuse it.
         settings: as the same keywords to the framework's call, such as `max_pixels` or `size`.
         """
-        from preshape.recipes.models import steps_for
-
-        with _naming(model):
-            return cls(steps_for(model, backend, switch(truncate, "truncate"), modality, settings))
+        return recipe_for_model(model, backend, modality, truncate, settings, lambda: "picture")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps as JSON that a person can edit."""
@@ -202,6 +199,21 @@ class Recipe:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Recipe, (self.steps,)
+
+
+def recipe_for_model(
+    model: str | os.PathLike[str],
+    backend: str | None,
+    modality: str | None,
+    truncate: bool,
+    settings: Mapping[str, Any],
+    prefer: Callable[[], str],
+) -> Recipe:
+    """`Recipe.from_model`. `prefer` gives the modality of a model that takes both, if none is given."""
+    from preshape.recipes.models import steps_for
+
+    with _naming(model):
+        return Recipe(steps_for(model, backend, modality, switch(truncate, "truncate"), settings, prefer))
 
 
 def load(

@@ -36,12 +36,12 @@ def make_rows(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn:
         _object_to_cut(most / pipeline.rate, step, warn)
         samples = samples[:most]
     if step.chunks == "joined":
-        return split_joined(pipeline, samples, backend)
+        return _split_joined(pipeline, samples, backend)
     starts = range(0, len(samples), step.length)
     return [make_clip(pipeline, samples[start : start + step.length], backend, warn) for start in starts]
 
 
-def split_joined(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> list[Clip]:
+def _split_joined(pipeline: AudioPipeline, samples: Samples, backend: Backend) -> list[Clip]:
     """The features of the whole recording, in chunks."""
     values, real = make_clip(pipeline.joined, samples, backend, ignore)
     count, axis = -(-len(samples) // (pipeline.fit.length or 1)), pipeline.time_axis % len(values.shape)

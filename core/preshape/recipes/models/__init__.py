@@ -30,12 +30,11 @@ PICTURE, AUDIO = MODALITIES = ("picture", "audio")
 def steps_for(
     model: str | os.PathLike[str],
     backend: str | None,
+    modality: str | None,
     truncate: bool,
-    modality: str | None = None,
-    settings: Mapping[str, Any] | None = None,
-    prefer: Callable[[], str] = lambda: PICTURE,
+    settings: Mapping[str, Any],
+    prefer: Callable[[], str],
 ) -> list[Step]:
-    """`prefer` gives the modality for a model that takes both, where none is asked for."""
     if backend is not None:
         choice(backend, "backend", processors.BACKENDS)
     if modality is not None:
@@ -44,9 +43,7 @@ def steps_for(
     wanted = modality or (prefer() if len(builders) > 1 else next(iter(builders)))
     if wanted not in builders:
         raise ArgumentError(f"has no preprocessing for {option('modality', wanted)}")
-    steps = builders[wanted](
-        Choices(backend, {key: plain_value(each) for key, each in (settings or {}).items()})
-    )
+    steps = builders[wanted](Choices(backend, plain_value(settings)))
     if is_saved and not truncate:
         return steps
     return [

@@ -7,7 +7,7 @@ here has not been read, and is refused.
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError
 from preshape.recipes.models.configs import FILES, MODEL, PREPROCESSOR, PROCESSOR, TOKENIZER, Configs
 
 _CODE = ("AutoProcessor", "AutoImageProcessor", "AutoFeatureExtractor")
@@ -134,7 +134,7 @@ def find_processor(configs: Configs, part: dict[str, Any], settings: dict[str, A
         reason = found.refusal if found else "preshape does not know"
         raise ArgumentError(
             f"has the processor {name}, which {reason}; "
-            f"the setting {option('processor_class', None)} gives what its image processor or extractor makes"
+            "set processor_class to null, or None, for what its image processor or extractor alone makes"
         )
     if not found.own:
         return found

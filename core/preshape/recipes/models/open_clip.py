@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from preshape.errors import ArgumentError, option
+from preshape.errors import ArgumentError
 from preshape.recipes.models.settings import CLIP, Choices, Settings, is_count
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Crop, Layout, Normalize, Read, Resize
@@ -34,7 +34,7 @@ def steps_of(config: dict[str, Any], choices: Choices) -> list[Step]:
         raise settings.refuse_unknown(unknown)
     values = dict(settings.values)
     if "size" not in values:
-        raise ArgumentError(f"does not say what size the model takes; give the setting {option('size')}")
+        raise ArgumentError("does not say what size the model takes; set it, as in size=224")
     size = values["size"] if isinstance(values["size"], list) else [values["size"]] * 2
     if len(size) != 2 or not all(map(is_count, size)):
         raise settings.refuse("size", "which must be a number, or a height and a width")
