@@ -1,5 +1,6 @@
 """transformers' `AutoProcessor` on a model's folder, with a tokenizer that has just its special tokens."""
 
+import json
 import re
 from unittest import mock
 
@@ -34,27 +35,28 @@ def model_types_of(name):
     return [kind for kind, each in PROCESSOR_MAPPING_NAMES.items() if each == name]
 
 
-def tokenizer():
+def tokenizer(**config):
     special = {f"{name}_token": f"<{name}>" for name in _TOKENS.split()}
     core = Tokenizer(models.WordLevel({"<unk>": 0, "<pad>": 1, "<s>": 2, "</s>": 3}, "<unk>"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()
     plain = {"unk_token": "<unk>", "pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>"}
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, **plain, sep_token="</s>", extra_special_tokens=special
+        tokenizer_object=core, **plain, sep_token="</s>", extra_special_tokens=special, **config
     )
 
 
 def live_processor(folder, name, backend=None):
     """The parts that no picture or sound goes through are stand-ins."""
-    kind, others = getattr(transformers, name), {}
+    kind, others, file = getattr(transformers, name), {}, folder / "tokenizer_config.json"
+    text = tokenizer(**json.loads(file.read_text()) if file.exists() else {})
     if name == "Wav2Vec2ProcessorWithLM":  # it would load a language model, which only decodes
         processor = object.__new__(kind)
         processor.feature_extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
-        processor.tokenizer = tokenizer()
+        processor.tokenizer = text
         return processor
     for part in kind.get_attributes():
         if "tokenizer" in part:
-            others[part] = transformers.LayoutLMv2Tokenizer() if name in _WITH_BOXES else tokenizer()
+            others[part] = transformers.LayoutLMv2Tokenizer() if name in _WITH_BOXES else text
         elif part == "video_processor":
             others[part] = transformers.Qwen2VLVideoProcessor()
     if backend:
@@ -178,8 +180,11 @@ def audio_cases(auto, extractor, random, folder):
     elif auto.chunks:
         config["chunk_length"] = 1
         lengths.append(int(random.integers(33_000, 60_000)))
+    files = _write_case(folder, auto, "feature_extractor", config, {})
+    if auto.from_tokenizer:
+        write_model(folder, **(files := files | {"tokenizer_config": {auto.from_tokenizer: True}}))
     case = {
-        "files": _write_case(folder, auto, "feature_extractor", config, {}),
+        "files": files,
         "config": config,
         "settings": settings,
         "clips": [[length, int(random.integers(20_000))] for length in lengths],

@@ -21,6 +21,7 @@ _REFUSED = {
     "lfm2_vl": '"do_pad": (False|None)',
     "pixtral": '"do_center_crop": True',
     **dict.fromkeys(("idefics3", "smolvlm"), '"do_rescale": (False|None)'),
+    **dict.fromkeys(("janus", "deepseek_vl"), 'the call has "resample": 0'),
     **dict.fromkeys(("gemma4", "siglip2"), "patches, and `count` is"),
 }
 BACKENDS = [

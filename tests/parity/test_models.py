@@ -7,6 +7,7 @@ from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPI
 
 from preshape import PreshapeError, Recipe
 from preshape.recipes.models.families import FAMILIES
+from preshape.recipes.models.processors import call_keywords
 from tests.oracle.model_cases import image, picture, write_model
 from tests.parity import processors
 from tests.parity.processors import BACKENDS, RESIZE_FLOATS, live_batch, plain_config, recipe_of
@@ -85,6 +86,11 @@ def test_grey_palette_alpha_and_turned_sources(name, backend, tmp_path):
         )
     ]
     assert not different
+
+
+@each_backend
+def test_a_setting_is_one_that_the_call_takes(family, backend):
+    assert call_keywords(family) <= set(processors.live_class(family, backend).valid_kwargs.__annotations__)
 
 
 def test_the_model_types_are_those_of_transformers():

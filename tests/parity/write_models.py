@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from preshape import PreshapeError, Recipe
+from preshape.recipes.models.auto_processors import AUTO_PROCESSORS
 from preshape.recipes.models.families import FAMILIES
 from tests.oracle.model_cases import image, picture, summary, write_model
 from tests.parity import auto_processors, processors
@@ -98,9 +99,10 @@ def class_defaults():
 
 def table():
     """The families that are served alike share a line."""
-    groups = {}
+    groups, unserved = {}, [auto.model_types for auto in AUTO_PROCESSORS if auto.refusal]
     for family in FAMILIES:
-        others = f" ({', '.join(family.model_types[1:])})" if family.model_types[1:] else ""
+        kinds = [kind for kind in family.model_types[1:] if kind not in unserved]
+        others = f" ({', '.join(kinds)})" if kinds else ""
         back_ends = "both" if family.has_pil else "torchvision"
         equal = "to 1e-5" if family.name in RESIZE_FLOATS else "bit for bit"
         groups.setdefault((back_ends, equal), []).append(f"**{family.name}**{others}")

@@ -22,6 +22,9 @@ from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Composing, Form, plan
 from preshape.recipes.reading import Content, as_picture_if_colored
 from preshape.recipes.running import has_frames, run_to_parts, size_of
+from preshape.recipes.steps import Collate
+
+MAIN_KEY = Collate().name
 
 
 class Item(NamedTuple):

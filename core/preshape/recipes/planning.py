@@ -195,9 +195,8 @@ class _Planner:
             if channels_first or dtype or not self.operations:  # the result is never the caller's own array
                 self.operations.append(Storing(np.dtype(dtype or self._dtype), channels_first))
         # A source and a result have limits of their own.
-        if self._largest > max(
-            math.prod(self._form.size), 0 if ending == "continue" else math.prod(self._source)
-        ):
+        result = 0 if ending == "continue" else math.prod(self._source)
+        if self._largest > max(math.prod(self._form.size), result):
             most = self._pipeline.read.max_pixels or DEFAULT_MAX_PIXELS
             require_pixels(self._largest, most, "the picture between two steps")
 

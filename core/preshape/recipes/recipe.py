@@ -90,7 +90,7 @@ class Recipe:
         truncate: cut a recording that is longer than the model takes, and do not refuse it.
         settings: as the same keywords to the framework's call, such as `max_pixels` or `size`.
         """
-        return recipe_for_model(model, backend, modality, truncate, settings, lambda: "picture")
+        return cls(recipe_for_model(model, backend, modality, truncate, settings, lambda: "picture"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the steps as JSON that a person can edit."""

@@ -31,6 +31,8 @@ class AutoProcessor(NamedTuple):
     """How it splits a long recording; see `FitLength`."""
     own: Mapping[str, Any] = {}
     """Its own settings that matter here, with their defaults."""
+    from_tokenizer: str | None = None
+    """A keyword that it takes from its tokenizer's config, where published ones have it."""
     refusal: str | None = None
 
 
@@ -94,6 +96,8 @@ _CHANGING = (
     _line("SmolVLM", "smolvlm", drops="rows cols"),
     _line("Voxtral", "voxtral", audio={"sampling_rate": 16000, "return_attention_mask": False},
           chunks="joined"),
+    _line("Wav2Vec2", "wav2vec2 wav2vec2-conformer hubert moonshine sew sew-d unispeech unispeech-sat wavlm",
+          from_tokenizer="return_attention_mask"),
 )
 # fmt: on
 _PLAIN = (
@@ -103,7 +107,7 @@ _PLAIN = (
     "Mgpstr MiniMaxM3VL MuseSpark Musicgen OmDetTurbo OmniASR OmniASRCTC OwlViT PaddleOCRVL PaliGemma "
     "PPChart2Table Qwen2_5_VL Qwen2VL Qwen3VL Sam Sam2 Sam2Video Sam3 Sam3Tracker Sam3TrackerVideo "
     "Sam3Video SamHQ SeamlessM4T Siglip Speech2Text SpeechT5 Tipsv2 TrOCR Udop VideoLlama3 Vilt "
-    "VisionTextDualEncoder Wav2Vec2 Wav2Vec2Bert Whisper XCLIP"
+    "VisionTextDualEncoder Wav2Vec2Bert Whisper XCLIP"
 )
 AUTO_PROCESSORS = (
     *_CHANGING,
@@ -117,18 +121,9 @@ _BY_MODEL_TYPE = {kind: each for each in _CHANGING for kind in each.model_types.
 
 def find_processor(configs: Configs, part: dict[str, Any], settings: dict[str, Any]) -> AutoProcessor:
     """The processor around `part`, with its own settings filled in. "processor_class" leaves `settings`."""
-    for config in _declaring(configs, part, (PROCESSOR, MODEL)):
+    for config in _declaring(configs, part, (MODEL,)):
         _refuse_own_code(config)
-    if "processor_class" in settings:
-        name = settings.pop("processor_class")
-    else:
-        names = (
-            each.get("processor_class")
-            for each in _declaring(configs, part, (PREPROCESSOR, TOKENIZER, MODEL))
-        )
-        name = next(filter(None, names), None)
-        if name is None and configs.name in (None, *FILES):
-            name = _BY_MODEL_TYPE.get(str(configs.read(MODEL).get("model_type")), NO_PROCESSOR).name
+    name = settings.pop("processor_class") if "processor_class" in settings else _class_name(configs, part)
     found = _BY_NAME.get(str(name)) if name else NO_PROCESSOR
     if found is None or found.refusal:
         reason = found.refusal if found else "preshape does not know"
@@ -136,16 +131,31 @@ def find_processor(configs: Configs, part: dict[str, Any], settings: dict[str, A
             f"has the processor {name}, which {reason}; "
             "set processor_class to null, or None, for what its image processor or extractor alone makes"
         )
-    if not found.own:
-        return found
-    whole = configs.named if configs.named and configs.named is not part and configs.name != MODEL else None
-    given = whole or configs.read(PROCESSOR)
-    if (side := found.own.get("patch_size")) and "patch_size" not in given:  # noqa: SIM102
-        if part.get("patch_size", side) not in (side, {"height": side, "width": side}):
-            raise ArgumentError(
-                f"has the processor {name}, whose patch size is in a {PROCESSOR} that is missing"
-            )
-    return found._replace(own={key: given.get(key, default) for key, default in found.own.items()})
+    if (key := found.from_tokenizer) and configs.name in (None, *FILES):
+        wanted = configs.read(TOKENIZER).get(key)
+        return (
+            found if wanted in (None, part.get(key)) else found._replace(audio={**found.audio, key: wanted})
+        )
+    return found._replace(own=_own_settings(found, configs, part)) if found.own else found
+
+
+def _class_name(configs: Configs, part: dict[str, Any]) -> Any:
+    for config in _declaring(configs, part, (PREPROCESSOR, TOKENIZER, MODEL)):
+        _refuse_own_code(config)
+        if name := config.get("processor_class"):
+            return name
+    kind = configs.read(MODEL).get("model_type") if configs.name in (None, *FILES) else None
+    return _BY_MODEL_TYPE.get(str(kind), NO_PROCESSOR).name
+
+
+def _own_settings(processor: AutoProcessor, configs: Configs, part: dict[str, Any]) -> dict[str, Any]:
+    holds_part = configs.named is not part and configs.name != MODEL
+    given = (holds_part and configs.named) or configs.read(PROCESSOR)
+    # Pixtral's default would override the patch size of a config that was copied without its processor's.
+    side = None if "patch_size" in given else processor.own.get("patch_size")
+    if side and part.get("patch_size", side) not in (side, {"height": side, "width": side}):
+        raise ArgumentError(f"has a {processor.name}, whose patch size is in a {PROCESSOR} that is missing")
+    return {key: given.get(key, default) for key, default in processor.own.items()}
 
 
 def _declaring(configs: Configs, part: dict[str, Any], files: tuple[str, ...]) -> Iterator[dict[str, Any]]:

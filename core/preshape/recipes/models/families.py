@@ -92,7 +92,7 @@ _MASKFORMER = (partial(s.resize, multiple="size_divisor"), s.scale, s.pad_always
 _SAM = (s.resize_sam, s.crop, s.scale, s.pad, s.add_keys("original_sizes", "reshaped_input_sizes"))
 _SAM2 = (*_PLAIN, s.add_keys("original_sizes"))
 _DPT = (s.resize_dpt, s.crop_on_torchvision, s.scale, s.pad_to_multiple)
-_JANUS = (s.resize_janus, s.pad_to_square, s.scale)
+_JANUS = (s.resize_janus, partial(s.pad_to_square, obeys_call=False), s.scale)
 _PADDLE = (_unsmoothed, s.crop, s.scale, s.pad)
 _QWEN = (s.resize_qwen, s.scale, s.patches_qwen)
 _HUNYUAN = (s.resize_qwen, s.scale, partial(s.patches_qwen, merges=False))
@@ -115,7 +115,8 @@ _detr = partial(
     scaling=IMAGENET,
     do_pad=True,
     max_size=1333,
-    fixed={"takes_max_size": True, "default_to_square": False},
+    default_to_square=False,
+    fixed={"takes_max_size": True},
     old_names={"pad_and_return_pixel_mask": "do_pad"},
 )
 _maskformer = partial(_detr, stages=_MASKFORMER, size=800, size_divisor=32)

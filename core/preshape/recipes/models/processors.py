@@ -27,6 +27,7 @@ _IRRELEVANT = re.compile(
 # Published configs still have these, and no class reads them.
 _UNUSED = "size_divisibility image_size img_size do_flip_channels aspect_ratio_setting max_splits_per_img"
 _EVERY_CLASS_TAKES = {"do_pad", "pad_size"}
+_ONLY_IN_CONFIGS = ("max_size", "use_square_size")
 KNOWN = {*_EVERY_CLASS_TAKES, *_UNUSED.split()} | {
     key for each in FAMILIES for key in (*each.defaults, *each.refuses, *each.fixed, *each.old_names)
 }
@@ -38,7 +39,7 @@ def class_of(config: dict[str, Any]) -> Any:
 
 def call_keywords(family: Family) -> set[str]:
     """The settings that a call can override."""
-    return {*_EVERY_CLASS_TAKES, *family.defaults, *family.refuses} - {*family.fixed, "max_size"}
+    return {*_EVERY_CLASS_TAKES, *family.defaults, *family.refuses} - {*family.fixed, *_ONLY_IN_CONFIGS}
 
 
 def steps_of(

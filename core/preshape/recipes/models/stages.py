@@ -33,10 +33,11 @@ class Processor(Settings):
         """Which of `forms`, such as "height width", the setting has, and its numbers."""
         value = self.values.get(key)
         if is_count(value):
-            where = self if key in self.call else Settings(self.config)
-            is_square = key != "size" or where.is_on("default_to_square")
-            value = {"height": value, "width": value} if is_square else {"shortest_edge": value}
+            # DETR's classes read a config's number in a way of their own, but not a call's.
             is_limited = self.is_on("takes_max_size") and key not in self.call
+            where = self if key in self.call else Settings(self.config)
+            is_square = key != "size" or (where.is_on("default_to_square") and not is_limited)
+            value = {"height": value, "width": value} if is_square else {"shortest_edge": value}
             if not is_square and is_limited and self.values.get("max_size"):
                 value["longest_edge"] = self.values["max_size"]
         elif isinstance(value, list | tuple) and len(value) == 2:
@@ -52,7 +53,9 @@ class Processor(Settings):
             if set(form.split()) == set(given) and all(map(is_count, given.values())):
                 return form, tuple(given[name] for name in form.split())
         raise self.refuse(
-            key, f"and this class takes only {', or '.join(form.replace(' ', ' and ') for form in forms)}"
+            key,
+            f"and this class takes only {', or '.join(form.replace(' ', ' and ') for form in forms)}, "
+            "as whole numbers",
         )
 
     def box(self, key: str) -> tuple[int, ...]:
@@ -91,10 +94,6 @@ class Processor(Settings):
                 self.steps.append(Crop(size, rounding="down"))
                 return
         self.steps.append(Crop(size, rounding="floor" if self.is_pil else "down", fill=0))
-
-    def mean_color(self) -> tuple[int, ...]:
-        """The classes take it from their config, whatever the call's mean is."""
-        return tuple(int(each * 255) for each in Settings(self.config).per_channel("image_mean"))
 
     def as_floats(self) -> None:
         """For a class that gives floats even if it does not scale."""
@@ -193,6 +192,8 @@ def resize_vilt(p: Processor) -> None:
 
 @when("do_resize")
 def resize_janus(p: Processor) -> None:
+    if p.is_pil and p.values["resample"] == 0 != p.config["resample"]:  # this back end takes 0 for not given
+        raise p.refuse("resample")
     side = p.square("size")
     p.resize(side, fit="janus", pixels=(p.count("min_size") ** 2, side**2))
 
@@ -215,6 +216,8 @@ def resize_sapiens(p: Processor) -> None:
 
 def fit_page(p: Processor) -> None:
     """Donut's two resizes and its border. A list is its width first."""
+    if not any(map(p.is_on, ("do_resize", "do_thumbnail", "do_pad"))):
+        return
     size = p.box("size")[:: -1 if isinstance(p.values["size"], list) else 1]
     if p.is_on("do_resize"):
         p.resize(min(size), fit="outside", rounding="down")
@@ -287,8 +290,10 @@ pad = functools.partial(pad_with_mask, mask=False)
 
 
 @when("do_pad")
-def pad_to_square(p: Processor) -> None:
-    p.steps.append(Pad("square", fill=p.mean_color()))
+def pad_to_square(p: Processor, obeys_call: bool = True) -> None:
+    """With the mean's colour, which some classes fix when they read their config."""
+    mean = (p if obeys_call else Settings(p.config)).per_channel("image_mean")
+    p.steps.append(Pad("square", fill=tuple(int(each * 255) for each in mean)))
 
 
 @when("do_pad")
