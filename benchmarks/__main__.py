@@ -15,7 +15,7 @@ IN_MEMORY = {
     **dict.fromkeys(("area", "antialiased", "nearest", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
     "merging": "tiles",
-    "model_inputs": "models",
+    **dict.fromkeys(("model_inputs", "vision_language"), "models"),
     "decoding": "decoding",
     "mel": "speech",
 }

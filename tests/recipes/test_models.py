@@ -346,8 +346,7 @@ def test_the_pil_back_end_blends_the_transparent_colour_of_a_file(from_config, t
 
 def test_deep_pictures(from_config):
     recipe = from_config(VIT | {"do_normalize": False, "do_rescale": False})
-    with pytest.warns(PreshapeWarning, match="clipped"):
-        assert (recipe(Image.new("I;16", (8, 8), 300), device="numpy") == 255).all()
-    for source in (Image.new("F", (8, 8)), np.zeros((8, 8, 3), np.float32), np.zeros((3, 8, 8), np.uint8)):
+    images = (Image.new("I;16", (8, 8), 300), Image.new("F", (8, 8)))
+    for source in (*images, np.zeros((8, 8, 3), np.float32), np.zeros((3, 8, 8), np.uint8)):
         with pytest.raises(ValueError, match=r"8 bits|uint8|CHW"):
             recipe(source, device="numpy")

@@ -18,7 +18,7 @@ from preshape.identification.measuring import errors, judge
 from preshape.identification.result import NO_MATCH, Identification
 from preshape.identification.views import Content, as_array
 from preshape.io.picture import Picture, turn_upright
-from preshape.recipes.models import processors
+from preshape.recipes.models import presets, processors
 from preshape.recipes.models.families import FAMILIES
 from preshape.recipes.models.settings import Choices
 from preshape.recipes.pipeline import Pipeline
@@ -48,7 +48,7 @@ def as_read(pipeline: Pipeline, source: Content) -> Content:
 
 @functools.cache
 def _defaults() -> dict[Pipeline, list[str]]:
-    named = {name: list(Recipe.from_model(name)) for name in ("imagenet", "clip")}
+    named = {name: build(Choices()) for name, build in presets.FIXED.items()}
     for family in FAMILIES:
         name = f"{family.stem}ImageProcessor"
         config = {"image_processor_type": name, **dict.fromkeys(family.refuses, False)}

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.io.detections.layouts import ANGLE_KEYS, CVAT_ANGLE_KEY, Layout
+from preshape.io.detections.layouts import ANGLE_KEYS, CVAT_ANGLE_KEY, BoxLayout
 from preshape.io.detections.nesting import Key
 from preshape.io.detections.tables import MISSING, Chunk, RecordList, Table
 from preshape.io.detections.verbatim import quoted, with_non_finite
@@ -40,7 +40,7 @@ class Columns:
         self,
         tables: Sequence[Table],
         keys: Iterable[Any],
-        layout: Layout | None = None,
+        layout: BoxLayout | None = None,
         as_labels: bool = False,
     ) -> None:
         self._tables, self._as_labels = tables, as_labels
@@ -122,7 +122,7 @@ class Columns:
         return None
 
     def _read_boxes(
-        self, chunk: dict[str, list[Any]], layout: Layout, start: int, count: int
+        self, chunk: dict[str, list[Any]], layout: BoxLayout, start: int, count: int
     ) -> NDArray[np.float64]:
         if layout.rotation and (turns := _column_of(chunk, layout.rotation, count)).count(MISSING) < count:
             raise self._fault(layout.rotation, turns, lambda value: value is MISSING, ROTATED, start=start)

@@ -10,7 +10,7 @@ from preshape.io.detections.columns import ROTATED, Columns
 from preshape.io.detections.document import Document
 from preshape.io.detections.formats import BoxFormat, bounds_of, to_corners
 from preshape.io.detections.images import StatedSize, stated_size, value_at
-from preshape.io.detections.layouts import IMAGE_KEY, MODE_KEYS, MODES, Layout
+from preshape.io.detections.layouts import IMAGE_KEY, MODE_KEYS, MODES, BoxLayout
 from preshape.io.detections.tables import MISSING
 from preshape.io.detections.verbatim import quoted, quoted_keys
 
@@ -22,7 +22,7 @@ _USUAL_OVERHANG = 0.05
 
 
 def read_corners(
-    document: Document, columns: Columns, layout: Layout, given: BoxFormat | None
+    document: Document, columns: Columns, layout: BoxLayout, given: BoxFormat | None
 ) -> tuple[NDArray[np.float64], BoxFormat, _Formats]:
     """The corners, the file's format, and which boxes state another."""
     stated = _stated_formats(document, columns, layout, given)
@@ -61,7 +61,7 @@ def _refuse_sides_read_as_corners(
 
 
 def _stated_formats(
-    document: Document, columns: Columns, layout: Layout, given: BoxFormat | None
+    document: Document, columns: Columns, layout: BoxLayout, given: BoxFormat | None
 ) -> _Formats:
     """For each format that a key such as "bbox_mode" states, the boxes that it is stated of."""
     if key := columns.first_present(MODE_KEYS):

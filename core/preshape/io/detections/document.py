@@ -14,7 +14,7 @@ from preshape.io.detections.layouts import (
     FAILURE_KEYS,
     OTHER_WRAPPER_KEYS,
     WRAPPER_KEYS,
-    Layout,
+    BoxLayout,
     has_score,
     recognise,
 )
@@ -86,7 +86,7 @@ class Document:
         self.holders: dict[Table, Holders] = {}
         self.failures: list[Place] = []
         """The images that the detector failed on."""
-        self.layout: Layout | None = None
+        self.layout: BoxLayout | None = None
         """None while every list is empty."""
         self.wrapper_keys: set[str] = set()
         """Those of the objects that hold the tables."""
@@ -182,7 +182,7 @@ class Document:
         return self._add(RecordList(place, items), holders)
 
     def _find_in_arrays(
-        self, fields: dict[Key, Raw], layout: Layout, place: Place, holders: Holders
+        self, fields: dict[Key, Raw], layout: BoxLayout, place: Place, holders: Holders
     ) -> _Node:
         whole = fields[layout.box[0]]
         if not _IMAGE_AXIS.match(whole):
@@ -209,7 +209,7 @@ class Document:
         self.holders[table] = holders
         return table
 
-    def _agree(self, layout: Layout, place: Place) -> Layout:
+    def _agree(self, layout: BoxLayout, place: Place) -> BoxLayout:
         if self.layout is not None and self.layout is not layout:
             raise FileError(f"mixes layouts: {place} is {layout.name}, after {self.layout.name}")
         self.layout = layout

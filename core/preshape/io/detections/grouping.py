@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from preshape.errors import Warn, option
 from preshape.io.detections.columns import Columns, codes_of, combined_codes
 from preshape.io.detections.document import Document
-from preshape.io.detections.layouts import CLASS_WORDS, GEOMETRIC, IMAGE_KEY, MODE_KEYS, Layout
+from preshape.io.detections.layouts import CLASS_WORDS, GEOMETRIC, IMAGE_KEY, MODE_KEYS, BoxLayout
 from preshape.io.detections.nesting import Key
 from preshape.io.detections.tables import MISSING, ParallelArrays
 from preshape.io.detections.verbatim import is_list, quoted
@@ -49,7 +49,7 @@ class Groups:
     """Unknown keys that part the boxes of one picture and class, as a picture's or a class's key would."""
 
 
-def possible_group_keys(document: Document, arrays: Collection[Key], layout: Layout) -> list[Key]:
+def possible_group_keys(document: Document, arrays: Collection[Key], layout: BoxLayout) -> list[Key]:
     """Those that may tell pictures or classes apart, or hold one that does. `arrays` are per box."""
     firsts = dict[Key, Raw](document.record_keys.items())
     for table in document.tables if arrays else ():
@@ -63,7 +63,7 @@ def possible_group_keys(document: Document, arrays: Collection[Key], layout: Lay
 def find_groups(
     document: Document,
     columns: Columns,
-    layout: Layout,
+    layout: BoxLayout,
     others: Iterable[Key],
     warn: Warn,
     *,

@@ -69,7 +69,7 @@ _CENTRE_OR_CORNER: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
 
 
 @dataclass(frozen=True)
-class Layout:
+class BoxLayout:
     """Where several keys are listed for a score or a class, the first that the file has is used."""
 
     name: str
@@ -118,43 +118,43 @@ _DARKNET_BOX = tuple(f"relative_coordinates.{key}" for key in ("center_x", "cent
 
 # fmt: off
 LAYOUTS = (
-    Layout("plain arrays", ("boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
-    Layout("MMDetection", ("bboxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
-    Layout("Vertex AI", ("bboxes",), "xxyy", ("confidences",), ("ids", "displayNames"), ("displayNames",),
-           parallel=True, marks=("displayNames",), per_box=("displayNames",)),
-    Layout("detectron2", ("pred_boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
-    Layout("TensorFlow Hub", ("detection_boxes",), "yxyx", ("detection_scores",),
-           ("detection_classes", *_HUB_CLASSES), ("detection_class_entities",), parallel=True,
-           marks=_HUB_CLASSES, count="num_detections", per_box=_HUB_CLASSES),
-    Layout("TensorFlow detection", ("detection_boxes",), "yxyx", ("detection_scores",),
-           ("detection_classes",), parallel=True, count="num_detections"),
-    Layout("COCO dataset", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS,
-           wrapper="annotations", units="pixels"),
-    Layout("COCO results", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS, units="pixels"),
-    Layout("plain records", ("box",), "xyxy", ("score",)),
-    Layout("MegaDetector", ("bbox",), "xywh", ("conf",), marks=("conf",), wrapper="detections", beside="file",
-           units="fractions"),
-    Layout("Darknet", _DARKNET_BOX, "cxcywh", classes=("class_id", "name"), units="fractions",
-           formats=("cxcywh",)),
-    Layout("Ultralytics, oriented", _FOUR_CORNERS, "xyxy", formats=("xyxy",)),
-    Layout("Ultralytics API", _CORNERS, "xyxy", wrapper="results", beside="shape", formats=("xyxy",),
-           rotation="box.x3"),
-    Layout("Ultralytics", _CORNERS, "xyxy", formats=("xyxy",), rotation="box.x3"),
-    Layout("supervision", ("x_min", "y_min", "x_max", "y_max"), "xyxy", formats=("xyxy",)),
-    Layout("Hugging Face", ("box.xmin", "box.ymin", "box.xmax", "box.ymax"), "xyxy", formats=("xyxy",)),
-    Layout("YOLOv5 records", ("xmin", "ymin", "xmax", "ymax"), "xyxy", formats=("xyxy",)),
-    Layout("Roboflow", ("x", "y", "width", "height"), "cxcywh", ("confidence",), marks=("class",),
-           formats=_CENTRE_OR_CORNER),
-    Layout("other records", ("bbox",), None),
-    Layout("other records", ("box",), None),
-    Layout("other records", ("x", "y", "width", "height"), None, formats=_CENTRE_OR_CORNER),
+    BoxLayout("plain arrays", ("boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
+    BoxLayout("MMDetection", ("bboxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
+    BoxLayout("Vertex AI", ("bboxes",), "xxyy", ("confidences",), ("ids", "displayNames"), ("displayNames",),
+              parallel=True, marks=("displayNames",), per_box=("displayNames",)),
+    BoxLayout("detectron2", ("pred_boxes",), "xyxy", ("scores",), _ANY_CLASSES, parallel=True),
+    BoxLayout("TensorFlow Hub", ("detection_boxes",), "yxyx", ("detection_scores",),
+              ("detection_classes", *_HUB_CLASSES), ("detection_class_entities",), parallel=True,
+              marks=_HUB_CLASSES, count="num_detections", per_box=_HUB_CLASSES),
+    BoxLayout("TensorFlow detection", ("detection_boxes",), "yxyx", ("detection_scores",),
+              ("detection_classes",), parallel=True, count="num_detections"),
+    BoxLayout("COCO dataset", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS,
+              wrapper="annotations", units="pixels"),
+    BoxLayout("COCO results", ("bbox",), "xywh", ("score",), _COCO_CLASS, marks=_COCO_MARKS, units="pixels"),
+    BoxLayout("plain records", ("box",), "xyxy", ("score",)),
+    BoxLayout("MegaDetector", ("bbox",), "xywh", ("conf",), marks=("conf",), wrapper="detections",
+              beside="file", units="fractions"),
+    BoxLayout("Darknet", _DARKNET_BOX, "cxcywh", classes=("class_id", "name"), units="fractions",
+              formats=("cxcywh",)),
+    BoxLayout("Ultralytics, oriented", _FOUR_CORNERS, "xyxy", formats=("xyxy",)),
+    BoxLayout("Ultralytics API", _CORNERS, "xyxy", wrapper="results", beside="shape", formats=("xyxy",),
+              rotation="box.x3"),
+    BoxLayout("Ultralytics", _CORNERS, "xyxy", formats=("xyxy",), rotation="box.x3"),
+    BoxLayout("supervision", ("x_min", "y_min", "x_max", "y_max"), "xyxy", formats=("xyxy",)),
+    BoxLayout("Hugging Face", ("box.xmin", "box.ymin", "box.xmax", "box.ymax"), "xyxy", formats=("xyxy",)),
+    BoxLayout("YOLOv5 records", ("xmin", "ymin", "xmax", "ymax"), "xyxy", formats=("xyxy",)),
+    BoxLayout("Roboflow", ("x", "y", "width", "height"), "cxcywh", ("confidence",), marks=("class",),
+              formats=_CENTRE_OR_CORNER),
+    BoxLayout("other records", ("bbox",), None),
+    BoxLayout("other records", ("box",), None),
+    BoxLayout("other records", ("x", "y", "width", "height"), None, formats=_CENTRE_OR_CORNER),
 )
 # fmt: on
 
 
 def recognise(
     keys: Collection[str], *, parallel: bool, wrapper: str | None = None, beside: Collection[object] = ()
-) -> Layout | None:
+) -> BoxLayout | None:
     """The first layout that has these keys; failing that, the first that lacks only its score."""
     boxed = [
         layout
@@ -168,5 +168,5 @@ def recognise(
     return next((layout for layout in boxed if has_score(layout, keys)), boxed[0] if boxed else None)
 
 
-def has_score(layout: Layout | None, keys: Collection[str]) -> bool:
+def has_score(layout: BoxLayout | None, keys: Collection[str]) -> bool:
     return layout is not None and any(key in keys for key in layout.score)

@@ -13,7 +13,7 @@ from preshape.io.detections.document import Document, Replacement
 from preshape.io.detections.formats import BoxFormat, from_corners, rounded
 from preshape.io.detections.grouping import Groups
 from preshape.io.detections.images import stated_names
-from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY, Layout
+from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY, BoxLayout
 from preshape.io.detections.nesting import Key
 from preshape.io.detections.tables import MISSING, Changes, RecordList, Table
 from preshape.io.detections.verbatim import gc_paused, with_non_finite
@@ -32,7 +32,7 @@ class Detections:
     notes: list[str]
     document: Document = field(repr=False)
     columns: Columns = field(repr=False)
-    layout: Layout = field(repr=False)
+    layout: BoxLayout = field(repr=False)
     score_key: str = field(repr=False)
     other_arrays: Collection[Key] = field(repr=False)
     """The parallel arrays that the layout does not name, but that have an entry per box."""

@@ -12,7 +12,7 @@ from preshape.io.detections.corners import check_overruns, read_corners
 from preshape.io.detections.document import Document, listed_in
 from preshape.io.detections.formats import BoxFormat
 from preshape.io.detections.grouping import Groups, find_groups, possible_group_keys
-from preshape.io.detections.layouts import IMAGE_KEY, LAYOUTS, MODE_KEYS, Layout
+from preshape.io.detections.layouts import IMAGE_KEY, LAYOUTS, MODE_KEYS, BoxLayout
 from preshape.io.detections.model import Detections
 from preshape.io.detections.parallel import sort_other_lists
 from preshape.io.detections.verbatim import Source, fields_of, gc_paused, is_object, quoted, quoted_keys
@@ -110,7 +110,7 @@ def read_detections(
     return Detections(boxes, scores, groups, stated_format, notes, *source)
 
 
-def _score_key(layout: Layout, columns: Columns) -> str:
+def _score_key(layout: BoxLayout, columns: Columns) -> str:
     key = columns.first_present(layout.score)
     if key is None and columns.size:
         reason = "ground truth has none, and " if layout.wrapper else ""

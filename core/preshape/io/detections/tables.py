@@ -14,7 +14,7 @@ from msgspec import Raw
 from numpy.typing import NDArray
 
 from preshape.errors import FileError
-from preshape.io.detections.layouts import Layout
+from preshape.io.detections.layouts import BoxLayout
 from preshape.io.detections.nesting import Key, put
 from preshape.io.detections.verbatim import (
     Source,
@@ -120,7 +120,7 @@ class RecordList:
 
 
 class ParallelArrays:
-    def __init__(self, place: Place, fields: dict[Key, Raw], layout: Layout) -> None:
+    def __init__(self, place: Place, fields: dict[Key, Raw], layout: BoxLayout) -> None:
         self.place, self.fields, self.layout = place, fields, layout
         self.lists = {key: items_of(value) for key, value in fields.items() if is_list(value)}
         box_key = layout.box[0]

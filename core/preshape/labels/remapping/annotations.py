@@ -15,7 +15,7 @@ from preshape.io.detections.columns import Columns
 from preshape.io.detections.document import Document
 from preshape.io.detections.formats import LARGEST_COORDINATE, bounds_of, could_be_fractions
 from preshape.io.detections.images import StatedSize
-from preshape.io.detections.layouts import CVAT_ANGLE_KEY, FILE_NAME_KEYS, Layout, Units
+from preshape.io.detections.layouts import CVAT_ANGLE_KEY, FILE_NAME_KEYS, BoxLayout, Units
 from preshape.io.detections.oriented import rotated_corners
 from preshape.io.detections.reading import open_document
 from preshape.io.detections.shapes import (
@@ -115,7 +115,7 @@ def decide_units(paths: Iterable[str], box_format: BoxFormat | None) -> Units | 
     return units
 
 
-def _first_numbers(document: Document, layout: Layout) -> NDArray[np.float64]:
+def _first_numbers(document: Document, layout: BoxLayout) -> NDArray[np.float64]:
     """Those of the first few boxes, after a row of zeros."""
     tables = [table for table in document.tables if table.size][:1]
     tables = [

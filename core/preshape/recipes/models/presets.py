@@ -10,6 +10,11 @@ from preshape.recipes.models.settings import Builder, Choices
 from preshape.recipes.step import Step
 from preshape.recipes.steps import Layout, Normalize, Pad, Read, Resize
 
+FIXED: dict[str, Builder] = {
+    "imagenet": partial(timm.steps_of, {"interpolation": "bilinear"}),
+    "clip": partial(processors.steps_of, {"image_processor_type": "CLIPImageProcessor"}),
+}
+"""The presets that take no number."""
 _YOLO_STRIDE = 32
 _NUMBER = "0*([1-9][0-9]{0,8})"
 
@@ -25,10 +30,7 @@ def find_preset(model: str) -> Builder | None:
             raise ArgumentError(f"Whisper models take 80 or 128 mel bands, not {argument!r}")
         config = {"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": int(argument or 80)}
         return partial(extractors.steps_of, config)
-    return {
-        "imagenet": partial(timm.steps_of, {"interpolation": "bilinear"}),
-        "clip": partial(processors.steps_of, {"image_processor_type": "CLIPImageProcessor"}),
-    }.get(model)
+    return FIXED.get(model)
 
 
 def _yolo(size: Size, is_least: bool, choices: Choices) -> list[Step]:

@@ -187,7 +187,9 @@ def resize_glpn(p: Processor) -> None:
 @when("do_resize")
 def resize_vilt(p: Processor) -> None:
     (side,) = p.sides("size", "shortest_edge")[1]
-    p.resize(side, fit="vilt", max_size=int(_VILT_ASPECT * side), multiple_of=p.count("size_divisor", 1))
+    # The pil back end takes a call's null for not given.
+    where = Settings(p.config) if p.is_pil and not p.values["size_divisor"] else p
+    p.resize(side, fit="vilt", max_size=int(_VILT_ASPECT * side), multiple_of=where.count("size_divisor", 1))
 
 
 @when("do_resize")
