@@ -69,6 +69,17 @@ def test_a_mask_in_a_lossy_format_needs_a_quality(run, command, name, extension)
     assert run(f"{line} --quality 90").code == 0
 
 
+def test_stitch_keeps_labels_and_follows_the_metadata_policy(run, cli):
+    exif = Image.Exif()
+    exif[34853] = {1: "N"}
+    Image.fromarray(CLASSES).save("a.png", exif=exif)
+    run("tile a.png -o tiles --size 30 --metadata all")
+    assert "--quality" in cli("stitch", "tiles", "-o", "b.jpg").err
+    for policy in "safe", "all":
+        assert cli("stitch", "tiles", "-o", "b.png", "--metadata", policy).code == 0
+        assert (34853 in Image.open("b.png").getexif()) == (policy == "all")
+
+
 def test_save_keeps_labels_too(tmp_path):
     for name, values in ("a.jpg", CLASSES), ("a.bmp", MASKS["instances.png"]):
         with pytest.raises(ValueError, match="looks like a mask"):

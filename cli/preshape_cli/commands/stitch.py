@@ -7,8 +7,8 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import RunOptions, with_run_options_except
-from preshape_cli.picture_options import Quality
+from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options_except
+from preshape_cli.picture_options import Metadata, Quality
 from preshape_cli.values import read_pad_value
 
 
@@ -59,6 +59,8 @@ def stitch(
         typer.Option(help="Whether arrays have their channels last or first.", show_default="hwc"),
     ] = None,
     quality: Quality = None,
+    metadata: Metadata = "safe",
+    accept_damaged: AcceptDamaged = False,
 ) -> None:
     """Put a model's results, such as masks, logits or depth, back on their sources: a file for each source.
 
@@ -82,4 +84,6 @@ def stitch(
         fill=read_pad_value(fill, "fill"),
         layout=layout,
         quality=quality,
+        metadata=metadata,
+        accept_damaged=accept_damaged,
     )

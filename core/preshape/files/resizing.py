@@ -212,6 +212,7 @@ class Resizing(RecipeOperation):
         if extension in ARRAY_EXTENSIONS:
             task.wrote(*write(task.output, _to_array(pipeline, content, task)))
             return
+        assert isinstance(content, Picture | np.ndarray)
         require_labels_kept(task.output, content, task.input, self.quality)
         if isinstance(content, Picture):
             pipeline = _without_layout(pipeline, extension)

@@ -6,14 +6,14 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error, option
-from preshape.files.arguments import checked_number, checked_quality, common_extension
+from preshape.files.arguments import checked_metadata, checked_number, checked_quality, common_extension
 from preshape.files.manifests import require_rows
 from preshape.files.stitch_jobs import Tiled, Whole, find_jobs
 from preshape.io import picture
@@ -66,6 +66,8 @@ def stitch(
     fill: float | None = None,
     layout: str | None = None,
     quality: int | None = None,
+    metadata: str = "safe",
+    accept_damaged: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
     """Put a model's results, such as masks, logits or depth, on the pixels of their sources: a file for each.
@@ -79,6 +81,7 @@ def stitch(
     fill: the value for what a crop left out. The default is the result's no-data value, or 0.
     layout: "hwc" or "chw", for results that are arrays.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
+    metadata, accept_damaged: as for `resize`.
     """
     if len(folders := paths_of(inputs)) != 1:
         raise ArgumentError(f"stitch takes one folder of results, not {len(folders)}")
@@ -96,6 +99,8 @@ def stitch(
         switch(argmax, "argmax"),
         checked_number(fill, "fill"),
         None if layout is None else choice(layout, "layout", LAYOUTS),
+        metadata=checked_metadata(metadata),
+        accept_damaged=switch(accept_damaged, "accept_damaged"),
     )
     run = Run([manifest], output, FORMATS, options)  # as one input, it lets the output name a file
     if run.options.output is None:
@@ -114,6 +119,8 @@ class Stitching(Operation):
     fill: float | None = None
     layout: str | None = None
     quality: int | None = None
+    metadata: picture.MetadataPolicy = "safe"
+    accept_damaged: bool = field(default=False, compare=False)
 
     def __call__(self, task: Task) -> None:
         source: Tiled | Whole = task.data
@@ -135,13 +142,14 @@ class Stitching(Operation):
                 whole = picture.array_to_picture(
                     whole[..., None] if is_batch else channels_last(whole, layout)
                 )
+            picture.require_labels_kept(task.output, whole, task.sources[0], self.quality)
             whole = _copy_georeferencing(whole, task, stitcher)
-        task.wrote(*write(task.output, whole, quality=self.quality, warn=task.warn))
+        task.wrote(*write(task.output, whole, quality=self.quality, metadata=self.metadata, warn=task.warn))
 
     def _move_whole(self, source: Whole, as_picture: bool, task: Task) -> tuple[Content, str]:
         path, back = task.sources[0], source.transform.inverse()
         if as_picture and source.row is None:
-            result = _read_picture(path, task)
+            result = self._read_picture(path, task)
             return self._mover(task, result.frames[0].pixels, back).picture(result, back), "hwc"
         array, layout = self._read_array(path, back.input_size, task, source.row)
         moved = self._mover(task, array, back).array(array, back, layout, self.argmax)
@@ -170,7 +178,7 @@ class Stitching(Operation):
     def _join_pictures(self, source: Tiled, task: Task) -> tuple[Content, str, Stitcher]:
         def read_tile(path: str) -> Picture:
             with _naming(path):
-                return _read_picture(path, task)
+                return self._read_picture(path, task)
 
         threads, sizes = (
             min(task.threads, len(task.sources) // _LEAST_TILES_PER_THREAD),
@@ -199,7 +207,7 @@ class Stitching(Operation):
         if kind_of(path, ("picture", "array", "archive")) == "picture":
             if row:
                 raise FileError("is a picture, and the results of a stack must be one .npy")
-            return picture.picture_to_array(_read_picture(path, task), task.warn), "hwc"
+            return picture.picture_to_array(self._read_picture(path, task), task.warn), "hwc"
         with open_arrays(path, task.warn) as members:
             if len(members) != 1:
                 raise FileError(f"holds {len(members)} arrays; save the result alone, as a .npy")
@@ -210,6 +218,14 @@ class Stitching(Operation):
             stored = members[0].read()
             array = np.asarray(stored[row[0] : row[0] + 1])[0] if row else np.asarray(stored)
         return array, self.layout or _evident_layout(array.shape, covered, isinstance(task.data, Tiled))
+
+    def _read_picture(self, path: str, task: Task) -> Picture:
+        # A result's pixels lie as those of the model's input did, whatever tag was copied along.
+        is_first = path == task.sources[0]  # whose metadata the output has
+        sidecars = sidecars_of([path])[0] if is_first and extension_of(task.output) != "npy" else ()
+        return picture.read_picture(
+            path, orient=False, warn=task.warn, accept_damaged=self.accept_damaged, sidecars=sidecars
+        )
 
     def _mover(self, task: Task, result: NDArray[Any], transform: Transform) -> ResultMover:
         channels = max(result.size // math.prod(sorted(result.shape)[-2:]), 1) if result.size else 1
@@ -244,13 +260,6 @@ def _evident_layout(shape: tuple[int, ...], covered: Size, is_tile: bool) -> str
     return layout_of(shape, None)
 
 
-def _read_picture(path: str, task: Task) -> Picture:
-    # A result's pixels lie as those of the model's input did, whatever tag was copied along.
-    is_first = path == task.sources[0]  # whose metadata the output has
-    sidecars = sidecars_of([path])[0] if is_first and extension_of(task.output) != "npy" else ()
-    return picture.read_picture(path, orient=False, warn=task.warn, sidecars=sidecars)
-
-
 def _start(source: Tiled, layout: str, blend: str) -> Stitcher:
     return Stitcher(source.origins, source.size, blend=blend, tile_size=source.tile_size, layout=layout)
 
@@ -261,7 +270,7 @@ def _warn_of_blending(stitcher: Stitcher, task: Task) -> None:
             f"some tiles begin between the pixels of results {1 / stitcher.factor} times smaller, "
             "and were moved on to the next whole pixel"
         )
-    if stitcher.has_averaged and picture.looks_like_mask(np.array(stitcher.samples)):
+    if stitcher.has_averaged and picture.has_few_values(np.array(stitcher.samples)):
         task.warn(
             f"the results look like masks, and averaging invents labels; use {option('blend', 'center')}"
         )

@@ -22,7 +22,7 @@ from preshape.io.picture.formats import (
     is_picture,
 )
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
-from preshape.io.picture.masks import is_mask, looks_like_mask
+from preshape.io.picture.masks import has_few_values, is_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.orientation import TURNED, Orient, turn_upright
 from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
@@ -53,11 +53,11 @@ __all__ = [
     "expand",
     "fill_16_bits",
     "flatten",
+    "has_few_values",
     "is_lossy",
     "is_mask",
     "is_opaque",
     "is_picture",
-    "looks_like_mask",
     "picture_of_image",
     "picture_size",
     "picture_to_array",

@@ -171,7 +171,7 @@ def _are_for_viewing(levels: NDArray[Any]) -> bool:
     return bool(np.diff(dark).min(initial=_IGNORE) > closest)
 
 
-def looks_like_mask(pixels: NDArray[Any]) -> bool:
-    """For values without their places, such as a sample: whether they are few."""
+def has_few_values(pixels: NDArray[Any]) -> bool:
+    """Weak evidence of labels, for a sample of values without their places."""
     distinct = len(np.unique(pixels))
     return pixels.dtype.kind in "iu" and 1 < distinct <= min(2 * _SOME_LEVELS, pixels.size // 2)
