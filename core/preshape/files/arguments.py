@@ -37,16 +37,15 @@ def checked_metadata(metadata: Any) -> MetadataPolicy:
 
 
 def add_sidecars(run: Run) -> None:
-    """Make world files sources of the jobs that write pictures, so that a change in one redoes its job."""
-    for number, (job, found) in enumerate(
-        zip(run.jobs, sidecars_of([job.input for job in run.jobs]), strict=True)
-    ):
+    """Give the jobs that turn pictures into pictures their world files and the like."""
+    for number, found in enumerate(sidecars_of([job.input for job in run.jobs])):
+        job = run.jobs[number]
         if (
             found
             and extension_of(job.input) in READ_EXTENSIONS
             and extension_of(job.output) in WRITE_EXTENSIONS
         ):
-            run.jobs[number] = job._replace(sources=(job.input, *found))
+            run.jobs[number] = job._replace(sidecars=found)
             run.report.ignored -= Counter(map(extension_of, found))
 
 

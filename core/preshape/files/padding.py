@@ -217,7 +217,7 @@ class Padding(Operation):
         source = read_tiff(task.input, self.max_pixels, task.warn, self.accept_damaged)
         pairs = self.widths.for_array(source.array.shape)
         padded = self._pad(source.array, pairs, task, source.no_data)
-        if task.sources[1:]:
+        if task.sidecars:
             task.warn(f"the files beside it, such as a world file, are not read with {option('as_array')}")
         if self.metadata == "none":
             source = source.without_metadata()
@@ -266,7 +266,7 @@ class Padding(Operation):
             orient=self.orient is not False,
             max_pixels=self.max_pixels,
             accept_damaged=self.accept_damaged,
-            sidecars=task.sources[1:],
+            sidecars=task.sidecars,
             warn=task.warn,
         )
         if source.turned and self.orient is None:

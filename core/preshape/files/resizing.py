@@ -207,7 +207,7 @@ class Resizing(RecipeOperation):
         if kind == "archive":
             raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
         content = self._settled(
-            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sources[1:]), task
+            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sidecars), task
         )
         if extension in ARRAY_EXTENSIONS:
             task.wrote(*write(task.output, _to_array(pipeline, content, task)))

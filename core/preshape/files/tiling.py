@@ -124,7 +124,7 @@ class Tiling(Operation):
             orient=self.orient is not False,
             max_pixels=self.max_pixels,
             accept_damaged=self.accept_damaged,
-            sidecars=task.sources[1:],
+            sidecars=task.sidecars,
             warn=task.warn,
         )
         if not isinstance(whole, picture.Picture):

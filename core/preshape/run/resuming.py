@@ -9,7 +9,7 @@ def wanted_entry(work: Work, job: Job) -> Entry:
     """The entry that the job would leave, without outputs or lines."""
     sources = [work.copies.get(each, each) for each in job.sources or (job.input,)]
     try:
-        return work.entry_of(job, stamp_of(sources), [])
+        return work.entry_of(job, stamp_of([*sources, *job.sidecars]), [])
     except OSError:  # which its worker will report
         return work.entry_of(job, (-1, 0, 0), [])._replace(options=None)
 

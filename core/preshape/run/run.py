@@ -154,7 +154,10 @@ class Run:
             raise ArgumentError(
                 f"{option('scheduler')} needs files: workers cannot read standard input or a pipe"
             )
-        inputs = [*self.protected, *(each for job in self.jobs for each in (job.input, *job.sources))]
+        inputs = [
+            *self.protected,
+            *(each for job in self.jobs for each in (job.input, *job.sources, *job.sidecars)),
+        ]
         writers = self.jobs[: 1 if self._is_stack else None] if self.options.output else []
         named = [("manifest", self.report.manifest)] if self.report.manifest else []
         collisions.refuse_collisions(writers, inputs, self.formats)

@@ -31,6 +31,8 @@ class Job(NamedTuple):
     """Whether it is ignored, rather than failed, if it proves unsuitable."""
     sources: tuple[str, ...] = ()
     """The files that the outputs are made from, if not just `input`."""
+    sidecars: tuple[str, ...] = ()
+    """Files beside the input that say more about it, such as a world file. They count as sources."""
     origin: str = ""
     """The path by which the record knows the input, if not `input`. No file need have it."""
     data: Any = None
@@ -55,6 +57,7 @@ class Task:
         "output",
         "result",
         "rows",
+        "sidecars",
         "sources",
         "wanted",
         "warn",
@@ -62,7 +65,7 @@ class Task:
 
     def __init__(self, job: Job, result: Result, device: DeviceChoice, rows: "Rows | None" = None) -> None:
         self.input, self.output, self.name, self.data = job.input, job.output, job.name, job.data
-        self.sources = job.sources or (job.input,)
+        self.sources, self.sidecars = job.sources or (job.input,), job.sidecars
         self.result, self.warn, self._device = result, result.warn, device
         self.rows = rows
         """Takes the arrays in place of `output`, where the run makes a stack."""

@@ -142,11 +142,11 @@ class Work:
             warn(no_record(error))
 
     def _operate(self, task: Task) -> Stamp:
-        stamp = stamp_of(task.sources)
+        stamp = stamp_of(read := task.sources + task.sidecars)
         try:
             self.operation(task)
         finally:  # a change also explains any error
-            if stamp_of(task.sources) != stamp:
+            if stamp_of(read) != stamp:
                 raise FileError("changed while it was read; run again once it is written")
         return stamp
 
@@ -154,7 +154,8 @@ class Work:
         if (owned := job.owned.get(self.name_of(output))) and owned.may_replace(status):
             return
         if any(
-            os.path.exists(each) and os.path.samefile(output, each) for each in job.sources or (job.input,)
+            os.path.exists(each) and os.path.samefile(output, each)
+            for each in (job.input, *job.sources, *job.sidecars)
         ):
             raise FileError(f"{output} would replace an input; choose another {option('output')}")
         if self.guards and not _holds_same_values(output, partial):
@@ -172,7 +173,10 @@ class Work:
         paths = (job.input, job.origin or job.input, *job.sources)
         source, origin, *others = (os.path.join(self.directory, each) for each in paths)
         output = job.output if job.output == STANDARD_OUTPUT else os.path.join(self.directory, job.output)
-        return job._replace(input=source, output=output, sources=tuple(others), origin=origin)
+        sidecars = tuple(os.path.join(self.directory, each) for each in job.sidecars)
+        return job._replace(
+            input=source, output=output, sources=tuple(others), sidecars=sidecars, origin=origin
+        )
 
     def _require_run(self) -> None:
         """On a cluster, this also catches a worker that joined late without the files."""
