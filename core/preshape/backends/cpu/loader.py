@@ -15,7 +15,8 @@ PYTHON_SYMBOLS = (
     *("PyFloat_AsDouble", "PyLong_FromLongLong", "PyEval_SaveThread", "PyEval_RestoreThread"),
     *("PyErr_Occurred", "PyErr_SetNone", "PyExc_IndexError"),
 )
-C_SYMBOLS = (*("memcpy", "memmove", "memset", "exp", "exp2", "pow", "ldexp", "rint", "rintf", "__chkstk"),)
+C_SYMBOLS = ("memcpy", "memmove", "memset", "exp", "exp2", "pow", "ldexp", "rint", "rintf", "__chkstk")
+"""What a kernel may call besides, or LLVM for it."""
 
 _engines: list[binding.ExecutionEngine] = []
 """They own the code."""

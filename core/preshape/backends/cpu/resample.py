@@ -1,4 +1,4 @@
-"""Picks the quickest kernel for a plan, and lays out the tables of the general one."""
+"""Picks the quickest kernel for a plan, and lays out the tables of the general ones."""
 
 import dataclasses
 import functools

@@ -15,7 +15,7 @@ from preshape.backends.cpu.kernels.fixed_point_steps import (
 from preshape.backends.cpu.kernels.memory import aligned, at, copy, load, prefetch, put, store
 from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, LANES, REGISTER, TILE, pairs_in_step
 
-# A narrower step would ask for each line several times, which costs more than it saves.
+# Each step fetches ahead in its own rows too, unless it is so narrow that it would ask for a line twice.
 _ROWS_FETCHED = LANES if REGISTER >= CACHE_LINE else 0
 
 

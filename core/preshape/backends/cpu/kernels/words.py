@@ -1,7 +1,7 @@
 """Arithmetic on 16-bit words in the processor's own registers, for kernels on bytes.
 
-x86 multiplies pairs of words and adds each pair in one instruction. Every other processor gets
-the same values from portable code.
+x86 multiplies pairs of words and adds each pair in one instruction. Every other processor gets the same
+values from portable code.
 
 A register is made of 16-byte blocks. Shuffles and packs stay within a block, as that is quickest on x86.
 """
