@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks.loopback import LoopbackCluster
@@ -113,3 +114,13 @@ def test_a_cluster_lost_after_some_files_is_a_failed_run_that_can_be_resumed(cli
     assert result.code == 1
     assert "error: the scheduler went away\n" in result.err
     assert result.err.endswith("unfinished, which --skip-existing resumes\n")
+
+
+def test_decoding_on_a_cluster(cli, address):
+    assert cli("tile", "in/astronaut.jpg", "-o", "tiles", "--size", 256).code == 0
+    for number, path in enumerate(Path("tiles").glob("*.jpg")):
+        np.save(path.with_suffix(".npy"), [[[10, 20, 30, 50, 0.5, number]]])
+    arguments = ["decode", "tiles", "--head", "yolo-end2end", "--manifest", "tiles/manifest.jsonl", "-o"]
+    assert cli(*arguments, "local.json").code == cli(*arguments, "far.json", "--scheduler", address).code == 0
+    assert len(json.loads(Path("far.json").read_text())) == 4
+    assert Path("far.json").read_text() == Path("local.json").read_text()

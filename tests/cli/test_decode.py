@@ -123,6 +123,14 @@ def test_boxes_of_tiles_return_to_their_source(cli):
     ]
 
 
+def test_a_reflection_is_no_detection(cli):
+    Image.new("RGB", (40, 64)).save("a.png")
+    assert cli("tile", "a.png", "-o", "tiles", "--size", 64, "--edge", "reflect").code == 0
+    np.save("raw.npy", [[[20, 5, 36, 9, 0.5, 0], [44, 5, 60, 9, 0.5, 0]]])
+    files.decode("raw.npy", "found.json", head="yolo-end2end", manifest="tiles/manifest.jsonl")
+    assert [each["bbox"] for each in json.loads(Path("found.json").read_text())] == [[20, 5, 16, 4]]
+
+
 def test_sources_with_one_stem_get_ids_of_their_own(cli):
     for name in ("a.png", "a.jpg", "b.png"):
         Image.new("RGB", (32, 32)).save(name)

@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import preshape
-from preshape import Crop, Pad, Recipe, Resize
+from preshape import Collate, Crop, Layout, Pad, Recipe, Resize
 from tests.cli.test_tiles import GEO_TAGS, MANIFEST, load, noise, place, save, succeeds
 
 LABELS = noise(6, 10, high=5)
@@ -68,6 +68,17 @@ def test_logits_become_labels_on_each_source(cli, stack):
     if stack:
         save("y.npy", LOGITS[None])
         assert "stack 2 rows" in cli(*arguments, "others", "--layout", "chw").err
+
+
+def test_a_stack_that_was_padded_to_its_largest_picture(cli):
+    masks = {"a": save("scenes/a.png", MASK), "b": save("scenes/b.png", MASK.T[:32])}
+    Recipe([Resize("50%", method="nearest"), Layout("chw"), Collate(pad=True)]).save("recipe.json")
+    flags = ["--stack", "--model", "recipe.json", "--manifest", "m.jsonl", "--jobs", 1]
+    succeeds(cli("prepare", "scenes", "-o", "x.npz", *flags))
+    assert save("y.npy", np.load("x.npz")["pixel_values"][:, 0, ::2, ::2]).shape == (2, 8, 10)
+    succeeds(cli("stitch", "y.npy", "-o", "whole", "--manifest", "m.jsonl", "--jobs", 1))
+    for name, mask in masks.items():
+        np.testing.assert_array_equal(load(f"whole/{name}.npy"), mask)
 
 
 def test_the_method_follows_the_dtype_unless_it_is_given(cli):

@@ -57,9 +57,11 @@ def decode(
 
     Example:
 
-    preshape prepare samples/astronaut.jpg -o input.npy --model yolo:160 --manifest input.jsonl
+    preshape prepare samples/astronaut.jpg -o input.npy --model yolo --manifest input.jsonl
 
-    preshape decode samples/yolo-output.npy -o found.json --head yolo --manifest input.jsonl
+    echo '[[20, 20, 450, 640, 0.9, 0]]' | preshape pad - -o raw.npy --pad 0   # in place of your model
+
+    preshape decode raw.npy -o found.json --head yolo-end2end --manifest input.jsonl
     """  # noqa: E501
     runner.run(
         files.decode,

@@ -1,5 +1,6 @@
 """`decode`: files of a detector's raw outputs to one file of COCO results, a picture at a time."""
 
+import itertools
 import json
 import os
 from collections import Counter
@@ -42,6 +43,8 @@ class _Source(NamedTuple):
     transform: Transform
     row: int | None
     """In a stack."""
+    is_mirrored: bool
+    """Whether the model's input shows the picture again in its border."""
 
 
 @command
@@ -142,15 +145,13 @@ def _pair(run: Run, named: dict[str, list[Placed]], ids: dict[str, object], mani
         raise ArgumentError(
             f"no input is named as one of the manifest's outputs is, such as {next(iter(named))}"
         )
-    run.jobs = [
-        job._replace(
-            data=[
-                _Source(ids[each.line.input], each.transform, each.line.index if each.kind == "row" else None)
-                for each in named[name]
-            ]
-        )
-        for name, job in paired.items()
-    ]
+
+    def source_of(output: Placed) -> _Source:
+        line = output.line
+        row = line.index if output.kind == "row" else None
+        return _Source(ids[line.input], output.transform, row, bool(line.border))
+
+    run.jobs = [job._replace(data=list(map(source_of, named[name]))) for name, job in paired.items()]
     missing = [name for name in named if name not in paired]
     if any(map(is_folder, run.options.inputs)):
         for name in missing:
@@ -182,8 +183,8 @@ class Decoding(Operation):
             except ArgumentError as error:
                 row = f"row {source.row}: " if len(task.data) > 1 else ""
                 raise FileError(row + describe_error(error)) from error
-            task.result.kept += len(found)
-            task.rows.add_records(_records(source, found, patches))
+            task.rows.add_records(records := _records(source, found, patches))
+            task.result.kept += len(records)
 
 
 def _pictures(task: Task) -> Iterator[tuple[_Source, dict[str, NDArray[Any]]]]:
@@ -211,6 +212,8 @@ def _pictures(task: Task) -> Iterator[tuple[_Source, dict[str, NDArray[Any]]]]:
 
 def _records(source: _Source, found: Detections, patches: list[Patch] | None) -> list[bytes]:
     corners = found.boxes.round(_DECIMALS)
+    # What lies wholly in a mirrored border is a reflection, which clipping has left with no area.
+    is_real = (corners[:, 2:] > corners[:, :2]).all(axis=1) | (not source.is_mirrored)
     columns: dict[str, list[Any]] = {
         "image_id": [source.image_id] * len(found),
         "category_id": found.classes.tolist(),
@@ -224,10 +227,8 @@ def _records(source: _Source, found: Detections, patches: list[Patch] | None) ->
         points = np.ones((*found.keypoints.shape[:2], 3))
         points[..., : found.keypoints.shape[2]] = found.keypoints
         columns["keypoints"] = [each.ravel().tolist() for each in points.round(_DECIMALS)]
-    return [
-        json.dumps(dict(zip(columns, row, strict=True))).encode()
-        for row in zip(*columns.values(), strict=True)
-    ]
+    rows = itertools.compress(zip(*columns.values(), strict=True), is_real)
+    return [json.dumps(dict(zip(columns, row, strict=True))).encode() for row in rows]
 
 
 def _run_lengths(patch: Patch, size: Size) -> object:

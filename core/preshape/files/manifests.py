@@ -1,6 +1,7 @@
 """The manifest as `decode` and `stitch` read it: to find the output that each of a model's results is for."""
 
 import os
+from dataclasses import replace
 
 from preshape.errors import ArgumentError, FileError, describe_error, option
 from preshape.io.manifest import Line, Placed, placed_pictures, read_manifest
@@ -34,7 +35,18 @@ def by_result_name(placed: list[Placed], manifest: str) -> dict[str, list[Placed
                 f"{each.line.input}, so their results cannot be told apart"
             )
         others.append(each)
-    return {name: sorted(rows, key=lambda each: each.line.index or 0) for name, rows in named.items()}
+    return {name: _as_stacked(rows) if rows[1:] else rows for name, rows in named.items()}
+
+
+def _as_stacked(rows: list[Placed]) -> list[Placed]:
+    """Rows of several sizes were padded to the largest, below and to the right, as the model saw."""
+    height, width = (max(each.transform.output_size[axis] for each in rows) for axis in (0, 1))
+    return [
+        each._replace(transform=replace(each.transform.narrowed(), output_size=(height, width)))
+        if each.transform.output_size != (height, width)
+        else each
+        for each in sorted(rows, key=lambda each: each.line.index or 0)
+    ]
 
 
 def require_rows(count: int, expected: int) -> None:
