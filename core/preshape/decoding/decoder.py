@@ -186,9 +186,8 @@ class Decoder:
                 raise ArgumentError("the prototypes of the masks have a value that is not finite")
             maker = MaskMaker(prototypes, back)
             patches = list(map(maker.patch, found.extras[kept], boxes))
-            has_pixels = np.array(
-                [each.pixels.any() for each in patches], bool
-            )  # Ultralytics drops the others
+            # Ultralytics drops a detection whose mask is empty.
+            has_pixels = np.array([each.pixels.any() for each in patches], bool)
             patches = [each for each, stays in zip(patches, has_pixels, strict=True) if stays]
             boxes, kept = boxes[has_pixels], kept[has_pixels]
         return Detections(boxes, found.scores[kept], found.classes[kept], None, points), patches
