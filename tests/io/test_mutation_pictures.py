@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, ImageSequence
 
 from preshape.errors import FileError
-from preshape.io.picture import encode_picture, expand, picture_size, read_picture
+from preshape.io.picture import encode_picture, expand, read_picture
 from tests.io.mutation import Sample, check
 from tests.io.picture_makers import PROFILE, encoded, heic, noise, paletted, photo, png
 
@@ -32,7 +32,6 @@ STACK = noise(2, 2, 6, 8, dtype=np.uint16)
 
 def read(path, warn):
     picture = read_picture(path, orient=False, max_pixels=1_000_000, warn=warn)
-    assert picture_size(path, orient=False) == picture.frames[0].size
     for name in ("out", "out.tif") if picture.format in ("JPEG", "PNG") else ("out.tif", "out.png"):
         with contextlib.suppress(FileError):
             encode_picture(name, picture)

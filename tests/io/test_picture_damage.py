@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 from preshape.errors import FileError, LimitError
-from preshape.io.picture import expand, picture_size, read_picture, write_picture
+from preshape.io.picture import expand, read_picture, write_picture
 from tests.io.picture_makers import encoded, noise, photo, png, png_rows
 
 GRAINY = Image.fromarray(photo(128, 160) // 2 + noise(128, 160, 3) // 4)
@@ -120,13 +120,10 @@ def test_a_jpeg_strip_larger_than_its_page_is_refused_before_it_is_decoded():
         read(data)
 
 
-def test_a_tiff_whose_pages_run_in_a_circle_is_refused(tmp_path):
+def test_a_tiff_whose_pages_run_in_a_circle_is_refused():
     data = bytearray(tiff(noise(4, 4), subfiletype=1))
     struct.pack_into("<I", data, tifffile.TiffFile(io.BytesIO(data)).pages.next_page_offset, 8)
-    (tmp_path / "in").write_bytes(data)
-    for attempt in read_picture, picture_size:
-        with pytest.raises(FileError, match="circle"):
-            attempt(tmp_path / "in", orient=False)
+    assert "circle" in refusal(data)
 
 
 @pytest.mark.parametrize("bit", [0, 5])

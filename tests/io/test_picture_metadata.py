@@ -1,6 +1,7 @@
 """Metadata survives, is corrected where the pixels changed, or its loss is told."""
 
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -24,7 +25,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def halve(source, output, **options):
     warnings = []
     picture = read_picture(source, **options)
-    picture = picture.with_pixels(frame.pixels[::2, ::2] for frame in picture.frames)
+    picture = replace(
+        picture, frames=tuple(replace(each, pixels=each.pixels[::2, ::2]) for each in picture.frames)
+    )
     write_picture(output, picture, metadata="all", warn=warnings.append)
     return " ".join(warnings)
 

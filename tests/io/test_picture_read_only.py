@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from preshape.errors import FileError, LimitError
-from preshape.io.picture import picture_size, read_picture, write_picture
+from preshape.io.picture import read_picture, write_picture
 from tests.io.picture_makers import PROFILE, encoded, heic, noise, photo
 
 
@@ -26,7 +26,6 @@ def test_a_heic_is_turned_once_and_keeps_its_metadata_as_jpeg(orientation, tmp_p
     (source := tmp_path / "named.jpg").write_bytes(heic(photo(), exif=exif.tobytes(), icc_profile=PROFILE))
     upright = np.rot90(photo(), -1) if orientation == 6 else photo()
     picture = read_picture(source, warn=pytest.fail)
-    assert picture_size(source, orient=True) == upright.shape[:2]
     assert np.array_equal(picture.frames[0].pixels, pillow_heif.open_heif(source))
     write_picture(str(tmp_path / "out"), picture, warn=pytest.fail)
     image = Image.open(tmp_path / "out")
@@ -89,7 +88,6 @@ def test_jpeg_2000_values_are_pillows(mode, bare, tmp_path):
     image = Image.frombytes(mode, (12, 9), noise(9, 12, 4).tobytes())
     (path := tmp_path / "in").write_bytes(encoded(image, "JPEG2000", no_jp2=bare))
     assert np.array_equal(read(path).pixels, image)
-    assert picture_size(path, orient=True) == (9, 12)
     with pytest.raises(FileError):
         read(path.read_bytes()[:-40])
 

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -14,7 +15,6 @@ from preshape.errors import FileError, LimitError
 from preshape.io.picture import (
     Picture,
     convert_color,
-    picture_size,
     picture_to_array,
     read_picture,
     write_picture,
@@ -158,8 +158,8 @@ def test_a_measured_resolution_follows_a_resize_and_one_for_printing_does_not(de
 def test_metadata_is_dropped_when_the_new_pixels_are_not_placed():
     options = {"resolution": (1e4, 1e4), "resolutionunit": "centimeter"}
     tifffile.imwrite("in.tif", noise(2, 8, 8), ome=True, metadata={"axes": "ZYX"}, **options)
-    picture, warnings = read_picture("in.tif"), []
-    write_picture("out.tif", picture.with_pixels(noise(2, 4, 4)), warn=warnings.append)
+    frames, warnings = tuple(replace(each, pixels=noise(4, 4)) for each in read_picture("in.tif").frames), []
+    write_picture("out.tif", Picture(frames, "TIFF"), warn=warnings.append)
     assert {"the physical size", "the OME metadata"} == {each.partition(" was")[0] for each in warnings}
     with tifffile.TiffFile("out.tif") as file:
         assert (file.pages[0].description, file.pages[0].resolution) == ("", (1, 1))
@@ -237,7 +237,6 @@ def test_gdals_items_are_kept_but_for_statistics():
 def test_bands_that_tifffile_saved_a_row_to_a_page_are_one_picture(shape, axes):
     tifffile.imwrite("in.tif", noise(*shape), metadata={"axes": axes} if axes else {})
     assert np.array_equal(picture_to_array(read_picture("in.tif", warn=pytest.fail)), noise(*shape))
-    assert picture_size("in.tif", orient=True) == shape[-3:-1]
     assert through(halve) == ""
     assert np.array_equal(tifffile.imread("out.tif"), noise(*shape)[..., ::2, ::2, :])
 

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from preshape.errors import FileError
-from preshape.io.picture import expand, picture_of_image, picture_size, read_picture
+from preshape.io.picture import expand, picture_of_image, read_picture
 from preshape.io.picture.logs import capture_log
 from tests.io.picture_makers import encoded, noise, paletted, photo, png
 
@@ -24,14 +24,14 @@ def turned(orientation):
 
 
 @pytest.mark.parametrize("name", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF"])
-def test_bytes_and_the_header_agree_with_the_file(name, tmp_path):
+def test_bytes_agree_with_the_file(name, tmp_path):
     data = encoded(Image.fromarray(photo(16, 24)), name, exif=turned(6))
     (path := tmp_path / "picture").write_bytes(data)
     for orient in (False, True):
         frame = read_picture(data, orient=orient).frames[0]
         assert np.array_equal(frame.pixels, read_picture(path, orient=orient).frames[0].pixels)
         expected = (24, 16) if orient and name not in ("GIF", "BMP") else (16, 24)
-        assert picture_size(path, orient=orient) == frame.size == expected
+        assert frame.size == expected
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))

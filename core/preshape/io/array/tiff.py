@@ -57,11 +57,6 @@ class TiffArray(NamedTuple):
         return TiffArray(self.array, self.axes, options | {"metadata": {"axes": self.axes}})
 
 
-def tiff_shape(path: str) -> tuple[int, ...]:
-    with _open(path, lambda _: None) as file:
-        return tuple(file.series[0].shape)
-
-
 def read_tiff(path: str, max_pixels: int, warn: Warn, accept_damaged: bool = False) -> TiffArray:
     warn = refusing_damage(warn, accept_damaged)
     with _open(path, warn) as file:

@@ -44,10 +44,6 @@ class AudioStream:
     blocks: Iterator[NDArray[Any]]
     """`(time, channels)` arrays of any length. Damage raises `FileError`, perhaps after the last block."""
 
-    def true_length(self) -> int:
-        """From the header where that can be trusted; else the blocks are used up to count them."""
-        return self.length if self.length_is_exact else sum(map(len, self.blocks))
-
     def read_all(self) -> NDArray[Any]:
         count, sample_size = 0, self.channels * self.dtype.itemsize
         if not self.length_is_exact:

@@ -26,7 +26,7 @@ from preshape.io.picture.masks import has_few_values, is_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.orientation import TURNED, Orient, turn_upright
 from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
-from preshape.io.picture.reading import picture_of_image, picture_size, read_picture
+from preshape.io.picture.reading import picture_of_image, read_picture
 from preshape.io.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
 from preshape.io.picture.world import sidecars_of
 from preshape.io.picture.writing import encode_picture, is_lossy, require_labels_kept, write_picture
@@ -59,7 +59,6 @@ __all__ = [
     "is_opaque",
     "is_picture",
     "picture_of_image",
-    "picture_size",
     "picture_to_array",
     "read_picture",
     "require_labels_kept",

@@ -1,9 +1,7 @@
 """AVIF. Pillow has the metadata and the timing but only 8 bits; imagecodecs has 10 and 12."""
 
-import io
 import re
 from dataclasses import replace
-from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -12,14 +10,13 @@ from preshape.errors import FileError, Warn
 from preshape.io.picture.color import fill_16_bits, round_to, to_depth, widen
 from preshape.io.picture.exif import EXIF_PREFIX, ORIENTATION, code_point_chunks
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, Size
+from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture
 from preshape.io.picture.pillow import (
     frames_of,
     image_of,
     metadata_of,
     open_image,
     save,
-    size_in_header,
 )
 from preshape.io.picture.tags import pack_exif, unpack_exif
 
@@ -45,14 +42,6 @@ class _PackedExif(Image.Exif):
 
     def tobytes(self, offset: int = 8) -> bytes:
         return EXIF_PREFIX + self._packed if self._packed else b""
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    try:
-        return size_in_header(file, "AVIF")
-    except (FileError, RuntimeError, ValueError):
-        file.seek(0)
-        return size_in_header(io.BytesIO(_EXIF_ITEM.sub(rb"\1skip", file.read(), count=1)), "AVIF")
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

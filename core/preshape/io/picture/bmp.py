@@ -1,16 +1,11 @@
 """BMP, through Pillow."""
 
 from dataclasses import replace
-from typing import BinaryIO
 
 from preshape.errors import Warn
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Metadata, Picture, Size
-from preshape.io.picture.pillow import frame_of, image_of, metadata_of, open_image, save, size_in_header
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    return size_in_header(file, "BMP")
+from preshape.io.picture.model import Picture
+from preshape.io.picture.pillow import frame_of, image_of, metadata_of, open_image, save
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

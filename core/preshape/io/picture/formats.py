@@ -4,11 +4,11 @@ import functools
 import importlib
 import re
 from dataclasses import dataclass
-from typing import BinaryIO, Protocol, cast
+from typing import Protocol, cast
 
 from preshape.errors import Warn
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Metadata, Mode, Picture, Size
+from preshape.io.picture.model import Mode, Picture
 from preshape.loading import loading
 from preshape.paths import extension_of
 
@@ -17,9 +17,6 @@ SIGNATURE_LENGTH = 64
 
 
 class Codec(Protocol):
-    def read_size(self, file: BinaryIO) -> tuple[Size, Metadata]:
-        """The first frame's stored size, and metadata that has its orientation, without decoding."""
-
     def decode(self, data: bytes, options: DecodeOptions) -> Picture:
         """The frames as stored, not yet turned."""
 

@@ -4,7 +4,6 @@ import contextlib
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,8 @@ from preshape.errors import Warn, ignore
 from preshape.io.damage import Damage
 from preshape.io.picture.color import add_color, expand
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Picture, Size
-from preshape.io.picture.pillow import frame_of, image_of, open_image, size_in_header
+from preshape.io.picture.model import Frame, Metadata, Picture
+from preshape.io.picture.pillow import frame_of, image_of, open_image
 from preshape.io.picture.stacking import in_one_mode
 
 _COLORS = 256
@@ -25,10 +24,6 @@ _TICK = 10
 """Milliseconds."""
 _LEAVE, _CLEAR = 1, 2
 _DAMAGED = "the GIF is damaged, so frames are wrong or missing"
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    return size_in_header(file, "GIF")
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

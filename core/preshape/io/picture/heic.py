@@ -10,12 +10,7 @@ from preshape.errors import FileError
 from preshape.io.picture.color import divide_by_alpha, widen
 from preshape.io.picture.exif import code_point_chunks, describe
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Metadata, Picture, Size
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    width, height = _open(file).size
-    return (height, width), Metadata()
+from preshape.io.picture.model import MODE_BY_CHANNELS, Frame, Picture
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

@@ -2,7 +2,7 @@
 
 import struct
 from dataclasses import replace
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -30,10 +30,6 @@ class _Header(NamedTuple):
     bits: int
     subsampled: bool
     boxes: list[tuple[bytes, bytes]]
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    return _read_header(file.read()).size, Metadata()
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

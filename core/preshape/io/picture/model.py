@@ -1,7 +1,6 @@
 """A decoded picture, whatever file it came from."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -204,14 +203,6 @@ class Picture:
     """The size in the file, where it was decoded at less."""
     turned: bool = False
     """Whether it was turned upright by its EXIF tag."""
-
-    def with_pixels(self, arrays: Iterable[NDArray[Any]]) -> Self:
-        """The same picture with new pixels: an array for each frame, with the same channels.
-
-        Metadata that depends on where the pixels lie is dropped if the size changes; `Frame.placed` keeps it.
-        """
-        pairs = zip(self.frames, arrays, strict=True)
-        return replace(self, frames=tuple(replace(frame, pixels=pixels) for frame, pixels in pairs))
 
 
 def in_dtype(value: float | None, dtype: np.dtype[Any]) -> np.generic | None:

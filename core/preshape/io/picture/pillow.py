@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 from preshape.errors import FileError, Warn, ignore
 from preshape.io.picture.exif import describe
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Mode, Size
+from preshape.io.picture.model import Frame, Metadata, Mode
 
 _PLUGINS = {
     "AVIF": ("AvifImagePlugin", "AvifImageFile"),
@@ -61,11 +61,6 @@ def open_header(file: BinaryIO, name: str) -> Image.Image:
     except SyntaxError as error:
         raise FileError(f"cannot be read as {name}: its header is damaged or cut short") from error
     return image
-
-
-def size_in_header(file: BinaryIO, name: str) -> tuple[Size, Metadata]:
-    image = open_header(file, name)
-    return (image.height, image.width), metadata_of(image)
 
 
 def open_image(data: bytes, name: str, options: DecodeOptions) -> Image.Image:

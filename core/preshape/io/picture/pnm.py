@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,18 +11,12 @@ from preshape.errors import FileError
 from preshape.io.damage import Damage
 from preshape.io.picture.color import round_to
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Picture, Size
+from preshape.io.picture.model import Frame, Metadata, Picture
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
 _HEADER = re.compile(rb"\s*+P(?:([14])%s%s|([2356])%s%s%s)(?:#[^\r\n]*+)?\s" % ((_NUMBER,) * 5))
 _COMMENT = re.compile(rb"#[^\r\n]*")
-_LONGEST_HEADER = 1 << 16
 _TRUNCATED = "cannot be read as PNM: the file is truncated"
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    _, height, width, _, _ = _read_header(file.read(_LONGEST_HEADER), 0)
-    return (height, width), Metadata()
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

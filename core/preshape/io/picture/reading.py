@@ -69,21 +69,6 @@ def read_picture(
     return turn_upright(with_sidecars(picture, sidecars, warn) if sidecars else picture, orient)
 
 
-def picture_size(path: str | os.PathLike[str], *, orient: Orient) -> Size:
-    """The size of the first frame that `read_picture` would give, without decoding it."""
-    with open(path, "rb") as file:
-        found = _format_of(file.read(SIGNATURE_LENGTH))
-        codec = load_codec(found.name)
-        file.seek(0)
-        try:
-            size, metadata = codec.read_size(file)
-        except (PreshapeError, MemoryError):
-            raise
-        except Exception as error:
-            raise _unreadable(found, error) from error
-    return turned_size(size, turn_wanted(orient, found.name, metadata))
-
-
 def picture_of_image(image: "Image.Image") -> Picture:
     """The current frame of a PIL image, not turned. Colour models that `Mode` lacks become RGB."""
     from preshape.io.picture.pillow import frame_of, metadata_in_memory

@@ -3,15 +3,15 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 from PIL import Image
 
-from preshape.errors import Warn, ignore
+from preshape.errors import Warn
 from preshape.io.picture.exif import EXIF_PREFIX
 from preshape.io.picture.limits import DecodeOptions
-from preshape.io.picture.model import Frame, Metadata, Picture, Size
-from preshape.io.picture.pillow import frames_of, image_of, metadata_of, open_header, open_image, save
+from preshape.io.picture.model import Frame, Metadata, Picture
+from preshape.io.picture.pillow import frames_of, image_of, metadata_of, open_image, save
 
 _FILE_HEADER, _FRAME_HEADER = 12, 16
 _HAS_ANIMATION, _HAS_XMP, _HAS_EXIF, _HAS_ALPHA, _HAS_ICC = 2, 4, 8, 16, 32
@@ -19,11 +19,6 @@ _REPLACES = b"\2"
 # `exact` keeps the colour under transparent pixels. `method` and `quality` are effort: the defaults take
 # three times as long, for 3% fewer bytes of a photograph.
 _LOSSLESS = {"lossless": True, "exact": True, "method": 1, "quality": 30}
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    image = open_header(file, "WebP")
-    return (image.height, image.width), _metadata_of(image, ignore)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

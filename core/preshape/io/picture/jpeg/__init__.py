@@ -1,12 +1,12 @@
 """JPEG, through simplejpeg and imagecodecs, which release the GIL and give Pillow's pixels."""
 
-from typing import Any, BinaryIO
+from typing import Any
 
 import imagecodecs
 import simplejpeg
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn, ignore
+from preshape.errors import FileError, Warn
 from preshape.io.damage import damaged_pixels
 from preshape.io.picture.color import widen
 from preshape.io.picture.jpeg.damage import has_all_scans, has_hole, is_damaged, lacks_end_marker
@@ -16,17 +16,7 @@ from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.model import Frame, Metadata, Picture, Size
 
 _DAMAGED = damaged_pixels("JPEG")
-_USUAL_HEADER = 1 << 17
 _BYTES_PER_PIXEL = {"gray": 1, "rgb": 3, "cmyk": 4}
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    start = file.read(_USUAL_HEADER)
-    try:
-        header = read_header(start, ignore)
-    except FileError:
-        header = read_header(start + file.read(), ignore)
-    return header.size, header.metadata
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

@@ -2,13 +2,13 @@
 
 import struct
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import FileError, Warn, ignore
+from preshape.errors import FileError, Warn
 from preshape.io.damage import damaged_pixels
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.logs import capture_log
@@ -29,12 +29,6 @@ _COLOR_TYPES: dict[Mode, int] = {"gray": 0, "rgb": 2, "palette": 3, "gray+alpha"
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _MODES = {number: mode for mode, number in _COLOR_TYPES.items()}
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT")
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    chunks, others = _split(file.read(), ignore)  # EXIF may follow the pixels
-    width, height, _, _ = _HEADER.unpack(dict(chunks)[b"IHDR"])
-    return (height, width), read_metadata(others, None, ignore)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:

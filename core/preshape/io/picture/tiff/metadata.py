@@ -98,20 +98,14 @@ def read_metadata(page: tifffile.TiffPage, data: bytes, warn: Warn) -> Metadata:
         measured=measured,
         placement=Transform((page.imagelength, page.imagewidth), (page.imagelength, page.imagewidth)),
     )
-    found = orientation_of(page)
-    return replace(metadata, orientation=found.orientation, orientation_tag=found.orientation_tag)
+    tag = tags.valueof(ORIENTATION)  # which is the page's own, and comes before XMP's
+    is_valid = isinstance(tag, int) and 1 <= tag <= 8
+    return replace(metadata, orientation=int(tag), orientation_tag="EXIF") if is_valid else metadata
 
 
 def holds_data(page: tifffile.TiffPage) -> bool:
     """Whether its values are measurements or classes, and not shades to look at."""
     return any(code in page.tags for code in (_NO_DATA, *GEO_TAGS))
-
-
-def orientation_of(page: tifffile.TiffPage) -> Metadata:
-    tag = page.tags.valueof(ORIENTATION)
-    return (
-        Metadata(int(tag)) if isinstance(tag, int) and 1 <= tag <= 8 else describe(None, _xmp_of(page), None)
-    )
 
 
 def arguments_for(frame: Frame, big: bool, warn: Warn) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from preshape.errors import FileError, Warn
 from preshape.io.picture.color import divide_by_alpha, judge_alpha, widen
 from preshape.io.picture.limits import DecodeOptions
 from preshape.io.picture.logs import capture_log
-from preshape.io.picture.model import MASK, Frame, Metadata, Mode, Picture, Size, in_dtype
+from preshape.io.picture.model import MASK, Frame, Metadata, Mode, Picture, in_dtype
 from preshape.io.picture.tiff.checks import (
     check_jpeg_strips,
     check_tags,
@@ -23,7 +23,7 @@ from preshape.io.picture.tiff.checks import (
     require_whole,
     warn_of_complaints,
 )
-from preshape.io.picture.tiff.metadata import holds_data, orientation_of, read_metadata
+from preshape.io.picture.tiff.metadata import holds_data, read_metadata
 from preshape.io.picture.tiff.ome import OmeStack
 from preshape.io.picture.tiff.stacks import (
     is_one_page_stack,
@@ -40,13 +40,6 @@ _FOR_PILLOW = (2, 3, 4, COMPRESSION.OJPEG)
 """The first three are the fax codes."""
 _LARGEST_USUAL_TILE = 1024 * 1024
 _RGB_FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
-
-
-def read_size(file: BinaryIO) -> tuple[Size, Metadata]:
-    with capture_log("tifffile"), _open(file) as tiff:
-        page = next(filter(_is_picture, each_page(tiff.pages)), tiff.pages.first)
-        rows = rows_as_pages(page)
-        return (rows, page.imagelength) if rows else (page.imagelength, page.imagewidth), orientation_of(page)
 
 
 def decode(data: bytes, options: DecodeOptions) -> Picture:
