@@ -78,7 +78,8 @@ def _hold_labels(
         return False
     levels, ranks = _ranked(pairs)
     values = levels[:, :-1] if has_alpha and levels[:, -1].min() == levels[:, -1].max() else levels
-    values = values[~(np.isnan(values) | (values == no_data)).all(axis=1)]
+    values = values[~np.isnan(values).any(axis=1)]
+    values = values[(values != no_data).any(axis=1)]
     is_whole = bool(len(values) and np.isfinite(values).all() and (values == np.rint(values)).all())
     return (
         is_whole and (is_named or not _are_for_viewing(values)) and _are_regions(ranks, len(levels), is_named)
