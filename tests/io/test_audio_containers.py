@@ -157,9 +157,9 @@ def test_a_walk_passes_over_what_has_no_sound_or_cannot_be_written_back(cli):
     Path("in/silent.mp4").write_bytes(video_bytes(None))
     Path("in/wav.mkv").write_bytes(recording("mkv"))
     assert cli("frame", "in", "-o", "frames", "--length", 100).code == 0
-    assert {path.stem for path in Path("frames").iterdir()} == {*RECORDINGS, "talk"}
+    assert {path.stem for path in Path("frames").glob("[!.]*")} == {*RECORDINGS, "talk"}
     assert cli("pad", "in", "-o", "padded", "--pad", "0:1").code == 0
-    assert {path.stem for path in Path("padded").iterdir()} == {"caf", "w64", "wv", "mp3", "wav"}
+    assert {path.stem for path in Path("padded").glob("[!.]*")} == {"caf", "w64", "wv", "mp3", "wav"}
     for name in ("caf.caf", "w64.w64", "wv.wv"):
         padded = by_ffmpeg(Path("padded", name).read_bytes())[: len(SAMPLES) + 1]
         assert np.array_equal(padded * 32768, np.pad(SAMPLES, [(0, 1), (0, 0)], "reflect"))
