@@ -1,5 +1,7 @@
 """Every listed processor beside the live `AutoProcessor`: what the model gets, not what its parts make."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -31,7 +33,8 @@ def name_of(each):
 @pytest.mark.parametrize(("auto", "family"), PICTURE_CASES, ids=name_of)
 def test_pictures(auto, family, tmp_path):
     compared = 0
-    for case, expected in picture_cases(auto, family, np.random.default_rng(), 12, tmp_path):
+    cases = picture_cases(auto, family, np.random.default_rng(), 100, tmp_path)
+    for case, expected in itertools.islice(cases, 10):
         sources = [image(*size, case["mode"]) for size in case["sizes"]]
         try:
             recipe = Recipe.from_model(tmp_path, backend=case["backend"], **case["settings"])

@@ -60,7 +60,7 @@ def test_channels_in_decibels(like, device):
 def test_extractors(tmp_path, device):
     for case in extractor_cases(random.Random(SEED), most_samples=60_000):
         (tmp_path / "preprocessor_config.json").write_text(json.dumps(case["config"]))
-        recipe, clips = preshape.Recipe.from_model(tmp_path), clips_of(case)
+        recipe, clips = preshape.Recipe.from_model(tmp_path, truncate=True), clips_of(case)
         case["seed"] = SEED
         assert_same_batch(recipe.batch(clips, device=device), framework_batch(case["config"], clips), case)
         key, alone = next(
@@ -75,7 +75,7 @@ def test_whisper_near_its_limit(seconds, device):
         {"config": {"feature_extractor_type": "WhisperFeatureExtractor"}},
         speech(round(seconds * 16000), 9000),
     )
-    ours = preshape.Recipe.from_model("whisper").batch([clip], device=device)
+    ours = preshape.Recipe.from_model("whisper", truncate=True).batch([clip], device=device)
     assert_same_batch(ours, framework_batch(case["config"], [clip]), case)
 
 
