@@ -50,6 +50,7 @@ from preshape.workers.threads import map_on_threads
 
 FORMATS = Formats(reads=(), writes={*picture.WRITE_EXTENSIONS, "npy"})
 _TIFF = ("tif", "tiff")
+_CHANNEL_AXES = {"hwc": -1, "chw": -3}
 _LEAST_TILES_PER_THREAD = 4 * CHUNKS_AHEAD
 """So that no more than a quarter of the tiles are decoded ahead."""
 _NUMPY_SECONDS_PER_VALUE = 1e-8
@@ -153,7 +154,7 @@ class Stitching(Operation):
             return self._mover(task, result.frames[0].pixels, back).picture(result, back), "hwc"
         array, layout = self._read_array(path, back.input_size, task, source.row)
         moved = self._mover(task, array, back).array(array, back, layout, self.argmax)
-        return as_labels(moved) if self.argmax else moved, layout
+        return as_labels(moved, array.shape[_CHANNEL_AXES[layout]]) if self.argmax else moved, layout
 
     def _join_arrays(self, source: Tiled, task: Task) -> tuple[Content, str, Stitcher]:
         # The nearest centre takes all of a pixel's channels from one tile, so the labels can be made early.
@@ -163,16 +164,17 @@ class Stitching(Operation):
                 tile, layout = self._read_array(path, source.tile_size, task)
                 if self.argmax and tile.ndim < 3:
                     raise FileError(f"has shape {tile.shape}, with no axis of classes for {option('argmax')}")
+                classes = tile.shape[axis := _CHANNEL_AXES[layout]] if self.argmax else 0
                 if stretch := sizes.stretch(size_of(tile.shape, layout)):
                     tile = self._mover(task, tile, stretch).array(tile, stretch, layout, is_early)
                 elif is_early:
-                    tile = tile.argmax(axis=-3 if layout == "chw" else -1)
+                    tile = tile.argmax(axis)
                 stitcher = stitcher or _start(source, "chw" if is_early else layout, self.blend)
                 stitcher.add(tile.astype(np.int32) if is_early else tile)
         assert stitcher
         whole = stitcher.finish()
         if self.argmax:
-            whole = as_labels(whole if is_early else whole.argmax(axis=-3 if layout == "chw" else -1))
+            whole = as_labels(whole if is_early else whole.argmax(axis), classes)
         return whole, layout, stitcher
 
     def _join_pictures(self, source: Tiled, task: Task) -> tuple[Content, str, Stitcher]:
@@ -228,7 +230,7 @@ class Stitching(Operation):
         )
 
     def _mover(self, task: Task, result: NDArray[Any], transform: Transform) -> ResultMover:
-        channels = max(result.size // math.prod(sorted(result.shape)[-2:]), 1) if result.size else 1
+        channels = min(result.shape[-3:]) if result.ndim > 2 else 1  # near enough to choose a device
         device = task.select_device(_NUMPY_SECONDS_PER_VALUE * channels * math.prod(transform.output_size))
         return ResultMover(self.method, self.fill, device, task.warn)
 

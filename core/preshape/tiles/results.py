@@ -23,15 +23,18 @@ class ResultMover(NamedTuple):
     def array(
         self, array: NDArray[Any], transform: Transform, layout: str, argmax: bool = False
     ) -> NDArray[Any]:
-        method = self.method or ("bilinear" if array.dtype.kind == "f" else "nearest")
+        method = self._method_for(array)
         options: dict[str, Any] = {"layout": layout, "argmax": argmax, "fill": self.fill or 0}
         return np.asarray(transform.image(array, method=method, device=self.device, **options))
 
     def picture(self, picture: Picture, transform: Transform) -> Picture:
         return replace(picture, frames=tuple(self._frame(each, transform) for each in picture.frames))
 
+    def _method_for(self, array: NDArray[Any]) -> str:
+        return self.method or ("bilinear" if array.dtype.kind == "f" else "nearest")
+
     def _frame(self, frame: Frame, transform: Transform) -> Frame:
-        mover, no_data = self, frame.no_data
+        mover, no_data = self._replace(method=self._method_for(frame.pixels)), frame.no_data
         if has_labels(frame) and self.method == "bilinear":
             nearest = option("method", "nearest")
             self.warn(f"palette indices and transparent values cannot be averaged, so {nearest} was used")
@@ -41,11 +44,7 @@ class ResultMover(NamedTuple):
         pixels = mover.array(frame.pixels, transform, "hwc")
 
         def touched_by(gaps: NDArray[np.bool_], outside: int) -> NDArray[np.bool_]:
-            method = mover.method or ("bilinear" if frame.pixels.dtype.kind == "f" else "nearest")
-            shares = mover._replace(method=method, fill=outside).array(
-                gaps.astype(np.float32), transform, "hwc"
-            )
-            return shares > 0
+            return mover._replace(fill=outside).array(gaps.astype(np.float32), transform, "hwc") > 0
 
         if no_data is not None and (gaps := frame.pixels == no_data).any():  # NaN spreads by itself
             pixels[touched_by(gaps, 0)] = no_data
@@ -55,7 +54,7 @@ class ResultMover(NamedTuple):
         return frame.placed(pixels, scale, transform.offset, valid)
 
 
-def as_labels(indices: NDArray[Any]) -> NDArray[Any]:
-    """Those of `argmax` in the smallest dtype that holds them and the fill. A batch of one loses its axis."""
-    dtype = np.promote_types(np.min_scalar_type(indices.min()), np.min_scalar_type(indices.max()))
+def as_labels(indices: NDArray[Any], classes: int) -> NDArray[Any]:
+    """Those of `argmax` in the smallest dtype for the classes and the fill. A batch of one loses its axis."""
+    dtype = np.result_type(*map(np.min_scalar_type, (classes - 1, indices.min(), indices.max())))
     return (indices[0] if indices.shape[:-2] == (1,) else indices).astype(dtype)
