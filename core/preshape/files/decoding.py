@@ -213,7 +213,7 @@ def _pictures(task: Task) -> Iterator[tuple[_Source, dict[str, NDArray[Any]]]]:
 def _records(source: _Source, found: Detections, patches: list[Patch] | None) -> list[bytes]:
     corners = found.boxes.round(_DECIMALS)
     # What lies wholly in a mirrored border is a reflection, which clipping has left with no area.
-    is_real = (corners[:, 2:] > corners[:, :2]).all(axis=1) | (not source.is_mirrored)
+    is_real = np.all(corners[:, 2:] > corners[:, :2], axis=1) | (not source.is_mirrored)
     columns: dict[str, list[Any]] = {
         "image_id": [source.image_id] * len(found),
         "category_id": found.classes.tolist(),
@@ -227,7 +227,7 @@ def _records(source: _Source, found: Detections, patches: list[Patch] | None) ->
         points = np.ones((*found.keypoints.shape[:2], 3))
         points[..., : found.keypoints.shape[2]] = found.keypoints
         columns["keypoints"] = [each.ravel().tolist() for each in points.round(_DECIMALS)]
-    rows = itertools.compress(zip(*columns.values(), strict=True), is_real)
+    rows = itertools.compress(zip(*columns.values(), strict=True), is_real.tolist())
     return [json.dumps(dict(zip(columns, row, strict=True))).encode() for row in rows]
 
 
