@@ -39,6 +39,8 @@ def scene(*boxes, **others):
     ],
 )
 def test_what_is_kept(cli, device, text, flags, kept):
+    if device == "cuda" and "--soft-sigma" in flags:
+        pytest.skip("soft NMS has no cuda kernel")
     result = cli("nms", "-", "--indices", "--device", device, *flags.split(), stdin=text)
     assert (result.code, result.records) == (0, [kept])
     assert "warning" not in result.err

@@ -41,7 +41,8 @@ CHANGING = [auto.name for auto in AUTO_PROCESSORS if auto.model_types and not au
 @pytest.mark.parametrize(
     "name", [*(family.name for family in FAMILIES), *CHANGING, "timm", "open_clip", "yolo"]
 )
-def test_the_frameworks_own_tensors(name, tmp_path):
+def test_the_frameworks_own_tensors(name, tmp_path, request):
+    device = request.config.getoption("--device") or "numpy"
     cases = [each for each in RECORDS if each["name"] == name and "keys" in each]
     assert len(cases) >= (1 if name in CHANGING else 3)
     for case in cases:
@@ -55,7 +56,8 @@ def test_the_frameworks_own_tensors(name, tmp_path):
         sources = (
             clips_of(case) if is_audio else [image(*size, case.get("mode", "RGB")) for size in case["sizes"]]
         )
-        assert_summaries(recipe.batch(sources, device="numpy", jobs=1), case["keys"], case)
+        batch = recipe.batch(sources, device=device, jobs=1)
+        assert_summaries({key: np.asarray(array) for key, array in batch.items()}, case["keys"], case)
         recipe.save(tmp_path / "saved")
         assert Recipe.from_model(tmp_path / "saved") == recipe
 
