@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from preshape import Collate, Crop, Layout, MultiCrop, Normalize, Patches, Recipe, Resize
+from preshape import Collate, Crop, Layout, MultiCrop, Normalize, Pad, Patches, Read, Recipe, Resize
 from preshape.backends import load_backend
 from preshape.plans.composition import Scaling
 from tests.cuda.devices import Foreign, Lender, assert_same, canvas_of, noise, placed
@@ -76,6 +76,29 @@ def test_crops_and_patches(first, last):
     for key, expected in recipe.batch(pictures, device="numpy").items():
         assert_same(found[key].copy_to_host(), expected)
     assert_same(recipe(pictures[0], device="cuda"), recipe(pictures[0], device="numpy"))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [Pad(6, fill=114), Normalize(0.5, 0.2)],
+        [Pad(multiple_of=2, fill=9), Crop(6, fill=200), Normalize(0.5, 0.2)],
+        [
+            Read(color="bgr"),
+            Pad(multiple_of=2, fill=(1, 2, 3)),
+            Pad(6, fill=7),
+            Normalize(0.5, (0.2, 0.3, 0.4)),
+        ],
+        [Normalize(0.5, 0.2), Pad(multiple_of=2, fill=1), Pad(6, fill=-1)],
+        [Read(color="bgr"), Pad(multiple_of=2), Pad(multiple_of=3), Collate(pad=True)],
+    ],
+    ids=["one border", "two fills", "two orders of channels", "floats", "padded"],
+)
+def test_pictures_of_a_batch_keep_their_own_borders(steps):
+    """The first has none, and the sizes of the others decide which steps give them one."""
+    recipe, pictures = Recipe(steps), [noise((side, side, 3), np.uint8) for side in (6, 4, 3)]
+    expected = recipe.batch(pictures, device="numpy")["pixel_values"]
+    assert_same(np.asarray(recipe.batch(pictures, device="cuda")["pixel_values"]), expected)
 
 
 def test_parts_are_pasted_on_a_fill():

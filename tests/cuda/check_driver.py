@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from preshape import Layout, Normalize, Recipe, Resize, frame, mirror_pad, nms, resize
+from preshape import Layout, Normalize, Pad, Recipe, Resize, frame, mirror_pad, nms, resize
 from preshape.backends import cuda
 from preshape.backends.cuda import compiler, dlpack
 from preshape.errors import ArgumentError, LimitError
@@ -128,6 +128,14 @@ def test_a_batch_of_mixed_sizes_is_two_launches_and_no_wait(free_at_launches, pl
         MOCK.calls.clear()
         RECIPE.batch(sources, device="cuda")
         assert (MOCK.calls["cuLaunchKernel"], MOCK.calls["cuStreamSynchronize"]) == (2, 0)
+
+
+def test_letterboxes_share_a_launch_with_a_picture_that_needs_no_border():
+    recipe = Recipe([Resize(4, fit="inside", like="pillow", method="bicubic"), Pad(4, fill=114), *RECIPE[1:]])
+    for _ in range(2):
+        MOCK.calls.clear()
+        recipe.batch([noise((9, 9 + n, 3), np.uint8) for n in range(8)], device="cuda")
+    assert MOCK.calls["cuLaunchKernel"] == 2
 
 
 def test_the_launches_for_patches_do_not_grow_with_their_number():

@@ -82,27 +82,51 @@ def _stacked(parts: Iterator[Part], count: int, backend: Backend) -> Array:
     first = next(parts)
     parts = itertools.chain([first], parts)
     if isinstance(first.waiting, Composing):
-        return backend.compose(_sharing(parts, first.waiting.canvas), count, first.waiting.canvas)
+        return _composed(parts, (first.array, first.waiting), count, backend)
     arrays = (_finished(part, backend) for part in parts)
     if isinstance(first.array, np.ndarray):
         return _copied(arrays, _native(first.array, backend), count)
     return _pasted(list(arrays), slice(None), backend)
 
 
-def _sharing(parts: Iterator[Part], canvas: Canvas) -> Iterator[tuple[Array, Placement]]:
-    for number, (array, waiting, _) in enumerate(parts):
-        if not isinstance(waiting, Composing):
-            raise unlike(number, array.dtype, canvas.shape(1)[1:])
-        if waiting.canvas is not canvas and waiting.canvas.shape(1) != canvas.shape(1):
-            raise unlike(number, waiting.canvas.shape(1)[1:], canvas.shape(1)[1:])
-        yield array, waiting.placement
+def _composed(parts: Iterator[Part], first: tuple[Array, Composing], count: int, backend: Backend) -> Array:
+    """In one kernel, on the first picture's canvas. One whose size gave it another is made apart."""
+    pixels, (placement, canvas) = first
+    shape, dtype = canvas.shape(1)[1:], canvas.table.dtype
+    apart: list[tuple[Array, tuple[int, ...]]] = []
+
+    def pictures() -> Iterator[tuple[Array, Placement]]:
+        for number, part in enumerate(parts):
+            if isinstance(part.waiting, Composing) and _are_alike(part.waiting.canvas, canvas):
+                yield part.array, part.waiting.placement
+                continue
+            array = _finished(part, backend)
+            if (array.shape, array.dtype) != (shape, dtype):
+                raise unlike(
+                    number, *((array.shape, shape) if array.dtype == dtype else (array.dtype, dtype))
+                )
+            apart.append((array.reshape((1, *shape)), (number, 0, 0, 0)))
+            yield pixels, placement  # which holds its row until then
+
+    batch = backend.compose(pictures(), count, canvas)
+    return (
+        backend.paste(batch.shape, np.zeros((), dtype), [(batch, (0, 0, 0, 0)), *apart]) if apart else batch
+    )
+
+
+def _are_alike(one: Canvas, other: Canvas, any_size: bool = False) -> bool:
+    return one is other or (
+        (any_size or one.size == other.size)
+        and (one.order, one.fill.tobytes()) == (other.order, other.fill.tobytes())
+        and (one.table is other.table or one.table.tobytes() == other.table.tobytes())
+    )
 
 
 def _padded(pipeline: Pipeline, parts: list[Part], backend: Backend) -> Array:
     """To the largest picture."""
     waiting = [part.waiting for part in parts if isinstance(part.waiting, Composing)]
     canvases = [each.canvas for each in waiting if not each.canvas.fill.any()]
-    if len(canvases) == len(parts) and len({len(canvas.order) for canvas in canvases}) == 1:
+    if len(canvases) == len(parts) and all(_are_alike(each, canvases[0], any_size=True) for each in canvases):
         height, width = (max(canvas.size[axis] for canvas in canvases) for axis in (0, 1))
         pictures = [(part.array, each.placement) for part, each in zip(parts, waiting, strict=True)]
         return backend.compose(pictures, len(parts), dataclasses.replace(canvases[0], size=(height, width)))

@@ -5,6 +5,7 @@ table of 256 values a channel, and a border that comes before it is filled with 
 and patches the table is a `Cutting` of its own, after the bytes are resized.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -155,10 +156,16 @@ class _Planner:
         self._geometry = after
         if grows:
             self._edge = step.fill if mirrors else "constant"
-            dtype = _FLOAT32 if self._scalings else self._filtered
-            default = 0 if self._no_data is None or self._is_scaled else self._no_data.item()
-            fill = default if step.fill is None else step.fill
-            self._fill = None if mirrors else fill_values(fill, self._form.channels, dtype)
+            self._fill = None if mirrors else self._fill_of(step)
+        elif self._fill is None and not (mirrors or before.has_border):
+            # It shows nowhere, but pictures with and without a border can then share a batch's kernel.
+            with contextlib.suppress(ArgumentError):
+                self._fill = self._fill_of(step)
+
+    def _fill_of(self, step: Crop | Pad) -> NDArray[Any]:
+        default = 0 if self._no_data is None or self._is_scaled else self._no_data.item()
+        dtype = _FLOAT32 if self._scalings else self._filtered
+        return fill_values(default if step.fill is None else step.fill, self._form.channels, dtype)
 
     def normalize(self, step: Normalize) -> None:
         if self._form.dtype != _BYTE and step.factor != 1:

@@ -110,10 +110,8 @@ def _pass(arithmetic: Arithmetic, axis: int, inputs: int, outputs: int, gain: in
     factor, result = arithmetic.scale(0.9 if arithmetic.scales else 1), np.dtype(arithmetic.result)
     if scheme == "fixed":
         term_shift = 3 * arithmetic.shifts_terms
-        taps, shift = (
-            make_taps(inputs, positions, (weights * 2**_FIXED_BITS).astype(kind), counts),
-            _FIXED_BITS - term_shift,
-        )
+        taps = make_taps(inputs, positions, (weights * 2**_FIXED_BITS).astype(kind), counts)
+        shift = _FIXED_BITS - term_shift
         return Pass(axis, scheme, taps, result, factor, 1 << shift - 1, shift, term_shift)
     if scheme == "lerp":  # tenths bring many results near a tie
         weights, positions, counts = random.integers(1, 10, (outputs, 2)) / 10, positions[:, :2], np.array(2)
@@ -182,8 +180,8 @@ def _suppresses(real: type, label: type | None = None) -> bool:
 def _merges(label: type | None = None) -> bool:
     boxes, scores, labels, groups = _scene(np.float64, label)
     plan = plan_merging(_OVERLAP, "iou")
-    found, expected = merge(boxes, scores, labels, plan), reference.merge(boxes, scores, groups, plan)
-    return all(_same(*pair) for pair in zip(found, expected, strict=True))
+    expected: tuple[NDArray[Any], ...] = reference.merge(boxes, scores, groups, plan)
+    return all(map(_same, merge(boxes, scores, labels, plan), expected))
 
 
 @trial_of("bands_kernel", "log_kernel")
