@@ -41,7 +41,10 @@ def as_keyword(name: str, value: str | None) -> str:
 
 
 class Message(str):
-    """A message as Python shows it, which still knows its options."""
+    """A message as Python shows it, which still knows its options.
+
+    text: in which `option` marked them.
+    """
 
     template: str
     is_note = False
@@ -69,7 +72,10 @@ class Note(Message):
 
 
 class PreshapeError(Exception):
-    """The base of every error below."""
+    """The base of every error that preshape raises on purpose.
+
+    message: one line: the cause; then what helps.
+    """
 
     report: Any = None
     """From `preshape.files`, the `Report` of a run that has done some of its work."""

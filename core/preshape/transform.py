@@ -19,7 +19,10 @@ Box = tuple[float, float, float, float]
 class Transform:
     """Moves a point of the source to `point * scale + offset` in the result, in float64 and with no clipping.
 
-    Sizes are (height, width); `scale` and `offset` are (x, y), like the points.
+    source_size, output_size: (height, width).
+    scale, offset: (x, y), like the points.
+    transposed: whether x and y first change places. That, and a negative scale, come only from an EXIF turn.
+    window: the part of the input that `image` reads, if not all: what a crop kept, or a border surrounds.
 
     >>> halved = Transform((100, 200), (64, 100), (0.5, 0.5), (0, 7))
     >>> halved.boxes([[20, 20, 60, 40]]).tolist(), halved.inverse().points([10, 17]).tolist()
@@ -31,9 +34,7 @@ class Transform:
     scale: Pair = (1.0, 1.0)
     offset: Pair = (0, 0)
     transposed: bool = field(default=False, repr=False)
-    """Whether x and y first change places. That, and a negative scale, come only from an EXIF turn."""
     window: Box | None = field(default=None, repr=False, compare=False)
-    """The part of the input that `image` reads, if not all: what a crop kept, or what a border surrounds."""
 
     @property
     def input_size(self) -> Size:
@@ -45,27 +46,44 @@ class Transform:
         return (abs(self.scale[0]), abs(self.scale[1])) != (1, 1)
 
     def then(self, step: "Transform") -> "Transform":
-        """This one, followed by `step`."""
+        """Returns one transform for this one and the next.
+
+        step: the next, which starts from this one's output.
+        """
         scale, offset = step.point(self.scale, as_length=True), step.point(self.offset)
         transposed = self.transposed != step.transposed
         return Transform(self.source_size, step.output_size, scale, offset, transposed, self.window)
 
     def point(self, xy: Pair, *, as_length: bool = False) -> Pair:
+        """Returns one moved (x, y).
+
+        xy: a pair of numbers.
+        as_length: leave the offset out.
+        """
         x, y = xy[::-1] if self.transposed else xy
         left, top = (0, 0) if as_length else self.offset
         return x * self.scale[0] + left, y * self.scale[1] + top
 
     def density(self, pixels_per_unit: Pair) -> Pair:
-        """A resolution, such as dpi, after the move."""
+        """Returns a resolution after the move, (across, down).
+
+        pixels_per_unit: the source's, such as its dpi.
+        """
         across, down = self.point(pixels_per_unit, as_length=True)
         return abs(across), abs(down)
 
     def points(self, xy: ArrayLike) -> NDArray[np.float64]:
-        """`xy` is (..., 2)."""
+        """Returns the moved points, in the same shape.
+
+        xy: (..., 2).
+        """
         return self._moved(xy, "points", 1)
 
     def boxes(self, xyxy: ArrayLike) -> NDArray[np.float64]:
-        """`xyxy` is (..., 4)."""
+        """Returns the moved boxes, in the same shape.
+
+        xyxy: (..., 4).
+        """
         return self._moved(xyxy, "boxes", 2)
 
     def image(
@@ -83,12 +101,12 @@ class Transform:
         array: HW, HWC or NHWC, of any size. It covers the whole of `input_size`, border included.
         method: "nearest" or "bilinear", between pixel centres. A border's values are never mixed in.
         layout: "chw" for CHW or NCHW.
-        argmax: Give the int64 index of the greatest channel after resizing, as HW or NHW. The resized
+        argmax: give the int64 index of the greatest channel after resizing, as HW or NHW. The resized
             channels are never all held at once.
-        fill: The value where the array has none, such as what a crop left out.
+        fill: the value where the array has none, such as what a crop left out.
         device: "cpu", "numpy" or "cuda".
 
-        Without `argmax` the result has the array's dtype and layout, and integers are rounded half to even.
+        Returns, without `argmax`, an array of the same dtype and layout, integers rounded half to even.
 
         >>> letterbox = Transform((2, 8), (3, 4), (0.5, 0.5), (0, 1))
         >>> letterbox.inverse().image([[9, 9], [1, 2], [9, 9]], device="numpy").tolist()
@@ -110,18 +128,11 @@ class Transform:
             return y, x
 
         options: dict[str, Any] = {"method": method, "layout": layout, "argmax": argmax, "fill": fill}
-        return warp(
-            array,
-            self.source_size,
-            self.output_size,
-            plan,
-            transposed=self.transposed,
-            device=device,
-            **options,
-        )
+        sizes = self.source_size, self.output_size
+        return warp(array, *sizes, plan, transposed=self.transposed, device=device, **options)
 
     def inverse(self) -> "Transform":
-        """From the result back to the source."""
+        """Returns the transform from the result back to the source."""
         (across, down), (left, top) = self.scale, self.offset
         scale, offset = (1 / across, 1 / down), (-left / across, -top / down)
         if self.transposed:
@@ -131,7 +142,7 @@ class Transform:
         return Transform(self.output_size, self.source_size, scale, offset, self.transposed, window)
 
     def narrowed(self) -> "Transform":
-        """With a `window` that ends where the output does."""
+        """Returns a copy whose `window` ends where the output does."""
         own, seen = self._window, replace(self.inverse(), window=None).inverse()._window
         window = max(own[0], seen[0]), max(own[1], seen[1]), min(own[2], seen[2]), min(own[3], seen[3])
         return replace(self, window=window)

@@ -26,12 +26,14 @@ from preshape.paths import extension_of
 
 
 def compare(a: Any, b: Any, *, atol: float = 0, rtol: float = 0, accept_damaged: bool = False) -> Comparison:
-    """Whether two files or arrays hold the same values: `|a - b| <= atol + rtol * |b|`, and NaN equals NaN.
+    """Whether two files or arrays hold the same values. NaN equals NaN.
 
-    A path names a picture, `.npy`, `.npz`, audio or JSON; other files are compared byte for byte. The result
-    is true when they agree, and has `equal`, `differing`, `total`, `max_error`, `where`, `psnr` and `reason`.
-    Other shapes are a result with a `reason`, as is a damaged file unless `accept_damaged` reads it as it is.
-    A missing file raises `FileNotFoundError`.
+    a, b: arrays of any shape, or paths of pictures, `.npy`, `.npz`, audio or JSON. Other files are compared
+        byte for byte, and a missing one raises `FileNotFoundError`.
+    atol, rtol: two values agree if `|a - b| <= atol + rtol * |b|`.
+    accept_damaged: read a file of which the decoder has to invent a part.
+
+    Returns a `Comparison`, which is true when they agree. For other shapes or damage, it has a `reason`.
 
     >>> result = compare([1.0, 2.0, 3.0], [1.0, 2.5, 3.0], atol=0.1)
     >>> result.equal, result.differing, result.max_error, result.where

@@ -24,22 +24,26 @@ def require_same(what: str, a: object, b: object) -> None:
 
 @dataclass(repr=False, eq=False)
 class Comparison:
-    """True when the values agree. As text, it is a sentence on how they differ."""
+    """What `compare` returns. It is true when the values agree; as text, it says how they differ.
+
+    a, b: the paths; None for an array.
+    tally: the counts behind `equal`, `differing`, `total`, `max_error`, `where` and `psnr`.
+    reason: why no values were compared, such as other shapes. The counts are then None.
+    unreadable: the file that `reason` is about, if it could not be read.
+    warnings: each is a file and a message.
+    full_scale: the greatest value of a picture's depth.
+    compared: while the files are open, the arrays or the frames with the largest difference.
+    heat_map: a picture of where they differ, if one was asked for.
+    """
 
     a: str | None
     b: str | None
-    """The paths; None for an array."""
     tally: Tally
     reason: str | None = None
-    """Why no values were compared, such as other shapes. The counts are then None."""
     unreadable: str | None = None
-    """The file that `reason` is about, if it could not be read."""
     warnings: list[tuple[str, Message]] = field(default_factory=list)
-    """Each is a file and a message."""
     full_scale: int | None = None
-    """Of pictures."""
     compared: "tuple[Readable, Readable] | None" = None
-    """While the files are open: the arrays, or the frames, with the largest difference."""
     heat_map: NDArray[Any] | None = None
 
     @property

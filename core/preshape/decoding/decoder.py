@@ -33,16 +33,19 @@ from preshape.transform import Transform
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """What was found in one picture, best first, in the source's pixels and clipped to them."""
+    """What was found in one picture, best first, in the source's pixels and clipped to them.
+
+    boxes: (N, 4), xyxy.
+    scores, classes: (N,).
+    masks: (N, height, width).
+    keypoints: (N, points, 2), or 3 with each point's confidence.
+    """
 
     boxes: NDArray[np.float64]
-    """(N, 4), xyxy."""
     scores: NDArray[np.float32]
     classes: NDArray[np.int64]
     masks: NDArray[np.bool_] | None = None
-    """(N, height, width)."""
     keypoints: NDArray[np.float64] | None = None
-    """(N, points, 2), or 3 with each point's confidence."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -59,11 +62,11 @@ def decode(
     keypoints: tuple[int, int] | None = None,
     device: str = "cpu",
 ) -> list[Detections]:
-    """A detector's raw outputs as one `Detections` for each picture, as its own framework would give them.
+    """Read a detector's raw outputs as its own framework would.
 
-    outputs: One batched array or tensor, the list that `session.run` gives, or a mapping of them.
+    outputs: one batched array or tensor, the list that `session.run` gives, or a mapping of them.
     transforms: `recipe.transform((height, width))` for each picture of the batch.
-    head: How the outputs are read, with the defaults of the next three parameters.
+    head: how the outputs are read, with the defaults of the next three parameters.
 
         "yolo"          (B, 4 + classes + extra, N)                 0.25  0.7   300
         "yolo-end2end"  (B, N, 6 + extra)                           0.25  none  300
@@ -72,13 +75,13 @@ def decode(
         "rt-detr"       logits (B, Q, classes), boxes (B, Q, 4)     0.5   none  all
 
         With YOLO's, a second array of prototypes, (B, extra, height, width), gives masks.
-    score_threshold: A detection must score above this.
+    score_threshold: a detection must score above this.
     iou_threshold: NMS drops a box that overlaps a better one of its class by more.
-    max_output_size: The most detections of one picture.
-    keypoints: For a pose model, (points, values of each), such as (17, 3).
-    device: Where NMS runs. "cuda" also takes outputs on the GPU. The results are NumPy arrays.
+    max_output_size: the most detections of one picture.
+    keypoints: for a pose model, (points, values of each), such as (17, 3).
+    device: where NMS runs. "cuda" also takes outputs on the GPU. The results are NumPy arrays.
 
-    Raises `ValueError` for a bad argument, and for outputs that do not fit the head.
+    Returns a `Detections` for each picture. Raises `ValueError` for outputs that do not fit the head.
 
     >>> halved = Transform((100, 200), (64, 100), (0.5, 0.5), (0, 7))
     >>> (found,) = decode(np.array([[[10, 17, 30, 27, 0.9, 2]]]), [halved], head="yolo-end2end")

@@ -1,11 +1,11 @@
 """Each command as a function, from files to files.
 
-The first two arguments are the inputs, a path or an iterable of paths, and the output: a folder, a file for
-one input, or an open binary file. Sizes are (height, width). A call prints nothing, and gives a `Report`.
+Sizes are (height, width). A call prints nothing, and returns a `Report`. What is wrong with a call raises
+`PreshapeError` before any work. If an input fails, the rest are done, and then a `PreshapeError` with
+`.report` is raised. These parameters are shared; all but the first two are a function's `options`.
 
-What is wrong with a call raises `PreshapeError` before any work. If an input fails, the rest are done, and
-then a `PreshapeError` with `.report` is raised. These keywords are shared:
-
+inputs: a path, or an iterable of paths, of files or of folders to walk.
+output: a folder, a file for one input, or an open binary file.
 format: the outputs' extension.
 device: "auto", "cpu", "numpy" or "cuda".
 jobs: how many files are worked on at once. The default is the usable cores.

@@ -41,13 +41,16 @@ def compare(
     on_start: Callable[[int, int], object] | None = None,
     on_result: Callable[[Comparison], object] | None = None,
 ) -> Report:
-    """Check that two files or folders hold the same values, as `preshape.compare` judges.
+    """Check that two files or folders hold the same values.
 
-    The report's `results` are a `Comparison` for each name, in order. One that is not equal has failed.
-    Its `counts` are of "equal", "different", "only in a" and "only in b".
-
+    a, b: two files or pipes, or two folders.
+    atol, rtol, accept_damaged: as for `preshape.compare`.
     diff: a PNG that shows where two pictures or arrays differ.
-    accept_damaged: read a file of which the decoder has to invent a part.
+    max_pixels: as for `Read`.
+    strict, check, on_start, on_result: see `preshape.files`.
+
+    Returns a `Report`, whose `results` are a `Comparison` for each name, in order. One that is not equal has
+    failed. Its `counts` are of "equal", "different", "only in a" and "only in b".
     """
     first, second, heat_map = path_of(a, "a"), path_of(b, "b"), optional_path(diff, "diff")
     tolerance, limit = tolerance_of(atol, rtol), optional_count(max_pixels, "max_pixels")

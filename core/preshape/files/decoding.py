@@ -62,10 +62,13 @@ def decode(
 ) -> Report:
     """Write a detector's raw outputs as one `.json` of COCO results, on the pixels of the sources.
 
+    output, options: see `preshape.files`.
     inputs: a `.npy` or `.npz` for each of the manifest's outputs, under its name; or one for a whole stack.
     manifest: the one that `prepare`, `resize`, `pad` or `tile` wrote. It is needed, and only read.
     images: COCO files whose "images" give the sources' ids. Without them, an id is a source's stem.
     head, score_threshold, iou_threshold, max_output_size, keypoints: as for `preshape.decode`.
+
+    Returns a `Report`.
     """
     if (manifest := optional_path(options.pop("manifest", None), "manifest")) is None:
         raise ArgumentError(f"give {option('manifest')} the one that was written with the model's inputs")

@@ -34,7 +34,7 @@ class Environment(NamedTuple):
 
 
 def info() -> Environment:
-    """The usable cores, which devices work, and the versions in use."""
+    """Returns the usable `cores`, which `devices` work, and the versions of `libraries` and `frameworks`."""
     devices = {device: _status(device) for device in DEVICES}
     return Environment(usable_cores(), devices, {name: _version(name) for name in _LIBRARIES}, dict(_MATCHED))
 

@@ -85,8 +85,8 @@ def frame(
 ) -> Report:
     """Cut audio or arrays into frames, as a `.npy`; or, with `format` "wav" or "flac", into clips.
 
-    `preshape.frame` explains the keywords that it shares.
-
+    inputs, output, options: see `preshape.files`.
+    pad_end, pad_value, axis, center, window, like: as for `preshape.frame`.
     frame_length, frame_step: samples, or a duration such as "25ms". The step may be a share, such as "50%",
         and is by default the length.
     drop_end: leave out the samples after the last whole clip, which else make one shorter clip.
@@ -95,6 +95,8 @@ def frame(
     rate: resample to so many hertz first.
     dtype: "float32", "float64", "int16" or "int32". Audio is float32 by default.
     accept_damaged: read a file of which the decoder has to invent a part.
+
+    Returns a `Report`.
     """
     formats = replace(FORMATS, reads={*FORMATS.reads, "tif", "tiff"}) if as_array else FORMATS
     run, length = Run(inputs, output, formats, options), Length.parse("frame_length", frame_length)

@@ -25,12 +25,14 @@ def identify(
     save_recipe: Path | None = None,
     max_pixels: int | None = None,
 ) -> Report:
-    """Find the preprocessing that made the file `result` from `original`.
+    """Find the preprocessing that made one file from another.
 
-    model: a `Recipe`, or what `Recipe.from_model` takes with `backend`. Results then have `differs`.
+    original, result: pictures or `.npy` files. The result may also be a `.npz` that `prepare` wrote.
+    model, backend: a `Recipe`, or what `Recipe.from_model` takes. Results then have `differs`.
     save_recipe: a file for the best candidate's recipe.
+    max_pixels: as for `Read`.
 
-    The report's `results` are those of `preshape.identify`: best first, and never empty.
+    Returns a `Report`, whose `results` are those of `preshape.identify`: best first, and never empty.
     """
     sides, report = [path_of(original, "original"), path_of(result, "result")], Report()
     max_pixels, recipe = optional_count(max_pixels, "max_pixels"), optional_path(save_recipe, "save_recipe")

@@ -52,12 +52,16 @@ def mel(
     accept_damaged: bool = False,
     **options: Unpack[RunOptions],
 ) -> Report:
-    """Write each recording's mel spectrogram as a `.npy`, or draw it as a `.png`. See `preshape.mel`.
+    """Write each recording's mel spectrogram as a `.npy`, or draw it as a `.png`.
 
+    inputs, output, options: see `preshape.files`.
+    like, n_fft, mels, fmin, fmax, center, log: as for `preshape.mel`.
     frame_length, frame_step: samples, or a duration such as "25ms". The step may be a share, such as "50%".
     rate: resample to so many hertz first.
     mono, channel: average the channels first, or take only this one. Else several add a first axis.
     accept_damaged: read a file of which the decoder has to invent a part.
+
+    Returns a `Report`.
     """
     length = None if frame_length is None else Length.parse("frame_length", frame_length)
     operation = MelFeatures(

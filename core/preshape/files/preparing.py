@@ -67,14 +67,18 @@ def prepare(
 
     The default is `.npz` where the main array is useless alone, as patches are without their grid.
 
-    model: a `Recipe`, or what `Recipe.from_model` takes, with its `backend`, `modality` and `truncate`.
+    inputs, output, options: see `preshape.files`.
+    model: a `Recipe`, or what `Recipe.from_model` takes.
+    backend, modality, truncate: as for `Recipe.from_model`.
     set: the settings that `Recipe.from_model` takes as keywords, such as {"max_pixels": 1000000}.
     stack: write one file, with the inputs' results along its first axis.
     chunk: keep all of a recording that is longer than the model takes, as (chunks, ...).
     channel: take this one of a recording's channels, in place of their mix.
     dtype: "float32" or "float16".
-    accept_damaged: read a file of which the decoder has to invent a part.
+    max_pixels, accept_damaged: as for `Read`.
     save_recipe: a file for the `Recipe`, with these choices in it.
+
+    Returns a `Report`.
     """
     stack, chunk, truncate = switch(stack, "stack"), switch(chunk, "chunk"), switch(truncate, "truncate")
     dtype = None if dtype is None else choice(dtype, "dtype", ("float32", "float16"))

@@ -80,6 +80,7 @@ def remap(
 ) -> Report:
     """Move labels or detections to follow their pictures, or back. Each file is written in its own format.
 
+    inputs, output, options: see `preshape.files`.
     manifest: the one that `resize`, `pad`, `tile` or `prepare` wrote. It is needed, and only read.
     back: move from the outputs to their sources.
     images: COCO files whose "images" tie ids to names, on either side of the manifest.
@@ -88,6 +89,8 @@ def remap(
     units: "pixels" or "fractions", for JSON.
     task: what YOLO lines are: "detect", "segment", "pose" or "obb".
     keypoints: YOLO lines are poses of so many points, with 2 or 3 numbers each, as in (17, 3).
+
+    Returns a `Report`.
     """
     manifest, back = path_of(options.pop("manifest", None), "manifest"), switch(back, "back")
     listings = paths_of(images, "images")

@@ -20,11 +20,12 @@ _MOST_CHANNELS = 255
 def save(
     path: str | os.PathLike[str], array: Any, *, sample_rate: int | None = None, quality: int | None = None
 ) -> None:
-    """Write an array as the picture, recording, `.npy` or `.npz` that the extension of `path` names.
+    """Write an array as the picture, recording, `.npy` or `.npz` that the file's extension names.
 
     The file appears whole or not at all, and missing folders are made. Raises `ValueError` for values that
     the format cannot hold, and warns of what it forces, such as flattened alpha.
 
+    path: the file to write.
     array: for a picture HW, HWC, or NHWC for several frames, as `load` gives. For audio (samples,) or
         (channels, samples); floats have a full scale of 1.
     sample_rate: in hertz. Audio needs it.

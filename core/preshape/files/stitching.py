@@ -73,6 +73,7 @@ def stitch(
 ) -> Report:
     """Put a model's results, such as masks, logits or depth, on the pixels of their sources: a file for each.
 
+    output, options: see `preshape.files`.
     inputs: the folder with a picture or an array for each of the manifest's outputs, under its relative path.
         For one output, or one stack, it may be the file itself.
     manifest: the one that `tile`, `resize`, `pad` or `prepare` wrote, by default `inputs/manifest.jsonl`.
@@ -83,6 +84,8 @@ def stitch(
     layout: "hwc" or "chw", for results that are arrays.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
     metadata, accept_damaged: as for `resize`.
+
+    Returns a `Report`.
     """
     if len(folders := paths_of(inputs)) != 1:
         raise ArgumentError(f"stitch takes one folder of results, not {len(folders)}")

@@ -72,9 +72,9 @@ def nms(
 ) -> Report:
     """Drop or merge overlapping boxes in detection files, within each image and class.
 
-    Without `output`, the one result's `text` holds the survivors. `preshape.nms` explains the keywords
-    that it shares, and `preshape.soft_nms` explains `sigma`.
-
+    inputs, output, options: see `preshape.files`.
+    iou_threshold, max_output_size, score_threshold, metric: as for `preshape.nms`.
+    sigma: lower the scores instead, as `preshape.soft_nms` does.
     merge: grow each kept box over those that it replaces, as SAHI does.
     indices: write the survivors' positions in their lists instead.
     class_agnostic: let boxes of different classes suppress each other.
@@ -83,7 +83,9 @@ def nms(
     class_key: the key that holds the class.
     like, precision: with neither, "tf" in float32, or float64 where that is too coarse for a file.
     task, keypoints: what YOLO lines are, as for `remap`.
-    preview: a PNG of one image's kept and suppressed boxes, drawn on the picture `image`.
+    preview, image: a PNG for one image's kept and suppressed boxes, and the picture to draw them on.
+
+    Returns a `Report`. Without `output`, the one result's `text` holds the survivors.
     """
     settings = NmsSettings(
         _DEFAULT_IOU if iou_threshold is None else real_number(iou_threshold, "iou_threshold"),

@@ -13,7 +13,24 @@ EXACT, WITHIN_ROUNDING, NO_MATCH = VERDICTS = ("exact", "within rounding", "no m
 
 @dataclass(frozen=True, kw_only=True)
 class Identification:
-    """One filter's best recipe. True unless its verdict is "no match"."""
+    """One filter's best recipe, as `identify` returns it. It is true unless its verdict is "no match".
+
+    like, method, coords, antialias: the filter, in the keywords of `resize`.
+    max_error, rms_error: on the original's scale, after undoing any swap or scaling.
+    same_jpeg: whether the recipe's output, compressed as the result was, has exactly the result's values.
+    bgr: whether red and blue are swapped.
+    normalisation: the name of the scaling, if there is one.
+    recipe_flags: for `preshape resize`, where it can do all that `recipe` does.
+    call: the framework's own resize.
+    verdict: of `recipe`: "exact", "within rounding" or "no match".
+    recipe: all the steps that were found.
+    recipe_error: the largest difference between `recipe(original)` and the result, on the result's scale.
+    models: the presets and transformers classes whose default is this recipe.
+    evidence: the layout, geometry, colour, scaling and filter in words; None for what was not established.
+    notes: what else was noticed.
+    differs: given a model, the keys of `evidence` in which the result is not shown to follow its recipe.
+    expected: given a model, its own steps, in the words of `evidence`.
+    """
 
     like: str
     method: str
@@ -21,29 +38,19 @@ class Identification:
     antialias: bool
     max_error: float
     rms_error: float
-    """Both are on the original's scale, after undoing any swap or scaling."""
     same_jpeg: bool
-    """Whether the recipe's output, compressed as the result was, has exactly the result's values."""
     bgr: bool
     normalisation: str | None
     recipe_flags: list[str] | None
-    """For `preshape resize`, where it can do all that `recipe` does."""
     call: str
-    """The framework's own resize."""
     verdict: str
-    """Of `recipe`: "exact", "within rounding" or "no match"."""
     recipe: Recipe
     recipe_error: float
-    """The largest difference between `recipe(original)` and the result, on the result's scale."""
     models: tuple[str, ...] = ()
-    """The presets and transformers classes whose default is this recipe."""
     evidence: dict[str, str | None]
-    """The layout, geometry, colour, scaling and filter in words; None for what was not established."""
     notes: tuple[str, ...] = ()
     differs: list[str] | None = None
-    """Given a model: the keys of `evidence` in which the result is not shown to follow its recipe."""
     expected: dict[str, str | None] | None = None
-    """Given a model: its own steps, in the words of `evidence`."""
 
     @property
     def exact(self) -> bool:

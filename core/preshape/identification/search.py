@@ -28,9 +28,9 @@ from preshape.recipes.recipe import Recipe
 def identify(original: Any, result: Any, *, model: Any = None) -> list[Identification]:
     """Find the preprocessing that made `result` from `original`.
 
-    original: A path, bytes, a PIL image, or an array or tensor.
-    result: The same; or a `.npz` or mapping with `pixel_values`, as `prepare` and `batch` give.
-    model: A `Recipe`, or what `Recipe.from_model` takes. `differs` then lists the steps that are not its own.
+    original: a path, bytes, a PIL image, or an array or tensor.
+    result: the same; or a `.npz` or mapping with `pixel_values`, as `prepare` and `batch` give.
+    model: a `Recipe`, or what `Recipe.from_model` takes. `differs` then lists the steps that are not its own.
 
     Returns each filter's best candidate, best first; none if the shapes rule a resize out. A candidate's
     `verdict` is "exact", "within rounding" or "no match", and its `recipe` replays it on other pictures.

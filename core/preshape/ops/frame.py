@@ -35,15 +35,22 @@ def frame(
     like: str = "tf",
     device: str = "cpu",
 ) -> Any:
-    """Replace `axis` with (frames, frame_length), as `tf.signal.frame` does, keeping the dtype.
+    """Cut a signal into frames, as `tf.signal.frame` does.
 
-    N samples give `1 + (N - frame_length) // frame_step` frames, or with `pad_end` `ceil(N / frame_step)`,
-    filled out with `pad_value`. `center` centres the frames as `like` does: "librosa" and "tf" on
-    `pad_value`, "torch" on a reflection, "kaldi" as with `snip_edges=false`. `window` ("hann", "hamming" or
-    "povey") multiplies a float signal's frames by that framework's window.
+    signal: an array of any rank, with N samples along `axis`.
+    frame_length, frame_step: in samples. They give `1 + (N - frame_length) // frame_step` frames.
+    pad_end: make `ceil(N / frame_step)` frames instead.
+    pad_value: what frames are filled out with.
+    axis: the one to cut along.
+    center: centre the frames on their steps, padding both ends.
+    window: "hann", "hamming" or "povey", by which a float signal's frames are multiplied.
+    like: whose window and centring: "tf" and "librosa" centre on `pad_value`, "torch" on a reflection, and
+        "kaldi" as with `snip_edges=false`.
+    device: "cpu", "numpy" or "cuda".
 
-    On the CPU, frames without a window are a read-only view: of `signal` itself where nothing is padded.
-    Raises `ValueError` for a bad argument.
+    Returns an array of the same dtype, with (frames, frame_length) in place of `axis`. On the CPU, frames
+    without a window are a read-only view: of `signal` itself where nothing is padded. Raises `ValueError` for
+    a bad argument.
 
     >>> frame([1, 2, 3, 4, 5], 3, 2, pad_end=True, device="numpy").tolist()
     [[1, 2, 3], [3, 4, 5], [5, 0, 0]]
@@ -91,7 +98,12 @@ def frame_shape(
     center: bool = False,
     like: str = "tf",
 ) -> tuple[int | None, ...] | None:
-    """The shape that `frame` would return. None stands for an unknown size, length, step or rank.
+    """Plan a call of `frame` without any data. None stands for an unknown size, length, step or rank.
+
+    shape: the signal's.
+    frame_length, frame_step, pad_end, axis, center, like: as for `frame`.
+
+    Returns the shape of the frames.
 
     >>> frame_shape((None, 16000), 400, 160)
     (None, 98, 400)
@@ -113,9 +125,13 @@ def frame_shape(
 
 
 def overlap_add(frames: Any, frame_step: int, *, length: int | None = None) -> NDArray[Any]:
-    """Sum (..., frames, frame_length) back into a signal of the same dtype, cut or zero-extended to `length`.
+    """Sum frames back into a signal. This is the gradient of plain `frame` on the last axis.
 
-    This is the gradient of plain `frame` on the last axis. Raises `ValueError` for a bad argument.
+    frames: (..., frames, frame_length).
+    frame_step: in samples.
+    length: the signal is cut or zero-extended to this.
+
+    Returns (..., samples), of the same dtype. Raises `ValueError` for a bad argument.
 
     >>> overlap_add([[1, 2, 3], [3, 4, 5]], 2).tolist()
     [1, 2, 6, 4, 5]

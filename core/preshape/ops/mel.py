@@ -36,15 +36,21 @@ def mel(
     log: str | None = None,
     device: str = "cpu",
 ) -> Any:
-    """The float32 mel spectrogram of float samples, (..., samples), whose full scale is 1.
+    """Compute a mel spectrogram. A keyword that is left out has the framework's default.
 
-    `like` names the framework whose arithmetic, defaults and axis order apply. "librosa" and "torch" give
-    (..., mels, frames); "tf" and "kaldi" give (..., frames, mels). `frame_length` is the window's length, and
-    `frame_step` the hop, both in samples; "tf" has no default for either. `log` is "db", as
-    `librosa.power_to_db`, or "ln", which is `ln(x + 1e-6)`; "kaldi" always takes a log of its own.
+    signal: (..., samples), of floats whose full scale is 1.
+    sample_rate: in hertz.
+    like: "librosa", "torch", "tf" or "kaldi", whose arithmetic, defaults and axis order apply.
+    frame_length, frame_step: the window's length and the hop, in samples. "tf" has no default for either.
+    n_fft: the size of the FFT.
+    mels, fmin, fmax: how many bands, and where in hertz the lowest starts and the highest ends.
+    center: centre the frames on their steps, padding both ends.
+    log: "db", as `librosa.power_to_db`, or "ln", which is `ln(x + 1e-6)`. "kaldi" always takes its own.
+    device: "cpu", "numpy" or "cuda".
 
-    Warns of bands that cover no FFT bin, and of a signal too short for one frame. Raises `ValueError` for a
-    bad argument, and for NaN or infinite samples.
+    Returns float32: (..., mels, frames) for "librosa" and "torch", and else (..., frames, mels). Warns of
+    bands that cover no FFT bin, and of a signal too short for one frame. Raises `ValueError` for a bad
+    argument, and for NaN or infinite samples.
 
     >>> mel(np.zeros(16000), 16000, like="kaldi", mels=80, device="numpy").shape
     (98, 80)

@@ -20,18 +20,19 @@ def merge_boxes(
     classes: Any = None,
     device: str = "cpu",
 ) -> tuple[Any, Any]:
-    """SAHI's greedy merging: (the merged boxes, the int32 index of the best box in each), best score first.
+    """Merge overlapping boxes greedily, as SAHI does: claims are decided in float32, and growth in float64.
 
-    `boxes` is (N, 4), xyxy. By falling score, each box that is still free claims the free boxes that it
-    overlaps by at least `iou_threshold`. It then grows to the union with each of them in turn, if the box
-    grown so far still overlaps that one enough. Among equal scores, the box with the lower coordinates goes
-    first. With `classes` (numbers or strings) only boxes of one class merge. `metric="ios"` divides the
-    intersection by the smaller area, which suits the parts of an object that tiles have cut.
+    By falling score, each box that is still free claims the free boxes that it overlaps enough. It then grows
+    to the union with each of them in turn, if the box grown so far still overlaps that one enough.
 
-    As in SAHI, claims are decided in float32 and growth in float64. The merged boxes have the dtype of
-    `boxes`, and each of their coordinates is one of those given; their scores are `scores[indices]`.
+    boxes: (N, 4), xyxy.
+    scores: (N,). Among equal scores, the box with the lower coordinates goes first.
+    iou_threshold: the least overlap that is enough.
+    metric, classes, device: as for `nms`. "ios" suits the parts of an object that tiles have cut.
 
-    Raises `ValueError` for a bad argument; for a NaN score or a non-finite coordinate it names the index.
+    Returns the merged boxes, (M, 4), and the int32 index of the best box in each, (M,), best score first. The
+    boxes keep their dtype, and each coordinate is one of those given; their scores are `scores[indices]`.
+    Raises `ValueError` as `nms` does.
 
     >>> found = [[0, 0, 4, 4], [1, 0, 5, 4], [8, 8, 9, 9]]
     >>> boxes, indices = merge_boxes(found, [0.8, 0.9, 0.1], device="numpy")

@@ -28,15 +28,21 @@ def nms(
     precision: str = "float32",
     device: str = "cpu",
 ) -> Any:
-    """The int32 indices of the boxes that greedy non-max suppression keeps, best score first.
+    """Drop the boxes that overlap a better one: greedy non-max suppression.
 
-    `boxes` is (N, 4): two opposite corners, xyxy or yxyx. A box is dropped if its overlap with a kept box is
-    above `iou_threshold`, or its score is not above `score_threshold`. Among equal scores the lower index
-    wins. With `classes` (numbers or strings) only boxes of one class suppress each other, and
-    `max_output_size` counts all classes together. `metric="ios"` divides the intersection by the smaller
-    area. `like` is "tf" or "torch". Boxes and scores are first cast to `precision`.
+    boxes: (N, 4), two opposite corners: xyxy or yxyx.
+    scores: (N,). Among equal scores the lower index wins.
+    iou_threshold: a box is dropped if its overlap with a kept box is above this.
+    max_output_size: the most boxes to keep, of all classes together.
+    score_threshold: a box is dropped unless its score is above this.
+    classes: (N,), numbers or strings. Only boxes of one class then meet.
+    metric: "iou", or "ios", which divides the intersection by the smaller area.
+    like: "tf" or "torch".
+    precision: "float32" or "float64", to which boxes and scores are first cast.
+    device: "cpu", "numpy" or "cuda".
 
-    Raises `ValueError` for a bad argument; for a NaN score or a non-finite coordinate it names the index.
+    Returns the int32 indices of the kept boxes, (M,), best score first. Raises `ValueError` for a bad
+    argument; for a NaN score or a non-finite coordinate it names the index.
 
     >>> nms([[0, 0, 4, 4], [0, 0, 4, 3], [5, 5, 6, 6]], [0.8, 0.9, 0.1], device="numpy").tolist()
     [1, 2]
@@ -63,11 +69,14 @@ def soft_nms(
     classes: Any = None,
     device: str = "cpu",
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Soft NMS, as `tf.image.non_max_suppression_with_scores` does it: (indices, their new scores).
+    """Lower the scores of overlapping boxes, as `tf.image.non_max_suppression_with_scores` does.
 
-    Instead of dropping a box, each better box multiplies its score by `exp(-IoU**2 / (2 * sigma))`; this
-    `sigma` is TensorFlow's, half the paper's. A box goes once its score is not above `score_threshold`. The
-    other arguments are those of `nms`. Raises `ValueError` for a bad argument, and for `device="cuda"`.
+    boxes, scores, max_output_size, classes: as for `nms`.
+    sigma: each better box multiplies a score by `exp(-IoU**2 / (2 * sigma))`. It is half the paper's.
+    score_threshold: a box goes once its score is not above this.
+    device: "cpu" or "numpy".
+
+    Returns the kept boxes' indices and new scores, (M,) each. Raises `ValueError` for a bad argument.
 
     >>> indices, new = soft_nms([[0, 0, 2, 2], [0, 0, 2, 1]], [0.9, 0.8], device="numpy")
     >>> indices.tolist(), round(float(new[1]), 5)

@@ -31,10 +31,17 @@ def pad(
     repeat: bool = False,
     device: str = "cpu",
 ) -> Any:
-    """Pad an array of any rank, as `tf.pad` does, keeping the dtype.
+    """Pad an array, as `tf.pad` does.
 
-    `paddings` has one (before, after) pair per axis. "constant" fills with `pad_value`, which the dtype must
-    hold. "reflect", "symmetric" and `repeat` are as in `mirror_pad`. Raises `ValueError` for a bad argument.
+    array: of any rank.
+    paddings: a (before, after) for each axis.
+    mode: "reflect" mirrors about the edge, `cb[abc]ba`, by at most n - 1; "symmetric" repeats the edge,
+        `ba[abc]cb`, by at most n; or "constant".
+    pad_value: the constant, which the dtype must hold.
+    repeat: keep mirroring where a pad is wider than that.
+    device: "cpu", "numpy" or "cuda".
+
+    Returns an array of the same dtype, each axis longer by its pair. Raises `ValueError` for a bad argument.
 
     >>> pad([1, 2, 3], [(1, 2)], mode="constant", pad_value=9, device="numpy").tolist()
     [9, 1, 2, 3, 9, 9]
@@ -60,11 +67,12 @@ def pad(
 def mirror_pad(
     array: Any, paddings: Any, *, mode: str = "reflect", repeat: bool = False, device: str = "cpu"
 ) -> Any:
-    """Pad an array of any rank with its mirror image, as `tf.pad` does.
+    """Pad an array with its mirror image.
 
-    `paddings` has one (before, after) pair per axis. "reflect" mirrors about the edge, `cb[abc]ba`, by at
-    most n - 1; "symmetric" repeats the edge, `ba[abc]cb`, by at most n. A wider pad raises `ValueError`,
-    unless `repeat` keeps mirroring.
+    array, paddings, repeat, device: as for `pad`.
+    mode: "reflect" or "symmetric".
+
+    Returns what `pad` does.
 
     >>> mirror_pad([1, 2, 3], [(2, 2)], device="numpy").tolist()
     [3, 2, 1, 2, 3, 2, 1]

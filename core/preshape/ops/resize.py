@@ -46,20 +46,28 @@ def resize(
     enlarge: bool = True,
     device: str = "cpu",
 ) -> Any:
-    """Resize arrays to `size`, (height, width) or a square's side, with the bits of the framework `like`.
+    """Resize arrays, with the same bits as the framework you name.
 
-    `images` is HW, HWC or NHWC (CHW or NCHW with `layout="chw"`), with any number of channels, all treated
-    alike. The result keeps the dtype, integers rounded half to even and clamped; `dtype="float32"` converts
-    first, without rescaling. `method` is "area" by default, but "nearest" for bool. `coords` and `antialias`
-    default to the framework's own.
+    images: HW, HWC or NHWC, with any number of channels, all treated alike.
+    size: (height, width), or a square's side.
+    method: "area", "nearest", "bilinear", "bicubic", "lanczos" or "lanczos5". The default is "area", but
+        "nearest" for bool. A PIL palette image needs "nearest".
+    coords: "half-pixel", "align-corners" or "asymmetric". The default is the framework's.
+    like: "tf", "torch", "opencv", "pillow" or "onnx".
+    antialias: widen the filter when shrinking. The default is the framework's.
+    dtype: "float32" converts first, without rescaling.
+    layout: "hwc", or "chw" for CHW or NCHW. A shape such as (3, 480, 640) needs one.
+    fit: "stretch" gives exactly `size`; "inside" and "outside" keep the aspect; "pad" adds a border inside.
+    rounding: "nearest" or "down", for the side that follows from the aspect.
+    fill: the border: a value, one for each channel, "reflect" or "symmetric".
+    crop: the size of a part to cut out last.
+    crop_rounding: "even" or "down", for a centred crop's offset.
+    anchor: "center" or "top-left", for the border and the crop.
+    enlarge: with False, no side grows.
+    device: "cpu", "numpy" or "cuda".
 
-    `fit` is "stretch" (exactly `size`), "inside" or "outside" (keep the aspect; the derived side is rounded
-    by `rounding`), or "pad": "inside", then a border of `fill`, which is a value, one for each channel,
-    "reflect" or "symmetric". `crop` then cuts out a part of that size, its offset rounded by `crop_rounding`.
-    `anchor` places both. Without `enlarge`, no side grows.
-
-    Raises `ValueError` for a bad argument, or a combination that the framework does not have. So does
-    a shape such as (3, 480, 640) without a `layout`, and a PIL palette image unless `method` is "nearest".
+    Returns an array of the same layout and dtype, integers rounded half to even and clamped. Raises
+    `ValueError` for a bad argument, or a combination that the framework does not have.
 
     >>> resize([[0, 90, 180]], (1, 2), device="numpy").tolist()
     [[30, 150]]

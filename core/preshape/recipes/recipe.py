@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Recipe:
-    """A list of steps that takes a source to a model's input. It cannot be changed, and it pickles.
+    """What takes a source to a model's input. It cannot be changed, and it pickles.
+
+    steps: in order, and either all for pictures or all for audio.
 
     >>> from preshape import Crop, Layout, Normalize, Resize
     >>> recipe = Recipe([Resize(8, fit="outside"), Crop(6), Normalize(0.5, 0.5), Layout("chw")])
@@ -66,7 +68,12 @@ class Recipe:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":
-        """Read what `save` wrote. Raises `ValueError` for an unknown step, key or version, or a bad value."""
+        """Read a saved recipe.
+
+        path: a file that `save` wrote.
+
+        Returns the `Recipe`. Raises `ValueError` for an unknown step, key or version, or a bad value.
+        """
         from preshape.io.json_text import read_json
 
         with _naming(path):
@@ -82,26 +89,34 @@ class Recipe:
         truncate: bool = False,
         **settings: Any,
     ) -> "Recipe":
-        """What the model's processor gives it. Raises `ValueError` for anything that would not be exact.
+        """Make the recipe that gives a model what its processor would.
 
         model: a preset, a saved recipe, a config file, a model's folder or a Hub id.
         backend: transformers' "torchvision", its default, or "pil".
         modality: for a model that takes both, "picture", the default, or "audio".
         truncate: cut a recording that is longer than the model takes, and do not refuse it.
         settings: as the same keywords to the framework's call, such as `max_pixels` or `size`.
+
+        Returns the `Recipe`. Raises `ValueError` for anything that would not be exact.
         """
         return cls(recipe_for_model(model, backend, modality, truncate, settings, lambda: "picture"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the steps as JSON that a person can edit."""
+        """Write the steps as JSON that a person can edit.
+
+        path: the file to write.
+        """
         save_steps(os.fspath(path), self.steps)
 
     def __call__(self, source: Any, *, device: str = "cpu") -> Any:
-        """The result for a file, a PIL image, or an HWC array or tensor, with no batch axis.
+        """Apply the steps to one source.
 
-        After `MultiCrop`, the first axis counts the crops.
-        A file is a path, its bytes, or an open binary file. An audio recipe takes a file, or mono samples.
-        Raises `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
+        source: a path, a file's bytes or an open binary file; a PIL image; or an array or tensor, which is HW
+            or HWC, or (samples,) for audio.
+        device: "cpu", "numpy" or "cuda".
+
+        Returns an array with no batch axis. After `MultiCrop`, the first axis counts the crops. Raises
+        `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
         """
         backend, pipeline = load_backend(device), self._pipeline
         warn = naming(_name_of(source), warn_caller)
@@ -120,7 +135,14 @@ class Recipe:
     def batch(
         self, sources: Iterable[Any], *, device: str = "cpu", jobs: int | None = None
     ) -> dict[str, Any]:
-        """The arrays for `model(**batch)`, made on `jobs` threads. On "cuda" they stay on the GPU."""
+        """Apply the steps to several sources, and join the results.
+
+        sources: a list of what a call of the recipe takes.
+        device: "cpu", "numpy" or "cuda", where the arrays then stay on the GPU.
+        jobs: how many threads. The default is the usable cores.
+
+        Returns the arrays for `model(**batch)`, by name.
+        """
         backend = load_backend(device)
         if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
             raise ArgumentError(
@@ -179,9 +201,11 @@ class Recipe:
         )
 
     def transform(self, size: Any) -> Transform:
-        """How the result lies on a picture of `size`, (height, width), once it is read and turned.
+        """Say where the result lies on a picture.
 
-        Raises `ValueError` if the picture becomes several crops.
+        size: the picture's (height, width), once it is read and turned.
+
+        Returns a `Transform`. Raises `ValueError` if the picture becomes several crops.
         """
         return self.pipeline.transform(whole_size(size, "size"))
 
@@ -224,9 +248,12 @@ def load(
     orient: bool | None = None,
     accept_damaged: bool = False,
 ) -> NDArray[Any]:
-    """The array that `preshape resize` sees in a path or bytes: HW, HWC, or NHWC for several frames.
+    """Read the array that `preshape resize` sees in a file.
 
-    The keywords are those of `Read`. A palette picture gives its indices, unless `color` is given.
+    source: a path, or a file's bytes.
+    like, color, orient, accept_damaged: as for `Read`.
+
+    Returns HW, HWC, or NHWC for several frames. A palette picture gives its indices, unless `color` is given.
     """
     read = Read(like, color=color, orient=orient, accept_damaged=accept_damaged)
     # With `color`, the depth is what that framework's default resize takes.

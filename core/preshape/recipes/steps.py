@@ -55,14 +55,16 @@ _PERCENT = re.compile(r"(\d{1,12}\.?\d{0,20}|\.\d{1,20})\s*%")
 
 @dataclass(frozen=True, repr=False)
 class Read(Step):
-    """Read the source as the framework `like` does. By default a picture is upright, in its own colours.
+    """Read the source. By default a picture is upright, in its own colours.
 
-    `color` converts to "rgb", "bgr" or "gray", and drops alpha. `orient` says whether to turn a picture by
-    its EXIF tag, where the framework would choose otherwise. With `blend`, a transparent image or array in
-    memory is laid on white, as some of transformers' processors do. `fast_decode` decodes a large JPEG at
-    reduced size, which changes its values. `max_pixels` replaces the limit on pixels in and out.
-    `accept_damaged` reads a file of which the decoder has to invent a part. `layout` says where an array's
-    channels are, "hwc" or "chw"; they are last by default, and a shape such as (3, 480, 640) is refused.
+    like: the framework whose reader to follow.
+    color: convert to "rgb", "bgr" or "gray", and drop alpha.
+    orient: whether to turn a picture by its EXIF tag, where the framework would choose otherwise.
+    blend: lay a transparent image or array in memory on white, as some of transformers' processors do.
+    fast_decode: decode a large JPEG at reduced size, which changes its values.
+    max_pixels: the limit on pixels in and out, in place of the default.
+    accept_damaged: read a file of which the decoder has to invent a part.
+    layout: an array's, "hwc" or "chw". Without it channels are last, and (3, 480, 640) is refused.
     """
 
     like: str | None = None
@@ -93,14 +95,18 @@ class Read(Step):
 
 @dataclass(frozen=True, repr=False)
 class Resize(Step):
-    """Resize with the bits of the framework `like`. See `preshape.resize` for the shared arguments.
+    """Resize, with the same bits as the framework you name.
 
-    `size` may also be a percentage, "50%", or have None for the side that follows from the other. `method` is
-    area by default, but nearest for a palette or bool, and what looks like a mask needs one. `premultiply`
-    says whether colour is weighted by alpha; by default, as the reader's framework does. `multiple_of` rounds
-    both sides up at the end. `fit` may also name a model family's own way to choose a size, which can need
-    `max_size` or `pixels`, the fewest and the most in `frames` copies. After `dtype="float32"`, `cast_back`
-    returns to the source's integers: by "round", or by "truncate" as `astype` and `tf.cast` do. Both clamp.
+    size: (height, width), a square's side, a pair with None for the side that follows, or "50%".
+    fit: "stretch", "inside" or "outside"; or the name of a model family's own way to choose a size.
+    max_size, pixels, frames: what such a way may need: the longest side, or the fewest and the most pixels in
+        so many copies of the picture.
+    multiple_of: last, round both sides up to a multiple of this.
+    method: by default "area", but "nearest" for a palette or bool. What looks like a mask needs one.
+    rounding, enlarge, like, coords, antialias, dtype: as for `preshape.resize`.
+    premultiply: whether colour is weighted by alpha. By default, as the reader's framework does.
+    cast_back: after `dtype="float32"`, return to the source's integers: by "round", or by "truncate" as
+        `astype` and `tf.cast` do. Both clamp.
     """
 
     size: Any = None
@@ -194,11 +200,13 @@ class Resize(Step):
 
 @dataclass(frozen=True, repr=False)
 class Crop(Step):
-    """Cut out the centre, or the top left corner: `size`, or the largest "square".
+    """Cut out a part of the picture.
 
-    The centre's offset is rounded half to "even", as torchvision does, or "down", as transformers does. A
-    picture that is too small is an error, unless there is a `fill` to centre it on. "floor" is "down", but
-    gives an odd pixel of that fill to the top and the left.
+    size: (height, width), a square's side, or "square" for the largest.
+    rounding: of the centre's offset: half to "even", as torchvision does, or "down", as transformers does.
+        "floor" is "down", but gives an odd pixel of `fill` to the top and the left.
+    anchor: "center" or "top-left".
+    fill: what to centre a picture on that is too small. Without it, that is an error.
     """
 
     size: Any
@@ -221,11 +229,13 @@ class Crop(Step):
 
 @dataclass(frozen=True, repr=False)
 class Pad(Step):
-    """Add a border up to `size`, to a "square", or to the next `multiple_of`.
+    """Add a border.
 
-    `fill` is a value, one for each channel, "reflect" or "symmetric". It is on the scale that the picture has
-    at this step: before `Normalize` it is scaled with the picture, and after it it is not. The default is 0,
-    or a TIFF's no-data value.
+    size: the (height, width) to reach, a square's side, or "square".
+    multiple_of: round both sides up to a multiple of this.
+    fill: a value, one for each channel, "reflect" or "symmetric". Before `Normalize` it is scaled with the
+        picture, and after it it is not. The default is 0, or a TIFF's no-data value.
+    anchor: where the picture lies: "center" or "top-left".
     """
 
     size: Any = None
@@ -247,13 +257,17 @@ class Pad(Step):
 
 @dataclass(frozen=True, repr=False)
 class MultiCrop(Step):
-    """Choose a grid for the picture, resize it to that, cut it into crops of `size`, and add a thumbnail.
+    """Choose a grid for the picture, resize it to that, and cut it into crops, each for the later steps.
 
-    The steps after it apply to each crop. `grid` names a model family's rule, and each needs some of these:
-    `counts`, the fewest and the most crops in a grid; `sizes`, those that a grid may have; `pixels` and
-    `multiple_of`, for a thumbnail that keeps its aspect; and `min_size` and `threshold`, which decide whether
-    a picture is cut at all. `thumbnail` is False for none, or its size if that is not `size`. With `pad`,
-    crops of zeros are added up to the most. `method`, `like` and `antialias` are those of `Resize`.
+    size: a crop's (height, width), or a square's side.
+    grid: the name of a model family's rule. Each needs some of the next six.
+    counts: the fewest and the most crops in a grid.
+    sizes: those that a grid may have.
+    pixels, multiple_of: for a thumbnail that keeps its aspect.
+    min_size, threshold: these decide whether a picture is cut at all.
+    thumbnail: whether to add one of the whole picture; or its size, if that is not `size`.
+    pad: add crops of zeros, up to the most.
+    method, like, antialias: as for `Resize`.
     """
 
     size: Any = None
@@ -333,11 +347,13 @@ class MultiCrop(Step):
 
 @dataclass(frozen=True, repr=False)
 class Normalize(Step):
-    """`(x * factor - mean) / std` in float32. By default this is torchvision's `ToTensor` and `Normalize`.
+    """Compute `(x * factor - mean) / std` in float32: by default, torchvision's `ToTensor` and `Normalize`.
 
-    Frameworks round it differently. `arithmetic` is "divide" (by `1 / factor`), "multiply", "multiply64" (in
-    float64), "float64" (all of it, as NumPy code does, and rounded at the end), or "fused":
-    `(x - mean / factor) / (std / factor)`. Unless `factor` is 1, the source must have 8 bits.
+    mean, std: a value, or one for each channel.
+    factor: unless it is 1, the source must have 8 bits.
+    arithmetic: how a framework rounds it: "divide" (by `1 / factor`), "multiply", "multiply64" (in float64),
+        "float64" (all of it, as NumPy code does, and rounded at the end), or "fused", which is
+        `(x - mean / factor) / (std / factor)`.
     """
 
     mean: Any = 0.0
@@ -359,9 +375,11 @@ class Normalize(Step):
 
 @dataclass(frozen=True, repr=False)
 class Layout(Step):
-    """Put the channels first, "chw", or last, "hwc", and store the values as `dtype`, "float32" or "float16".
+    """Choose the order of the result's axes, and how its values are stored.
 
-    A grey picture gets an axis for its one channel, unless `squeeze` is set.
+    order: "chw" or "hwc".
+    dtype: "float32" or "float16".
+    squeeze: give a grey picture no axis for its one channel.
     """
 
     order: str
@@ -378,11 +396,14 @@ class Layout(Step):
 
 @dataclass(frozen=True, repr=False)
 class Patches(Step):
-    """Cut the picture into squares of `size`, and give each as a row, its values in the order of `Layout`.
+    """Cut the picture into squares, and give each as a row, its values in the order of `Layout`.
 
-    Patches go row by row, in groups of `merge` by `merge`. Each channel of a patch is given `repeat` times,
-    as video models take a still. With `count`, rows of zeros are added up to that number. Without `flat`, a
-    patch keeps its three axes. `pool` by `pool` patches count as a token, in `num_soft_tokens_per_image`.
+    size: a patch's side.
+    merge: patches go row by row, in groups of `merge` by `merge`.
+    repeat: how often each channel of a patch is given, as video models take a still.
+    count: add rows of zeros, up to this number.
+    flat: with False, a patch keeps its three axes.
+    pool: `pool` by `pool` patches count as a token, in `num_soft_tokens_per_image`.
     """
 
     size: int
@@ -402,11 +423,13 @@ class Patches(Step):
 
 @dataclass(frozen=True, repr=False)
 class Collate(Step):
-    """What `Recipe.batch` gives beside `pixel_values`: `keys`, under transformers' names.
+    """How `Recipe.batch` joins pictures.
 
-    With `pad`, smaller pictures get zeros at the bottom and the right, up to the largest of the batch. Crops,
-    and patches with no `count`, follow each other along the first axis. With `nesting` 1 each source has a
-    row of its own, as long as the longest; 2 adds an axis for a sample's one picture. `name` is the main key.
+    keys: what it gives beside the main array, under transformers' names.
+    pad: smaller pictures get zeros at the bottom and the right, up to the largest of the batch.
+    nesting: with 0, crops, and patches with no `count`, follow each other along the first axis. With 1 each
+        source has a row of its own, as long as the longest. 2 adds an axis for a sample's one picture.
+    name: the main array's key.
     """
 
     keys: tuple[str, ...] = ()

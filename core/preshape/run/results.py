@@ -14,7 +14,11 @@ Status = Literal["ok", "skipped", "failed", "ignored"]
 
 
 class Result:
-    """One input's outcome. Its attributes are the keys of its `--json` line; the others are None."""
+    """One input's outcome. Its attributes are the keys of its `--json` line; the others are None.
+
+    input, output: the paths.
+    status: "ok", "skipped" or "failed", which has an `error`.
+    """
 
     input: str
     output: str | None
@@ -78,24 +82,27 @@ class Result:
 
 @dataclass(repr=False)
 class Report:
-    """All that a call did. It is true if nothing failed."""
+    """All that a call of `preshape.files` did. It is true if nothing failed.
+
+    results, failed: all the results, and those that failed, in the order in which they finished.
+    manifest: its path, if there is one.
+    counts: of the results, by status.
+    ignored: the files in the input folders that are no inputs, counted by extension.
+    warnings: those that belong to no result, each with the path that it is about, if any. Some are notes.
+    warned: whether there was any warning, here or in a result.
+    unfinished: how many inputs were not reached, as when a cluster is lost.
+    stack: the shape and dtype of a stack that was written.
+    """
 
     results: list[Any] = field(default_factory=list)
-    """In the order in which they finished."""
     failed: list[Any] = field(default_factory=list)
     manifest: str | None = None
     counts: Counter[str] = field(default_factory=Counter)
-    """Of the results, by status."""
     ignored: Counter[str] = field(default_factory=Counter)
-    """The files in the input folders that are no inputs, by extension."""
     warnings: list[tuple[str | None, Message]] = field(default_factory=list)
-    """Those that belong to no result, each with the path that it is about, if any. Some are a `Note`."""
     warned: bool = False
-    """Whether there was any warning, here or in a result."""
     unfinished: int = 0
-    """The inputs that were not reached, as when a cluster is lost."""
     stack: tuple[tuple[int, ...], str] | None = None
-    """The shape and dtype of a stack that was written."""
 
     def warn(self, message: str, path: str | None = None) -> None:
         self.warnings.append((path, message if isinstance(message, Message) else Message(message)))

@@ -24,14 +24,17 @@ def tile(
     pad_value: float = 0,
     layout: str | None = None,
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Cut a picture on SAHI's grid: (a batch of tiles, the (top, left) of each), row by row.
+    """Cut a picture into tiles, on SAHI's grid.
 
-    `image` is HW, HWC or NHWC; with `layout="chw"`, the rows and columns are its last two axes. A shape
-    such as (3, 480, 640) needs a `layout`. `size` is (height, width). `overlap` is in pixels, or a float that
-    is a share of the side: 0.2 is `int(0.2 * side)`. For both, one number serves both axes.
+    image: HW, HWC or NHWC.
+    size: a tile's (height, width), or a square's side.
+    overlap: pixels, or a float that is a share of the side: 0.2 is `int(0.2 * side)`. A pair gives both axes.
+    edge: with "shift" a tile that would pass the edge moves back to end on it, and a picture smaller than
+        `size` gives a smaller tile. "reflect", "symmetric" and "constant" pad that tile instead.
+    pad_value: the constant.
+    layout: "hwc", or "chw" if rows and columns are the last two axes. A shape like (3, 480, 640) needs one.
 
-    With `edge="shift"` a tile that would pass the edge moves back to end on it, and a picture smaller than
-    `size` gives a smaller tile. "reflect", "symmetric" and "constant" (`pad_value`) pad that tile instead.
+    Returns the tiles along a new first axis, row by row, and the (top, left) of each, (tiles, 2).
 
     >>> tiles, origins = tile([[1, 2, 3, 4, 5]], (1, 3))
     >>> tiles.tolist(), origins.tolist()

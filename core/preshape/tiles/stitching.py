@@ -30,19 +30,20 @@ def stitch(
     tile_size: Any = None,
     layout: str = "hwc",
 ) -> NDArray[Any]:
-    """Put tiles, or a model's results for them, together into one array of their dtype and channels.
+    """Put tiles, or a model's results for them, together.
 
-    `tiles` is a batch, or any iterable of arrays of one shape; each is used once and let go. `origins` has
-    the (top, left) of each, and `size` is the (height, width) of the whole. What lies outside it is cut off.
+    tiles: a batch, or any iterable of arrays of one shape. Each is used once and let go.
+    origins: (tiles, 2), the (top, left) of each.
+    size: the (height, width) of the whole. What lies outside it is cut off.
+    blend: where tiles overlap, "center" takes each pixel from the tile with the nearest centre, the earlier
+        on a tie, so it invents no label. "mean" averages them, and "hann" weighs each by a window that fades
+        towards its edges; integers are rounded half to even. Where tiles agree, each gives that very value.
+    tile_size: the size at which the picture was cut, for results that are larger or smaller by a whole
+        factor. `origins` and `size` are then scaled too, rounding up.
+    layout: "hwc" or "chw".
 
-    Where tiles overlap, "center" takes each pixel from the tile with the nearest centre, the earlier on a
-    tie, so it invents no label. "mean" averages them, and "hann" weighs each by a window that fades towards
-    its edges; integers are rounded half to even. Where the tiles agree, every blend gives that very value.
-
-    For results that are larger or smaller than the tiles by a whole factor, give the `tile_size` at which
-    the picture was cut. `origins` and `size` are then scaled too, rounding up.
-
-    Raises `ValueError` for a bad argument, and for a pixel that no tile covers.
+    Returns one array, of the tiles' dtype and channels. Raises `ValueError` for a bad argument, and for a
+    pixel that no tile covers.
 
     >>> stitch([[[1, 2, 4]], [[6, 7, 8]]], [(0, 0), (0, 2)], (1, 5), blend="mean").tolist()
     [[1, 2, 5, 7, 8]]

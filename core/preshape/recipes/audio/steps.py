@@ -19,10 +19,11 @@ _SHARED_SETTINGS = [field.name for field in dataclasses.fields(MelSettings)]
 
 @dataclass(frozen=True, repr=False)
 class ReadAudio(AudioStep):
-    """Mix a file to mono and resample it to `rate`, as `librosa.load` does. An array is taken as it is.
+    """Mix a file to mono and resample it, as `librosa.load` does. An array, (samples,), is taken as it is.
 
-    `channel` takes that one of a file's channels, counted from 0, in place of the mix. `accept_damaged`
-    reads a file of which the decoder has to invent or skip a part.
+    rate: in hertz.
+    channel: take this one of a file's channels, counted from 0, in place of the mix.
+    accept_damaged: read a file of which the decoder has to invent or skip a part.
     """
 
     rate: int
@@ -43,13 +44,15 @@ class ReadAudio(AudioStep):
 
 @dataclass(frozen=True, repr=False)
 class FitLength(AudioStep):
-    """Cut or pad the end to `length`, or pad it to the next `multiple_of`.
+    """Cut or pad a recording's end. The unit is samples, or frames after `Mel`.
 
-    The unit is samples, or frames after `Mel`. A longer recording is cut with a warning; with `truncate` True
-    it is cut without one, and with False it is refused.
-
-    With `chunks`, a longer recording takes several rows of a batch, up to `most_chunks`. They are prepared
-    "apart", or "joined" as one recording whose features are then split. `longest` pads to a batch's longest.
+    length, multiple_of: the length to reach, or a number up to whose next multiple it is padded.
+    fill: what it is padded with.
+    truncate: with True a longer recording is cut, and with False refused. By default the cut has a warning.
+    chunks: a longer one takes several rows of a batch instead. They are prepared "apart", or "joined" as one
+        recording whose features are then split.
+    most_chunks: the limit on those rows.
+    longest: pad to a batch's longest.
     """
 
     length: int | None = None
@@ -86,9 +89,12 @@ class FitLength(AudioStep):
 
 @dataclass(frozen=True, repr=False)
 class Mel(AudioStep):
-    """The features of `preshape.mel`. `like` may also be "whisper", which has a log of its own.
+    """Turn samples into the features of `preshape.mel`.
 
-    `window` ("hann", "hamming" or "povey") and `gain`, a factor on the samples, replace the framework's.
+    like: as for `preshape.mel`, or "whisper", which has a log of its own.
+    frame_length, frame_step, n_fft, mels, fmin, fmax, center, log: as for `preshape.mel`.
+    window: "hann", "hamming" or "povey", in place of the framework's.
+    gain: a factor on the samples, in place of the framework's.
     """
 
     like: str = "librosa"
@@ -124,9 +130,11 @@ class Mel(AudioStep):
 
 @dataclass(frozen=True, repr=False)
 class Standardize(AudioStep):
-    """`(x - mean) / std`. By default both are the recording's own, along time, and for each mel band apart.
+    """Compute `(x - mean) / std`.
 
-    `std` is then `sqrt(variance + epsilon)`, and `unbiased` divides the variance's sum by `n - 1`.
+    mean, std: by default the recording's own, along time, and for each mel band apart.
+    epsilon: its own `std` is `sqrt(variance + epsilon)`.
+    unbiased: divide the variance's sum by `n - 1`.
     """
 
     mean: float | None = None
@@ -150,7 +158,10 @@ class Standardize(AudioStep):
 
 @dataclass(frozen=True, repr=False)
 class StackFrames(AudioStep):
-    """Join every `count` frames into one, and drop what is left over. The frames must be the first axis."""
+    """Turn (frames, mels) into (frames // count, count * mels), and drop what is left over.
+
+    count: how many frames are joined into one.
+    """
 
     count: int
 
@@ -160,12 +171,14 @@ class StackFrames(AudioStep):
 
 @dataclass(frozen=True, repr=False)
 class CollateAudio(AudioStep):
-    """How `Recipe.batch` joins recordings: each is padded with `fill` up to the longest.
+    """How `Recipe.batch` joins recordings. A `Standardize` after this step counts the padding in.
 
-    `key` names the result; by default it is "input_features" after `Mel`, and else "input_values". `mask`
-    names an int32 array with 1 for each real sample or frame, and `lengths` an int64 column of their counts.
-    `channel_axis` adds a first axis of size 1 to every recording. `dtype` is "float32" or "float16". A
-    `Standardize` after this step counts the padding in.
+    key: the result's name. The default is "input_features" after `Mel`, and else "input_values".
+    mask: the name of an int32 array with 1 for each real sample or frame.
+    lengths: the name of an int64 column of their counts.
+    fill: what each recording is padded with, up to the longest.
+    channel_axis: add a first axis of size 1 to every recording.
+    dtype: "float32" or "float16".
     """
 
     key: str | None = None
