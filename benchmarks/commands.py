@@ -50,7 +50,7 @@ def start_up() -> Iterator[Table]:
 def mp3() -> Iterator[Table]:
     import soundfile
 
-    from preshape.io.audio import read_audio
+    from preshape.io.audio.reading import read_audio
 
     use_one_core()
     clip, rows = soundfile.read(SAMPLES / "speech.wav")[0], []

@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 from preshape.errors import FileError
-from preshape.io.audio import read_audio
+from preshape.io.audio.reading import read_audio
 from tests.io.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, video_bytes
 
 SAMPLES = noise(20_000, 2)

@@ -3,8 +3,10 @@ import pytest
 import soundfile
 
 from preshape.errors import FileError
-from preshape.io.audio import convert_samples, ffmpeg_decoder, read_audio
+from preshape.io.audio import ffmpeg_decoder
 from preshape.io.audio.containers import container_of_content
+from preshape.io.audio.reading import read_audio
+from preshape.io.audio.samples import convert_samples
 from tests.io.audio_files import (
     ffmpeg_bytes,
     libsndfile_bytes,

@@ -5,7 +5,11 @@ import pytest
 import soundfile
 
 from preshape.errors import FileError
-from preshape.io.audio import AudioFormat, convert_samples, read_audio, write_audio, writing
+from preshape.io.audio import writing
+from preshape.io.audio.reading import read_audio
+from preshape.io.audio.samples import convert_samples
+from preshape.io.audio.stream import AudioFormat
+from preshape.io.audio.writing import write_audio
 from tests.io.audio_files import noise, tone
 
 

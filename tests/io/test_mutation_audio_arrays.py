@@ -11,8 +11,9 @@ import tifffile
 
 from preshape.io.array import open_arrays
 from preshape.io.array.tiff import read_tiff
-from preshape.io.audio import convert_samples, read_audio
 from preshape.io.audio.ffmpeg_decoder import LENIENT_TAGS
+from preshape.io.audio.reading import read_audio
+from preshape.io.audio.samples import convert_samples
 from preshape.io.json_array import read_json_array
 from preshape.io.kinds import kind_of
 from tests.io.audio_files import ffmpeg_bytes, libsndfile_bytes, noise, video_bytes

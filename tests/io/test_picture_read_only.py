@@ -43,7 +43,7 @@ def test_a_deep_heic_fills_16_bits():
 def test_without_the_extra_the_error_names_it(monkeypatch):
     data = heic(photo())
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(FileError, match=r"preshape\[heic\]"):
+    with pytest.raises(FileError, match="install the extra heic"):
         read(data)
 
 

@@ -9,8 +9,9 @@ import tifffile
 from preshape.errors import ignore
 from preshape.io.array import write_arrays
 from preshape.io.array.tiff import read_tiff, write_tiff
-from preshape.io.audio import AudioFormat, write_audio
 from preshape.io.audio.containers import CONTAINER_OF_EXTENSION
+from preshape.io.audio.stream import AudioFormat
+from preshape.io.audio.writing import write_audio
 from preshape.io.picture import WRITE_EXTENSIONS, array_to_picture, read_picture, write_picture
 from tests.io.audio_files import tone
 from tests.io.picture_makers import noise, photo

@@ -299,7 +299,7 @@ def test_a_hub_id_is_served_from_the_cache_when_offline(tmp_path, monkeypatch, f
 
 def test_a_hub_id_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(PreshapeError, match=r"preshape\[hub\]"):
+    with pytest.raises(PreshapeError, match="install the extra hub"):
         Recipe.from_model("some/model")
 
 

@@ -15,7 +15,7 @@ def mel(
     options: RunOptions,
     *,
     like: Annotated[
-        Literal["librosa", "torch", "tf", "kaldi"],
+        Literal["tf", "torch", "librosa", "kaldi"],
         typer.Option(help="Whose arithmetic, defaults and axis order to use."),
     ] = "librosa",
     frame_length: Annotated[

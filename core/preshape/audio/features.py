@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from preshape.audio.framing import Framer
 from preshape.backends import load_backend
 from preshape.backends.numpy.mel import take_log
-from preshape.io.audio import AudioStream
 from preshape.io.audio.samples import to_float
+from preshape.io.audio.stream import AudioStream
 from preshape.ops.mel import apply_mel
 from preshape.plans.mel import Log, MelPlan
 

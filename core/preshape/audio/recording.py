@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.errors import FileError, option
-from preshape.io.audio import AudioStream
 from preshape.io.audio.resampling import mixed_to_mono, one_channel, resampled
 from preshape.io.audio.samples import to_float
+from preshape.io.audio.stream import AudioStream
 
 _EMPTY = "has no samples"
 _CANCELLED = 0.02

@@ -14,7 +14,8 @@ from preshape.comparison.sides import Side, UnreadableError
 from preshape.comparison.values import Tally, Tolerance, is_numeric
 from preshape.io.array import Readable, StoredArray, open_arrays
 from preshape.io.array.npz import UNNAMED, Member
-from preshape.io.audio import convert_samples, read_audio
+from preshape.io.audio.reading import read_audio
+from preshape.io.audio.samples import convert_samples
 from preshape.io.kinds import is_tiff
 from preshape.io.picture import Picture, expand, picture_to_array, turn_upright
 from preshape.plans.blocks import Block, consecutive_blocks, square_blocks

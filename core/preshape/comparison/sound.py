@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from preshape.comparison.result import MismatchError, require_same
 from preshape.comparison.sides import Side
 from preshape.comparison.values import Tally
-from preshape.io.audio import AudioStream, convert_samples, open_audio
 from preshape.io.audio.extras import video_checksum
+from preshape.io.audio.reading import open_audio
+from preshape.io.audio.samples import convert_samples
+from preshape.io.audio.stream import AudioStream
 
 
 def compare_sound(a: Side, b: Side, tally: Tally) -> None:

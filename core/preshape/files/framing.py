@@ -18,17 +18,13 @@ from preshape.files.arguments import checked_channel, checked_number, watch_mixt
 from preshape.frameworks.audio import FRAMING_RULES
 from preshape.io.array import Blocks, Readable, map_arrays, write_array
 from preshape.io.array.stored import in_c_order
-from preshape.io.audio import (
-    AUDIO_EXTENSIONS,
-    SECONDARY_EXTENSIONS,
-    AudioStream,
-    convert_samples,
-    open_audio,
-)
+from preshape.io.audio.containers import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
 from preshape.io.audio.encodings import ENCODING_OF_DTYPE, ENCODINGS
+from preshape.io.audio.reading import open_audio
 from preshape.io.audio.resampling import one_channel, prepared_for
-from preshape.io.audio.samples import cast_values
+from preshape.io.audio.samples import cast_values, convert_samples
 from preshape.io.audio.spool import with_exact_length
+from preshape.io.audio.stream import AudioStream
 from preshape.io.audio.writing import CLIP_EXTENSIONS, clip_paths, write_clips
 from preshape.io.kinds import Kind, is_tiff, kind_of
 from preshape.io.picture import DEFAULT_MAX_PIXELS

@@ -15,8 +15,10 @@ from preshape.backends import costs
 from preshape.files.arguments import checked_channel, watch_mixtures
 from preshape.frameworks.audio import MEL_RULES
 from preshape.io.array import Blocks, write_array
-from preshape.io.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS, AudioStream, open_audio
+from preshape.io.audio.containers import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
+from preshape.io.audio.reading import open_audio
 from preshape.io.audio.spool import with_exact_length
+from preshape.io.audio.stream import AudioStream
 from preshape.io.content import write
 from preshape.io.kinds import kind_of
 from preshape.io.scratch import scratch_file

@@ -15,7 +15,7 @@ from preshape.backends import Backend, costs, load_backend
 from preshape.errors import option
 from preshape.files.recipes import RecipeOperation
 from preshape.io.array import Blocks, write_array, write_arrays
-from preshape.io.audio import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
+from preshape.io.audio.containers import AUDIO_EXTENSIONS, SECONDARY_EXTENSIONS
 from preshape.io.audio.spool import with_exact_length
 from preshape.paths import extension_of
 from preshape.recipes.audio.pipeline import AudioPipeline

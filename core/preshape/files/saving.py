@@ -61,8 +61,9 @@ def save(
 
 
 def _save_audio(path: str, values: NDArray[Any], rate: int, warn: Warn) -> None:
-    from preshape.io.audio import AudioFormat, write_audio
     from preshape.io.audio.encodings import ENCODING_OF_DTYPE
+    from preshape.io.audio.stream import AudioFormat
+    from preshape.io.audio.writing import write_audio
 
     if values.ndim not in (1, 2) or values.dtype.name not in ENCODING_OF_DTYPE:
         raise ArgumentError(

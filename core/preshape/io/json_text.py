@@ -75,6 +75,14 @@ def line_decoder(kind: type[_Value]) -> Callable[[bytes], _Value | None]:
     return decode
 
 
+def encode_line(value: object) -> bytes:
+    """What `line_decoder` reads."""
+    try:
+        return msgspec.json.encode(value)
+    except (UnicodeEncodeError, TypeError):  # such a name, or a NumPy float
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
 def encode_json(value: object) -> bytes:
     """One line of UTF-8, with its newline."""
     text = msgspec.json.encode(value)

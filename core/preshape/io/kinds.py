@@ -6,7 +6,6 @@ from typing import Literal
 
 from preshape.errors import FileError
 from preshape.io.audio.containers import AUDIO_EXTENSIONS, container_of_content, id3_size
-from preshape.io.audio.extras import describe_video
 from preshape.io.picture.formats import READ_EXTENSIONS, format_of_content
 from preshape.io.sources import Source
 from preshape.paths import extension_of
@@ -87,6 +86,8 @@ def kind_of(source: Source, accepted: Sequence[Kind] = ()) -> Kind:
 
 def noun_of(source: Source, kind: Kind) -> str:
     """What to call a file in a message. A video counts as audio, but nobody calls it that."""
+    from preshape.io.audio.extras import describe_video
+
     return (describe_video(source) if kind == "audio" else None) or NOUNS[kind]
 
 

@@ -7,7 +7,6 @@ line counts for nothing. Names and inputs are relative to the folder, with slash
 
 import contextlib
 import errno
-import json
 import os
 import stat
 import threading
@@ -25,7 +24,6 @@ NAME, VERSION = ".preshape-record", 1
 _LEAST_LINES_TO_DROP = 1000
 # A link or a pipe in the record's place must not be written through, or waited for.
 _FLAGS = os.O_APPEND | sum(getattr(os, name, 0) for name in ("O_BINARY", "O_NOFOLLOW", "O_NONBLOCK"))
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 Stamp = tuple[int, int, int]
 """A size, and the times of the last modification and of any change, in nanoseconds."""
@@ -64,7 +62,9 @@ class Entry(NamedTuple):
     """Those of a manifest, without the keys that the fields above give."""
 
     def encode(self) -> bytes:
-        text = _encode(self).encode()
+        from preshape.io.json_text import encode_line
+
+        text = encode_line(self)
         return b"%08x %b\n" % (zlib.crc32(text), text)
 
 

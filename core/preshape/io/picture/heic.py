@@ -49,7 +49,5 @@ def _open(file: BinaryIO) -> Any:
     try:
         import pillow_heif
     except ImportError as error:
-        raise FileError(
-            "is a HEIC picture, which needs the heic extra: pip install 'preshape[heic]'"
-        ) from error
+        raise FileError("is a HEIC picture; to read it, install the extra heic") from error
     return pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from preshape.audio.recording import Recording
 from preshape.backends import Backend, load_backend
 from preshape.errors import ArgumentError, Warn
-from preshape.io.audio import AudioFormat, AudioStream, open_audio
+from preshape.io.audio.reading import open_audio
 from preshape.io.audio.samples import to_float
+from preshape.io.audio.stream import AudioFormat, AudioStream
 from preshape.io.kinds import kind_of
 from preshape.io.sources import Source, as_source
 from preshape.machine import require_memory

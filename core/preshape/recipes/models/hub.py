@@ -20,9 +20,7 @@ class Repository:
             import huggingface_hub.errors
             import huggingface_hub.utils
         except ImportError:
-            raise ArgumentError(
-                "is no file or folder, and a Hub id needs the hub extra: install preshape[hub]"
-            ) from None
+            raise ArgumentError("is no file or folder; for a Hub id, install the extra hub") from None
         self._hub: Any = huggingface_hub
         self._name, self._folder, self._revision, self._configs = name, folder, revision, configs
         self._has_answered = False
