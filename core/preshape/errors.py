@@ -24,6 +24,9 @@ _OTHER_NAMES = {
     "pil": "pillow",
     "cv2": "opencv",
     "gpu": "cuda",
+    **dict.fromkeys(("yolov8", "yolov9", "yolo11", "yolov11", "yolo12", "yolov12"), "yolo"),
+    **dict.fromkeys(("yolov10", "yolo26", "yolov26"), "yolo-end2end"),
+    "yolos": "detr",
 }
 # No path or argument can hold a NUL, so the user's text is never taken for an option.
 _OPTION = re.compile(r"\0(\w+)(?:=([^\0]*))?\0")

@@ -47,6 +47,7 @@ def test_other_dtypes_orders_and_containers_give_the_same(kind):
         [np.asfortranarray(each, ">f8") for each in halves],
         dict(zip(("logits", "pred_boxes"), halves, strict=False)),
         [*halves, np.zeros((2, 3, 4, 4, 6))],  # as YOLOv5's older exports have
+        (tuple(halves), {"feats": [np.zeros((2, 8, 4, 4))]}),  # as Ultralytics' own models return
     ]
     if halves[0].shape[2] != 4:
         forms.append(halves[::-1])
@@ -179,6 +180,7 @@ def test_the_shape_alone_tells_real_models_apart(shape, head, likeness):
         ("detr", list, {"keypoints": (17, 3)}, "gives no `keypoints`"),
         ("yolo", list, {"keypoints": (17, 4)}, "2 or 3 values"),
         ("yolo", list, {"head": "ssd"}, "one of yolo, yolo-end2end"),
+        ("yolo", list, {"head": "yolov8"}, r"did you mean yolo\?"),
         ("yolo", list, {"score_threshold": 25}, "from 0 to 1"),
         ("yolo", list, {"iou_threshold": -1}, "from 0 to 1"),
         ("yolo", list, {"max_output_size": -1}, "at least 0"),
@@ -196,6 +198,13 @@ def test_a_detector_is_not_taken_for_a_pose_model():
         decode(outputs, WHOLE, head="yolo", keypoints=(17, 3))
 
 
+@pytest.mark.parametrize(("keypoints", "message"), [(None, "needs its prototypes"), ((17, 3), "confidences")])
+def test_a_segmenter_is_not_taken_for_a_pose_model(keypoints, message):
+    outputs = anchors([50, 50, 20, 20, 0.9, *[0.01] * 79, *np.linspace(-3, 3, 32)])
+    with pytest.raises(ValueError, match=message):
+        decode(outputs, WHOLE, head="yolo", keypoints=keypoints)
+
+
 def test_transforms_are_a_list():
     with pytest.raises(ValueError, match="`transforms` must be a list"):
         decode(np.zeros((1, 84, 8400)), WHOLE[0], head="yolo")
@@ -206,3 +215,14 @@ def test_a_head_without_nms_keeps_boxes_that_overlap():
     with pytest.warns(PreshapeWarning, match="has no NMS"):
         (found,) = decode(outputs, WHOLE, head="yolo-end2end", iou_threshold=0.5)
     assert found.scores.tolist() == pytest.approx([0.9, 0.8])
+
+
+def test_a_dense_result_in_bfloat16_is_named():
+    class Tensor:
+        dtype = "torch.bfloat16"
+
+        def __array__(self, dtype=None, copy=None):
+            raise TypeError("Got unsupported ScalarType BFloat16")
+
+    with pytest.raises(ValueError, match="is bfloat16, .* convert it to float32"):
+        WHOLE[0].inverse().image(Tensor(), device="numpy")

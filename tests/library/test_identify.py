@@ -199,3 +199,17 @@ def test_a_square_crop_and_scaling_in_float64():
     recipe = Recipe([Crop("square"), Normalize(0.485, 0.229, arithmetic="float64")])
     expected = ((PIXELS[:30, 5:35] / 255 - 0.485) / 0.229).astype(np.float32)
     np.testing.assert_array_equal(recipe(PIXELS[:30], device="numpy"), expected, strict=True)
+
+
+@pytest.mark.parametrize("family", ["LlavaNext", "Mllama"])
+def test_several_crops_are_checked_against_their_model(family, tmp_path):
+    config, source, result = (tmp_path / name for name in ("model.json", "photo.png", "input.npz"))
+    config.write_text(json.dumps({"image_processor_type": f"{family}ImageProcessor"}))
+    PHOTO.resize((400, 300)).save(source)
+    preshape.files.prepare(source, result, model=config, device="numpy")
+    best = preshape.files.identify(source, result, model=config).results[0]
+    assert (best.verdict, best.differs) == ("exact", [])
+    assert "crops" in best.evidence["geometry"]
+    np.savez(result, pixel_values=np.load(result)["pixel_values"] / 2)
+    with pytest.raises(preshape.PreshapeError, match="not what the model's recipe gives"):
+        preshape.files.identify(source, result, model=config)

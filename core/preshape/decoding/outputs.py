@@ -11,6 +11,7 @@ from preshape.backends import Backend, load_backend
 from preshape.errors import ArgumentError, option
 from preshape.frameworks.heads import Candidates, Floats, Head, Misfit, Raw
 from preshape.frameworks.rules import HEADS
+from preshape.frameworks.ultralytics import are_scores
 from preshape.ops.arguments import numeric_array
 
 Keypoints = tuple[int, int]
@@ -29,14 +30,20 @@ class Outputs(NamedTuple):
 
 
 def listed(outputs: Any) -> Sequence[Any]:
-    """From one array, a list, or a mapping such as transformers' own outputs."""
+    """From one array, a list, or what a model of transformers or Ultralytics itself returns."""
     if isinstance(outputs, list | tuple):
-        return outputs
+        # Ultralytics' are ((detections, prototypes), a mapping that is for training).
+        kept = [each for each in outputs if not isinstance(each, Mapping)] or outputs
+        return [array for each in kept for array in (each if _is_group(each) else [each])]
     if isinstance(outputs, Mapping):
         return [
             outputs[key] for key in (_QUERY_KEYS if all(key in outputs for key in _QUERY_KEYS) else outputs)
         ]
     return [outputs]
+
+
+def _is_group(output: Any) -> bool:
+    return isinstance(output, list | tuple) and all(getattr(each, "ndim", 0) > 2 for each in output)
 
 
 def on_host(output: Any, backend: Backend) -> NDArray[Any]:
@@ -86,6 +93,8 @@ def find_candidates(
         raise Misfit("its boxes are fractions, and must be in the pixels of the model's input")
     if keypoints and found.extras.min() >= 0 and 0 < found.extras.max() <= 1:
         raise Misfit(f"what {option('keypoints')} takes for coordinates are scores or fractions")
+    if keypoints and keypoints[1] == 3 and not are_scores(found.extras[:, 2::3]):
+        raise Misfit(f"what {option('keypoints')} takes for confidences are outside 0 to 1")
     return found
 
 

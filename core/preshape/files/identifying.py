@@ -65,7 +65,11 @@ def identify(
         report.results = find_matches(before, after, files[1], max_pixels, model)
     if not report.results:
         shapes = f"{as_array(before).shape} into {as_array(after).shape}"
-        raise report.attached_to(PreshapeError(f"{sides[1]}: no resize turns shape {shapes}"))
+        cause = f"no resize turns shape {shapes}"
+        if isinstance(model, Recipe) and model.pipeline.multi_crop:
+            cause = "is not what the model's recipe gives, and several crops are searched only one at a time"
+            cause += "; save the crop that shows the whole picture alone"
+        raise report.attached_to(PreshapeError(f"{sides[1]}: {cause}"))
     if recipe:
         remove_leftovers([recipe])
         report.results[0].recipe.save(recipe)

@@ -67,8 +67,12 @@ def _classes_stop(shape: tuple[int, ...], start: int, extra: int) -> int:
     return values - extra
 
 
+def are_scores(values: Floats) -> bool:
+    return bool(_SCORES[0] <= values.min(initial=0) and values.max(initial=0) <= _SCORES[1])
+
+
 def _checked(scores: Floats) -> Floats:
-    if not (_SCORES[0] <= scores.min(initial=0) and scores.max(initial=0) <= _SCORES[1]):
+    if not are_scores(scores):
         raise _no_scores(scores)
     return scores
 

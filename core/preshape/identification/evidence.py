@@ -9,7 +9,7 @@ from preshape.identification.framings import Framing
 from preshape.identification.views import Content, as_array
 from preshape.io.picture import Picture
 from preshape.recipes.step import Step
-from preshape.recipes.steps import Crop, Normalize, Pad, Resize
+from preshape.recipes.steps import Crop, MultiCrop, Normalize, Pad, Resize
 
 # Without a match, these are the most that another filter could explain: of the target's variation that the
 # geometry leaves, and of the source's range that the scaling leaves.
@@ -93,6 +93,8 @@ def describe_geometry(steps: Sequence[Step]) -> str:
         is_scaled = is_scaled or isinstance(step, Normalize)
         if isinstance(step, Resize):
             words.append(_resizing(step))
+        elif isinstance(step, MultiCrop):
+            words.append(f"cut into crops as {step.grid} does")
         elif isinstance(step, Crop | Pad):
             size = _size(step.size) if step.size else f"a multiple of {getattr(step, 'multiple_of', 1)}"
             where = "centred" if step.anchor == "center" else "at the top left"

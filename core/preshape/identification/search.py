@@ -74,6 +74,8 @@ def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
     if isinstance(array, Picture):
         as_array(array)  # refuses pages of different sizes
         return array
+    while array.ndim > 4 and len(array) == 1:  # a batch of one picture's crops
+        array = array[0]
     if array.ndim not in (2, 3, 4) or not array.size or not is_numeric(array):
         raise FileError(f"holds {array.dtype} of shape {array.shape}, which is no picture or batch of them")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

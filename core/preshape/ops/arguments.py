@@ -18,6 +18,10 @@ def numeric_array(value: Any, name: str, backend: Backend, kinds: str = "biufc")
         try:
             value = np.asarray(value)
         except (TypeError, ValueError, RuntimeError) as error:  # the last is torch's, for a list of tensors
+            if "bfloat16" in str(getattr(value, "dtype", "")):
+                raise ArgumentError(
+                    f"{name} is bfloat16, which NumPy lacks; convert it to float32"
+                ) from error
             raise ArgumentError(f"{name} is not a rectangular array of numbers: {error}") from error
     if isinstance(value, np.ndarray):
         _require_kind(value.dtype, name, kinds)

@@ -73,7 +73,7 @@ def read_source(
     if isinstance(source, list | tuple) and any(
         isinstance(each, str | bytes | os.PathLike) for each in source
     ):
-        raise ArgumentError(f"is a list of files, which {option('batch')} takes")
+        raise ArgumentError(f"is a list of files; {option('batch')} takes one flat list of them")
     if source is None:
         raise ArgumentError("is None, not a path, bytes, an open file, a PIL image or an array")
     return numeric_array(source, "an array", backend)
