@@ -82,7 +82,7 @@ Command = Callable[..., None]
 
 
 def with_run_options(command: Command) -> Command:
-    """Show Typer the fields of `RunOptions` in place of a command's first parameter."""
+    """Show Typer the fields of a command's first parameter, a `RunOptions`, in its place."""
     return with_run_options_except()(command)
 
 
@@ -90,16 +90,16 @@ def with_run_options_except(*left_out: str) -> Callable[[Command], Command]:
     """The fields that are left out keep their defaults, and the command may have its own of those names."""
 
     def decorate(command: Command) -> Command:
-        fields = inspect.signature(RunOptions).parameters
-        shared = {name: fields[name] for name in RunOptions.__annotations__ if name not in left_out}
+        first, *own = inspect.signature(command).parameters.values()
+        fields = inspect.signature(first.annotation).parameters
+        shared = {name: field for name, field in fields.items() if name not in left_out}
         if "inputs" in shared and "files_from" in shared:
             shared["inputs"] = shared["inputs"].replace(default=None)
-        _, *own = inspect.signature(command).parameters.values()
 
         @functools.wraps(command)
         def with_options(**values: Any) -> None:
             given = {name: values.pop(name) for name in shared}
-            command(RunOptions(**{**given, "inputs": given.get("inputs") or []}), **values)
+            command(first.annotation(**{**given, "inputs": given.get("inputs") or []}), **values)
 
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
         with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -12,6 +12,7 @@ import pytest
 from benchmarks.loopback import LoopbackCluster
 from preshape.errors import UnavailableError
 from preshape.workers.cluster import ClusterPool
+from tests.cli import painted
 from tests.cli.listing import contents
 
 pytest.importorskip("distributed")
@@ -124,3 +125,14 @@ def test_decoding_on_a_cluster(cli, address):
     assert cli(*arguments, "local.json").code == cli(*arguments, "far.json", "--scheduler", address).code == 0
     assert len(json.loads(Path("far.json").read_text())) == 4
     assert Path("far.json").read_text() == Path("local.json").read_text()
+
+
+@pytest.mark.parametrize("given", ["data/data.yaml", "images --labels train.json --masks masks"])
+def test_a_dataset_on_a_cluster_is_the_local_one(cli, address, given):
+    painted.yolo_dataset("segment")
+    painted.coco_dataset()
+    arguments = "tile", *given.split(), "-o", "out", "--size", 60, "--drop-empty", "--device", "numpy"
+    assert cli(*arguments).code == 0
+    local = contents("out")
+    shutil.rmtree("out")
+    assert (cli(*arguments, "--scheduler", address).code, contents("out")) == (0, local)

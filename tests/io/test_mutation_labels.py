@@ -1,4 +1,4 @@
-"""Detection files, YOLO labels and manifests, damaged, through the whole of `nms --merge` and `remap`.
+"""Detection files, labels and manifests, damaged, through the whole of `nms --merge` and `remap`.
 
 Text has no checksum, so a changed digit or name passes. Python's own parser then has to accept the file too.
 """
@@ -9,13 +9,16 @@ import re
 import shutil
 import warnings
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+import yaml
 
 from preshape import files
 from preshape.errors import PreshapeError
 from tests.cli import layouts
 from tests.cli.manifests import line, tiles
+from tests.cli.test_remap_voc_labelme import box, labelme, voc
 from tests.io.mutation import COUNT, SEED, Sample, check
 
 ROWS = [((8, 16, 70, 32), 0.6, 1), ((10, 16, 72, 30), 0.9, 1), ((60, 0, 120, 8), 0.8, 2)]
@@ -55,7 +58,38 @@ CONTENTS = {
     | {"pred_keypoints": [[[9, 17, 1]]] * 3, "data": {"name": [*"abc"]}},
     "ultralytics": {"shape": [128, 128], "results": [each | SEGMENTS for each in layouts.ultralytics(ROWS)]},
     "roboflow": layouts.roboflow(ROWS),
+    "oriented": [
+        {
+            "class": 1,
+            "confidence": 0.5,
+            "box": layouts.named("x1 y1 x2 y2 x3 y3 x4 y4", (x, 9, 90, 30, 85, 50, 5, 29)),
+        }
+        for x in (10, 11)
+    ],
+    "exported": DATASET
+    | {
+        "annotations": [
+            DATASET["annotations"][0]
+            | {"bbox": [], "face_kpts": [9, 17, 1], "face_box": [8, 16, 4, 4], "face_valid": True},
+            layouts.coco(ROWS)[0] | {"attributes": {"rotation": 30, "camera": "a"}},
+        ]
+    },
+    "labelme": labelme(
+        *((kind, [[8, 16], [70, 32]]) for kind in ("rectangle", "circle", "line", "points")),
+        ("polygon", [[8, 16], [70, 16], [40, 32]]),
+        ("rotation", [[10, 9], [90, 30], [85, 50], [5, 29]], ("direction", 0.2)),
+        size=(128, 128),
+    ),
 }
+VOC = voc(
+    f"{box(8, 16, 70, 32)}<part>{box(9, 17, 12, 20)}</part>{box(9, 17, tag='point', names='x y')}",
+    box(8, 16, 70, 16, 40, 32, tag="polygon", names="x1 y1 x2 y2 x3 y3"),
+    box(60, 50, 40, 20, 0.5, tag="robndbox", names="cx cy w h angle"),
+    size=(128, 128),
+).encode()
+DATA_YAML = (
+    b"path: .\ntrain: [images]\nval: images\nnames: {0: cat}\nkpt_shape: [3, 3]\ndownload: |\n  pass\n"
+)
 LABELS = b"0 0.5 0.5 0.25 0.125\r\n12 0.1 0.1 0.9 0.2 0.4 0.8 0.45 0.3\r\n"
 POSES = b"0 0.3 0.5 0.25 0.5 0.3 0.4 2 0 0 0 0.6 0.5 1\n"
 ODD_VALUES = [
@@ -89,15 +123,14 @@ def remap(path, warn, manifest=None):
     folder = Path(path).parent
     if manifest is None and not (manifest := folder / "sound.jsonl").exists():
         manifest.write_bytes(as_lines(MANIFEST))
-    extension = "txt" if path.endswith(".txt") else "json"
+    extension = Path(path).suffix[1:]
     shutil.rmtree(folder / "out", ignore_errors=True)
     named = shutil.copy(path, folder / f"7.{extension}")
-    output = f"{folder / 'out'}/" if extension == "txt" else folder / "out" / "7.json"
+    is_one_file = extension == "json" and b"imagePath" not in Path(path).read_bytes()
+    output = folder / "out" / "7.json" if is_one_file else f"{folder / 'out'}/"
     run(files.remap, warn, named, output, manifest=manifest)
     texts = [each.read_bytes() for each in sorted((folder / "out").glob(f"*.{extension}"))]
-    return texts + (
-        [run(files.remap, warn, output, manifest=manifest, back=True)] if extension == "json" else []
-    )
+    return texts + ([run(files.remap, warn, output, manifest=manifest, back=True)] if is_one_file else [])
 
 
 def merge(path, warn):
@@ -121,6 +154,16 @@ def through_manifest(path, warn):
     return remap(str(dataset), warn, path)
 
 
+def resize_dataset(path, warn):
+    folder = Path(path).parent
+    for name, data in (("images/a.pgm", b"P5 2 2 255 abcd"), ("labels/a.txt", POSES)):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(data)
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    files.resize(path, folder / "out", size=4, device="numpy", jobs=1)
+    return (folder / "out" / "data.yaml").read_bytes()
+
+
 def is_json(path, _):
     text = Path(path).read_text().strip()
     while text:
@@ -142,6 +185,18 @@ SAMPLES = [
     Sample("manifest.jsonl", lambda: as_lines(MANIFEST), through_manifest, is_json),
     Sample("labels.txt", lambda: LABELS, remap, is_numbers),
     Sample("poses.txt", lambda: POSES, remap, is_numbers),
+    Sample(
+        "voc.xml",
+        lambda: VOC,
+        remap,
+        lambda path, _: ElementTree.fromstring(Path(path).read_bytes().lstrip()) is not None,
+    ),
+    Sample(
+        "data.yaml",
+        lambda: DATA_YAML,
+        resize_dataset,
+        lambda path, _: yaml.safe_load(Path(path).read_bytes()),
+    ),
 ]
 
 

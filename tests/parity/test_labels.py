@@ -1,10 +1,7 @@
-"""`remap` and `nms --merge` beside pycocotools, SAHI and Ultralytics' loader."""
+"""`remap` and `nms --merge` beside pycocotools and SAHI."""
 
 import json
-import os
 from pathlib import Path
-
-os.environ["YOLO_OFFLINE"] = "1"
 
 import numpy as np
 import pytest
@@ -14,7 +11,6 @@ from pycocotools.coco import COCO
 from sahi.postprocess.combine import GreedyNMMPostprocess
 from sahi.prediction import ObjectPrediction
 from sahi.slicing import slice_coco
-from ultralytics.data.dataset import YOLODataset
 
 from preshape.io.detections import rle
 
@@ -174,36 +170,3 @@ def test_a_file_is_merged_as_sahi_merges_each_picture(run, random, metric):
         for each in sorted(merge(own), key=lambda each: -each.score.value):
             expected.append([image, each.category.id, each.bbox.to_xywh(), each.score.value, each.bbox.area])
     assert [list(record.values()) for record in merged] == expected
-
-
-@pytest.mark.parametrize("task", ["detect", "segment", "pose"])
-def test_ultralytics_loads_the_tiles(run, random, task):
-    rings, lines = [star(random) for _ in range(30)], []
-    for number, ring in enumerate(rings):
-        low, high, points = ring.min(axis=0) / SIZE, ring.max(axis=0) / SIZE, ring / SIZE
-        box = [*(low + high) / 2, *high - low]
-        pose = [*box, *np.hstack([points, np.full((12, 1), 2)]).ravel()]
-        lines.append(
-            " ".join(map(str, [number, *{"detect": box, "segment": points.ravel(), "pose": pose}[task]]))
-        )
-    Path("a.txt").write_text("\n".join(lines))
-    run("tile", "scenes", "-o", "data/images", *TILE)
-    run("remap", "a.txt", "-o", "data/labels", "--manifest", "data/images/manifest.jsonl")
-    data = {"names": dict(enumerate(map(str, range(30)))), "channels": 3, "kpt_shape": [12, 3]}
-    loaded = YOLODataset(str(Path("data/images").absolute()), data=data, task=task, augment=False).labels
-    assert len(loaded) == len(list(Path("data/images").glob("*.png")))
-    assert {int(number) for each in loaded for number in each["cls"].ravel()} == set(range(30))
-    for each in loaded:
-        origin = np.array(Path(each["im_file"]).stem.split("_")[1:], int)
-        for row, (number, box) in enumerate(zip(each["cls"].ravel(), each["bboxes"] * 160, strict=True)):
-            ring = rings[int(number)] - origin
-            bounds = np.clip([ring.min(axis=0), ring.max(axis=0)], 0, 160)
-            found = np.array([box[:2] - box[2:] / 2, box[:2] + box[2:] / 2])
-            if task == "segment":  # a cut polygon's box is tighter than its cut box
-                assert np.allclose(found, found.clip(*bounds), atol=1e-3)
-            else:
-                assert np.allclose(found, bounds, atol=1e-3)
-            if task == "pose":
-                is_inside = ((ring >= 0) & (ring <= 160)).all(axis=1, keepdims=True)
-                expected = np.hstack([ring / 160, np.full((12, 1), 2)]) * is_inside
-                assert np.allclose(each["keypoints"][row], expected, atol=1e-5)

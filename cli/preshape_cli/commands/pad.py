@@ -6,14 +6,15 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
+from preshape_cli.label_options import DatasetOptions
+from preshape_cli.options import AcceptDamaged, with_run_options
 from preshape_cli.picture_options import MaxPixels, Metadata, Orient, Quality, picture_option
 from preshape_cli.values import read_axes, read_pad_value, read_paddings
 
 
 @with_run_options
 def pad(
-    options: RunOptions,
+    options: DatasetOptions,
     *,
     paddings: Annotated[
         str | None,

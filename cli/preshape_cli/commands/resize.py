@@ -7,7 +7,8 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options
+from preshape_cli.label_options import DatasetOptions
+from preshape_cli.options import AcceptDamaged, with_run_options
 from preshape_cli.picture_options import (
     MaxPixels,
     Metadata,
@@ -26,7 +27,7 @@ _model_option = functools.partial(typer.Option, rich_help_panel="Make a model's 
 
 @with_run_options
 def resize(
-    options: RunOptions,
+    options: DatasetOptions,
     size: Annotated[
         str,
         _size_option(

@@ -7,14 +7,15 @@ import typer
 
 from preshape import files
 from preshape_cli import runner
-from preshape_cli.options import AcceptDamaged, RunOptions, with_run_options_except
+from preshape_cli.label_options import DatasetOptions, label_option
+from preshape_cli.options import AcceptDamaged, with_run_options_except
 from preshape_cli.picture_options import MaxPixels, Metadata, Orient, Quality
 from preshape_cli.values import read_box, read_overlap, read_pad_value
 
 
 @with_run_options_except("output", "manifest")
 def tile(
-    options: RunOptions,
+    options: DatasetOptions,
     *,
     output: Annotated[
         str,
@@ -50,6 +51,9 @@ def tile(
             metavar="FILE", help="Where to record how the tiles lie.", show_default="OUT/manifest.jsonl"
         ),
     ] = None,
+    drop_empty: Annotated[
+        bool, label_option("--drop-empty", help="Leave out tiles with no label, and nothing in their mask.")
+    ] = False,
     orient: Orient = None,
     quality: Quality = None,
     metadata: Metadata = "safe",
@@ -62,11 +66,15 @@ def tile(
 
     OUT/manifest.jsonl records where each tile lies, for remap to move labels and stitch to join results.
 
+    With --labels, --masks or a data.yaml as the input, OUT is a dataset that is ready to train.
+
     Examples:
 
     preshape tile samples/astronaut.jpg -o tiles --size 256 --overlap 20%
 
     preshape tile samples/astronaut.jpg -o padded --size 300x200 --edge reflect --format png
+
+    preshape tile samples/astronaut.jpg -o tiled --size 320 --labels samples/labels.json --preview sheet.png
     """
     runner.run(
         files.tile,
@@ -77,6 +85,7 @@ def tile(
         overlap=read_overlap(overlap),
         pad_value=read_pad_value(pad_value),
         edge=edge,
+        drop_empty=drop_empty,
         layout=layout,
         manifest=manifest,
         orient=orient,

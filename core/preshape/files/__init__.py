@@ -23,6 +23,13 @@ on_result: called with each input's `Result`.
 keep_results: with False, the report's `results` stays empty, which saves memory on millions of files.
 spawn: with True, workers may be new Python processes where none can be forked, as on macOS and Windows. The
     script then needs a `__main__` guard. Without it, such runs use threads.
+
+`resize`, `pad` and `tile` also take a dataset: a data.yaml as the input, or these keywords.
+
+labels: a COCO file, or a folder of YOLO, Pascal VOC or labelme files.
+masks: a folder of masks, named as the pictures are. A constant border of theirs gets `mask_fill`.
+min_visible, task, keypoints: as for `remap`.
+preview: a picture to draw the first outputs on, with their labels and masks.
 """
 
 import importlib

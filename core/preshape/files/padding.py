@@ -20,6 +20,7 @@ from preshape.files.arguments import (
     checked_quality,
     optional_count,
 )
+from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.files.widths import Pairs, Widths
 from preshape.io import audio, picture
 from preshape.io.array import Blocks, Readable, StoredArray, map_arrays, open_arrays, write_array
@@ -46,8 +47,6 @@ from preshape.run import (
     Inputs,
     Operation,
     Report,
-    Run,
-    RunOptions,
     Task,
     command,
     refuse_unused,
@@ -83,7 +82,7 @@ def pad(
     metadata: str = "safe",
     max_pixels: int | None = None,
     accept_damaged: bool = False,
-    **options: Unpack[RunOptions],
+    **options: Unpack[DatasetOptions],
 ) -> Report:
     """Pad arrays, JSON lists, pictures or audio. See `preshape.pad` for `mode` and `repeat`.
 
@@ -105,7 +104,12 @@ def pad(
         f"without {option('mode', 'constant')}",
     )
     refuse_unused(option("repeat"), repeat and is_constant, f"with {option('mode', 'constant')}")
-    run = Run(inputs, output, FORMATS, options)
+    for_masks: dict[str, Any] = {
+        "metadata": metadata,
+        "max_pixels": max_pixels,
+        "accept_damaged": accept_damaged,
+    }
+    run = picture_run(inputs, output, FORMATS, options, **for_masks)
     operation = Padding(
         widths,
         mode,

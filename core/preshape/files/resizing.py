@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, FileError, option
 from preshape.files.arguments import add_sidecars, checked_metadata, checked_quality
+from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
 from preshape.io.content import ARRAY_EXTENSIONS, write
 from preshape.io.kinds import kind_of
@@ -41,7 +42,6 @@ from preshape.run import (
     Path,
     Report,
     Run,
-    RunOptions,
     Task,
     command,
     refuse_unused,
@@ -85,7 +85,7 @@ def resize(
     accept_damaged: bool = False,
     fast_decode: bool = False,
     save_recipe: Path | None = None,
-    **options: Unpack[RunOptions],
+    **options: Unpack[DatasetOptions],
 ) -> Report:
     """Resize pictures, `.npy` and `.npz` files. `preshape.resize` explains the keywords that it shares.
 
@@ -161,7 +161,12 @@ def resize(
     if is_box and fit != "outside":  # no source gives a larger picture than one of this size does
         recipe.transform(size)
 
-    run = Run(inputs, output, FORMATS, options)
+    for_masks: dict[str, Any] = {
+        "metadata": metadata,
+        "max_pixels": max_pixels,
+        "accept_damaged": accept_damaged,
+    }
+    run = picture_run(inputs, output, FORMATS, options, **for_masks)
     run.find_jobs()
     add_sidecars(run)
     _refuse_unsuited(run, recipe.pipeline, layout)

@@ -1,5 +1,6 @@
 """`tile`: decode each picture or array once, and encode its tiles on several threads."""
 
+import itertools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from preshape.files.arguments import (
     common_extension,
     optional_count,
 )
+from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.io import picture
 from preshape.io.content import Content, read, write
 from preshape.machine import require_disk, require_memory
@@ -30,8 +32,6 @@ from preshape.run import (
     Inputs,
     Operation,
     Report,
-    Run,
-    RunOptions,
     Task,
     command,
     refuse_unused,
@@ -69,7 +69,8 @@ def tile(
     metadata: str = "safe",
     max_pixels: int | None = None,
     accept_damaged: bool = False,
-    **options: Unpack[RunOptions],
+    drop_empty: bool = False,
+    **options: Unpack[DatasetOptions],
 ) -> Report:
     """Cut pictures or `.npy` arrays into files named STEM_X_Y.EXT, and write `manifest.jsonl` beside them.
 
@@ -79,6 +80,7 @@ def tile(
     quality: from 1 to 100, for JPEG, WebP and AVIF.
     metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
     accept_damaged: read a file of which the decoder has to invent a part.
+    drop_empty: in a dataset, leave out the tiles that show no label, and nothing of their mask.
     """
     grid = Grid.of(size, overlap, edge)
     refuse_unused(
@@ -86,7 +88,12 @@ def tile(
         pad_value is not None and edge != "constant",
         f"without {option('edge', 'constant')}",
     )
-    run = Run(inputs, output, FORMATS, options)
+    for_masks: dict[str, Any] = {
+        "metadata": metadata,
+        "max_pixels": max_pixels,
+        "accept_damaged": accept_damaged,
+    }
+    run = picture_run(inputs, output, FORMATS, options, drop_empty, **for_masks)
     jobs = run.find_jobs()
     if all(extension_of(job.input) == "npy" for job in jobs):
         refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
@@ -153,26 +160,41 @@ class Tiling(Operation):
             return replace(whole, frames=tuple(cut_frame(frame, origin) for frame in whole.frames))
 
         if extension_of(task.output) == "npy":
-            self._tile_array(task, picture.picture_to_array(whole, task.warn), "hwc", pad_value, device)
+            self._tile_array(
+                task, picture.picture_to_array(whole, task.warn), "hwc", pad_value, device, whole.turned
+            )
         else:
-            self._write_tiles(task, source, sum(each.pixels.nbytes for each in whole.frames), tile_at)
-        for line in task.lines if whole.turned else ():
-            line["turned"] = True
+            self._write_tiles(
+                task, source, sum(each.pixels.nbytes for each in whole.frames), tile_at, whole.turned
+            )
 
-    def _tile_array(self, task: Task, array: NDArray[Any], layout: str, pad_value: Any, device: str) -> None:
+    def _tile_array(
+        self, task: Task, array: NDArray[Any], layout: str, pad_value: Any, device: str, turned: bool = False
+    ) -> None:
         def tile_at(origin: _Origin) -> Content:
             tile = cut(array, self.grid, origin, pad_value or 0, layout, device)
             return (
                 channels_last(tile, layout) if extension_of(task.output) in picture.WRITE_EXTENSIONS else tile
             )
 
-        self._write_tiles(task, size_of(array.shape, layout), array.nbytes, tile_at)
+        self._write_tiles(task, size_of(array.shape, layout), array.nbytes, tile_at, turned)
 
     def _write_tiles(
-        self, task: Task, source: Size, nbytes: int, tile_at: Callable[[_Origin], Content]
+        self, task: Task, source: Size, nbytes: int, tile_at: Callable[[_Origin], Content], turned: bool
     ) -> None:
         (stem, extension), (height, width) = os.path.splitext(task.output), self.grid.tile_size(source)
         tiles = [(f"{stem}_{left}_{top}{extension}", (top, left)) for top, left in self.grid.origins(source)]
+        for index, (path, (top, left)) in enumerate(tiles):
+            overhangs = top + height > source[0] or left + width > source[1]
+            border = self.grid.edge if overhangs and self.grid.edge in MODES else None
+            transform = Transform(source, (height, width), (1, 1), (-left, -top))
+            task.describe("tile", transform, output=path, index=index, border=border, turned=turned or None)
+        if task.wanted:
+            is_wanted = task.wanted(task.lines)
+            tiles, task.lines = (
+                [*itertools.compress(tiles, is_wanted)],
+                [*itertools.compress(task.lines, is_wanted)],
+            )
         tile_bytes = nbytes // (source[0] * source[1]) * height * width
         require_memory(
             nbytes + 2 * tile_bytes * min(task.threads, len(tiles)), f"cutting tiles of {width}x{height}"
@@ -186,11 +208,6 @@ class Tiling(Operation):
         with map_on_threads(write_tile, tiles, task.threads) as written:
             for _ in written:
                 pass
-        for index, (path, (top, left)) in enumerate(tiles):
-            overhangs = top + height > source[0] or left + width > source[1]
-            border = self.grid.edge if overhangs and self.grid.edge in MODES else None
-            transform = Transform(source, (height, width), (1, 1), (-left, -top))
-            task.describe("tile", transform, output=path, index=index, border=border)
         task.result.tiles, task.result.source_size, task.result.size = (
             len(tiles),
             source[::-1],

@@ -79,8 +79,11 @@ def draw_shapes(
             draw.line(placed(part).ravel().tolist(), ink, 2)
         if isinstance(outline, OrientedBox):
             _draw_ring(draw, placed(outline.corners), ink, 2)
-            box = placed(outline.corners[outline.corners[:, 1].argmin()]).astype(int).tolist() * 2
-        elif not isinstance(outline, Polylines):
+        if isinstance(outline, OrientedBox | Polylines):  # its caption goes by its top point in view
+            points = outline.corners if isinstance(outline, OrientedBox) else np.concatenate(outline.parts)
+            points = placed(points).clip(0, np.subtract(canvas.size, 1)).astype(int)
+            box = points[points[:, 1].argmin()].tolist() * 2
+        else:
             corners = [box[0], box[1], max(box[0], box[2] - 1), max(box[1], box[3] - 1)]
             draw.rectangle(corners, outline=ink, width=1 if outline else 2)
         pose = shapes.keypoints[index] if shapes.keypoints else None

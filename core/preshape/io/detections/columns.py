@@ -86,6 +86,10 @@ class Columns:
     def values(self, key: Key) -> list[Any]:
         return self._values[key] if key in self._values else [MISSING] * self.size
 
+    def inner_values(self, key: str) -> list[Any]:
+        """For a key such as "attributes.rotation", whose first part was read."""
+        return _column_of({key.partition(".")[0]: self.values(key.partition(".")[0])}, key, self.size)
+
     def first_present(self, keys: Iterable[Any]) -> str | None:
         return next((key for key in keys if key in self._values), None)
 

@@ -10,7 +10,7 @@ from preshape.io.detections.columns import ROTATED, Columns
 from preshape.io.detections.document import Document
 from preshape.io.detections.formats import BoxFormat, bounds_of, to_corners
 from preshape.io.detections.images import StatedSize, stated_size, value_at
-from preshape.io.detections.layouts import IMAGE_KEY, MODE_KEYS, MODES, BoxLayout
+from preshape.io.detections.layouts import CVAT_ANGLE_KEY, IMAGE_KEY, MODE_KEYS, MODES, BoxLayout
 from preshape.io.detections.tables import MISSING
 from preshape.io.detections.verbatim import quoted, quoted_keys
 
@@ -117,7 +117,8 @@ def check_overruns(
         overruns = (ends - sizes > 1).any(axis=1)
     else:  # the size may be the one from before an EXIF turn
         overruns = overruns & np.isin(images, images[(ends - sizes[:, ::-1] > 1).any(axis=1)])
-    if overruns.any():
+    # CVAT's numbers are those of a box before its turn, and need not lie in the picture.
+    if overruns.any() and not any(columns.inner_values(CVAT_ANGLE_KEY)):
         advice = f"if that is not the file's format, give {option('box_format')}"
         message = (
             f"read as {box_format}, some boxes overrun the stated size of their image, first "

@@ -39,7 +39,7 @@ from preshape.plans.geometry import Size
 
 ID_KEY = "id"
 COUNT_KEY = "num_keypoints"
-_ATTRIBUTES_KEY, _, _ROTATION_KEY = CVAT_ANGLE_KEY.partition(".")
+_ATTRIBUTES_KEY = CVAT_ANGLE_KEY.partition(".")[0]
 _PART_BOX_READERS = {f"{part}_box": read_part_box for part in WHOLE_BODY_PARTS}
 _KEYS = (
     *(*FILE_NAME_KEYS[:-1], ID_KEY, AREA_KEY, COUNT_KEY, _ATTRIBUTES_KEY),
@@ -208,10 +208,8 @@ def _with_oriented_boxes(found: Detections, shapes: Shapes) -> tuple[Shapes, dic
         corners = found.oriented.clip(-LARGEST_COORDINATE, LARGEST_COORDINATE)
         return Shapes(shapes.boxes, list(map(OrientedBox, corners)), shapes.keypoints), {}
     angles = {}
-    for index, attributes in enumerate(
-        found.columns.values(_ATTRIBUTES_KEY) * has_column(found, _ATTRIBUTES_KEY)
-    ):
-        angle: Any = attributes.get(_ROTATION_KEY) if isinstance(attributes, dict) else None
+    has_attributes = has_column(found, _ATTRIBUTES_KEY)
+    for index, angle in enumerate(found.columns.inner_values(CVAT_ANGLE_KEY) if has_attributes else ()):
         is_turned = type(angle) in (int, float) and 0 < abs(angle) < LARGEST_COORDINATE
         if is_turned and not (shapes.outlines and shapes.outlines[index]):
             angles[index] = float(angle)
