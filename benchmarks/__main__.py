@@ -22,7 +22,7 @@ IN_MEMORY = {
 WHOLE_JOBS = {
     **dict.fromkeys(("pngs", "thumbnails", "folders", "large_folders", "stacks"), "folders"),
     **dict.fromkeys(("start_up", "mp3", "audio", "detections"), "commands"),
-    **dict.fromkeys(("remapping", "labelled_tiles"), "labels"),
+    **dict.fromkeys(("remapping", "labelled_tiles", "large_datasets", "oriented_boxes"), "labels"),
     "many_files": "many_files",
     "cluster": "cluster",
 }
