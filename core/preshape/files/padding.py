@@ -22,11 +22,13 @@ from preshape.files.arguments import (
 )
 from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.files.widths import Pairs, Widths
-from preshape.io import audio, picture
+from preshape.io import picture
 from preshape.io.array import Blocks, Readable, StoredArray, map_arrays, open_arrays, write_array
 from preshape.io.array.stored import in_c_order
-from preshape.io.audio.containers import READ_ONLY_EXTENSIONS
-from preshape.io.audio.writing import require_writable
+from preshape.io.audio.containers import AUDIO_EXTENSIONS, READ_ONLY_EXTENSIONS, SECONDARY_EXTENSIONS
+from preshape.io.audio.extras import warn_of_dropped_extras
+from preshape.io.audio.reading import open_audio
+from preshape.io.audio.writing import require_writable, write_audio
 from preshape.io.content import write
 from preshape.io.json_array import (
     encode_json_array,
@@ -54,10 +56,10 @@ from preshape.run import (
 from preshape.transform import Transform
 
 FORMATS = Formats(
-    reads={"npy", "npz", "json", *picture.READ_EXTENSIONS, *audio.AUDIO_EXTENSIONS},
-    writes={"npy", "npz", "json", *picture.WRITE_EXTENSIONS, *audio.AUDIO_EXTENSIONS - READ_ONLY_EXTENSIONS},
+    reads={"npy", "npz", "json", *picture.READ_EXTENSIONS, *AUDIO_EXTENSIONS},
+    writes={"npy", "npz", "json", *picture.WRITE_EXTENSIONS, *AUDIO_EXTENSIONS - READ_ONLY_EXTENSIONS},
     prints=True,
-    secondary={"npz", *audio.SECONDARY_EXTENSIONS, *picture.SUBSTITUTE_EXTENSIONS},
+    secondary={"npz", *SECONDARY_EXTENSIONS, *picture.SUBSTITUTE_EXTENSIONS},
     substitutes=picture.SUBSTITUTE_EXTENSIONS,
 )
 _SOURCES: tuple[Kind, ...] = ("JSON", "array", "archive", "picture", "audio")
@@ -248,7 +250,7 @@ class Padding(Operation):
 
     def _pad_audio(self, task: Task, target: Kind) -> None:
         require_writable(extension_of(task.output))
-        with audio.open_audio(task.input, task.warn, self.accept_damaged) as stream:
+        with open_audio(task.input, task.warn, self.accept_damaged) as stream:
             source = replace(stream.format, tags={}) if self.metadata == "none" else stream.format
             (claim,) = padded_shape([stream.length], self.widths.for_audio(stream.length, source.rate))
             require_memory(claim * stream.channels * stream.dtype.itemsize, "the padded audio")
@@ -256,9 +258,9 @@ class Padding(Operation):
         padded = self._pad(samples, [*self.widths.for_audio(len(samples), source.rate), (0, 0)], task)
         signal = padded[:, 0] if padded.shape[1] == 1 else padded.T  # time last, as `frame` has it
         if target == "audio":
-            audio.write_audio(task.output, padded, source, task.warn)
+            write_audio(task.output, padded, source, task.warn)
             if self.metadata != "none":
-                audio.warn_of_dropped_extras(task.input, written_at(task.output), task.warn)
+                warn_of_dropped_extras(task.input, written_at(task.output), task.warn)
             task.wrote(signal.shape, signal.dtype)
         else:
             self._write(task, target, signal)
