@@ -224,5 +224,5 @@ def test_a_dense_result_in_bfloat16_is_named():
         def __array__(self, dtype=None, copy=None):
             raise TypeError("Got unsupported ScalarType BFloat16")
 
-    with pytest.raises(ValueError, match="is bfloat16, .* convert it to float32"):
+    with pytest.raises(ValueError, match="is bfloat16, which NumPy lacks"):
         WHOLE[0].inverse().image(Tensor(), device="numpy")
