@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -99,6 +102,24 @@ def test_a_download_that_breaks_is_one_line(hub, capfd, caplog):
     ):
         size_for("some/model")
     assert (capfd.readouterr().err, caplog.text) == ("", "")
+
+
+def test_a_new_process_prints_none_of_the_clients_retries(hub, tmp_path):
+    hub.breaks = True
+    address = f"http://127.0.0.1:{hub.server_port}"
+    settings = {"HF_ENDPOINT": address, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+    script = (
+        "import preshape, time; time.sleep = lambda seconds: None\n"
+        "try: preshape.Recipe.from_model('some/model')\n"
+        "except preshape.PreshapeError as error: print(error)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | settings | {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert ("could not be fetched" in done.stdout, done.stderr) == (True, "")
 
 
 def test_a_subfolder_and_a_revision(hub):

@@ -18,7 +18,7 @@ class Repository:
     def __init__(self, name: str, folder: str, revision: str | None, configs: Sequence[str]) -> None:
         try:
             import huggingface_hub.errors
-            import huggingface_hub.utils
+            import huggingface_hub.utils.logging  # it sets the level, and would otherwise undo `_quiet`
         except ImportError:
             raise ArgumentError("is no file or folder; for a Hub id, install the extra hub") from None
         self._hub: Any = huggingface_hub
