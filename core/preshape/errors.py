@@ -3,11 +3,12 @@
 A message names an option through `option`. Python shows that as a keyword, and a command as its flag.
 """
 
+import contextlib
 import inspect
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -125,6 +126,16 @@ def warn_caller(message: str) -> None:
     return None
 
 
+@contextlib.contextmanager
+def redirect_warnings(warn: Warn) -> Iterator[None]:
+    """Within the block, `warn_caller` gives its messages to `warn`."""
+    token = warnings_go_to.set(warn)
+    try:
+        yield
+    finally:
+        warnings_go_to.reset(token)
+
+
 def naming(name: str | None, warn: Warn) -> Warn:
     """A `Warn` whose messages begin with `name`."""
 
@@ -133,6 +144,22 @@ def naming(name: str | None, warn: Warn) -> Warn:
         warn(kind(f"{name}: {Message(message).template}"))
 
     return named if name else warn
+
+
+@contextlib.contextmanager
+def naming_errors(
+    path: str | None, subject: str | None = None, kind: type[PreshapeError] = FileError
+) -> Iterator[None]:
+    """What stops the block from using the file `path` becomes a `kind` that begins with it, or `subject`."""
+    try:
+        yield
+    except (PreshapeError, OSError) as error:
+        raise kind(f"{subject or path}: {describe_error(error, path)}") from error
+
+
+def option_file(name: str, path: str) -> contextlib.AbstractContextManager[None]:
+    """For a block that reads the file which an option names: a fault in it is one of the call."""
+    return naming_errors(path, f"{option(name)} {path}", ArgumentError)
 
 
 def ignore(message: str) -> None:

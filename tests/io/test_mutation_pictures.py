@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image, ImageSequence
 
 from preshape.errors import FileError
-from preshape.io.picture import encode_picture, expand, read_picture
+from preshape.io.picture import expand, read_picture
+from preshape.io.picture.writing import encode_picture
 from tests.io.mutation import Sample, check
 from tests.io.picture_makers import PROFILE, encoded, heic, noise, paletted, photo, png
 

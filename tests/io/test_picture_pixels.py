@@ -11,11 +11,11 @@ import tifffile
 from PIL import Image
 
 from preshape.errors import FileError, LimitError
+from preshape.io.kinds import kind_of
 from preshape.io.picture import (
     array_to_picture,
     convert_color,
     expand,
-    is_picture,
     read_picture,
     write_picture,
 )
@@ -50,7 +50,7 @@ def write(array, output):
 @pytest.mark.parametrize("name", FORMATS)
 def test_formats_are_recognised_by_content_and_decoded_as_pillow_does(name):
     frame = read(encoded(Image.fromarray(photo()), name))
-    assert is_picture("in")
+    assert kind_of("in") == "picture"
     assert np.array_equal(frame.pixels, Image.open("in"))
 
 

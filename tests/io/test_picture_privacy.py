@@ -8,7 +8,8 @@ import tifffile
 from PIL import Image, IptcImagePlugin, PngImagePlugin
 
 from preshape.errors import Note
-from preshape.io.picture import encode_picture, read_picture
+from preshape.io.picture import read_picture
+from preshape.io.picture.writing import encode_picture
 from tests.io.picture_makers import PROFILE, encoded, photo
 
 FORMATS = {"jpg": "JPEG", "png": "PNG", "tif": "TIFF", "webp": "WEBP", "avif": "AVIF"}

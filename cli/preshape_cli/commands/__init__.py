@@ -1,1 +1,1 @@
-"""One module per command: parse and check the flags, build a task, hand it to the runner."""
+"""One module per command: its flags, and the call of its function in `preshape.files`."""

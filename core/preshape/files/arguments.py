@@ -1,5 +1,6 @@
 """Checks of the keywords that several commands share."""
 
+import os
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -16,9 +17,10 @@ from preshape.io.picture import (
     MetadataPolicy,
     sidecars_of,
 )
-from preshape.ops.arguments import choice, whole_number
+from preshape.ops.arguments import choice, optional_count, whole_number
 from preshape.paths import extension_of
 from preshape.run import Job, Result, Run, refuse_unused
+from preshape.run.pipes import STANDARD_INPUTS
 
 
 def checked_quality(quality: Any, extension: str | None) -> int | None:
@@ -62,16 +64,21 @@ def checked_number(value: Any, name: str) -> float | None:
     return value
 
 
-def optional_count(value: Any, name: str, least: int = 1) -> int | None:
-    return None if value is None else whole_number(value, name, least)
-
-
 def checked_channel(channel: Any, mono: bool) -> int | None:
     if mono and channel is not None:
         raise ArgumentError(
             f"{option('mono')} mixes the channels and {option('channel')} takes one; give only one of them"
         )
     return optional_count(channel, "channel", 0)
+
+
+def named_sides(a: str, b: str) -> list[str]:
+    """Those of two inputs that are not standard input. Raises `OSError` for one that is missing."""
+    if not (named := [path for path in (a, b) if path not in STANDARD_INPUTS]):
+        raise ArgumentError("only one side can be standard input")
+    for path in named:
+        os.stat(path)
+    return named
 
 
 def watch_mixtures() -> Callable[[Result], None]:

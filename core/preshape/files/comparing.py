@@ -12,17 +12,17 @@ from preshape.comparison.pairs import tolerance_of
 from preshape.comparison.sides import UnreadableError
 from preshape.comparison.values import Tally
 from preshape.errors import ArgumentError, Note, option
-from preshape.files.arguments import optional_count
+from preshape.files.arguments import named_sides
 from preshape.io.content import write
 from preshape.io.picture import DEFAULT_MAX_PIXELS
 from preshape.machine import usable_cores
-from preshape.ops.arguments import switch
+from preshape.ops.arguments import optional_count, switch
 from preshape.paths import extension_of
 from preshape.run import Path, Report, command, refuse_unused
 from preshape.run.collisions import refuse_named_file
 from preshape.run.inputs import Finder
 from preshape.run.options import is_folder, optional_path, path_of
-from preshape.run.pipes import STANDARD_INPUTS, regular_files
+from preshape.run.pipes import regular_files
 from preshape.workers.threads import map_on_threads
 
 
@@ -57,10 +57,7 @@ def compare(
     side = functools.partial(
         Side, max_pixels=limit or DEFAULT_MAX_PIXELS, accept_damaged=switch(accept_damaged, "accept_damaged")
     )
-    if not (named := [path for path in (first, second) if path not in STANDARD_INPUTS]):
-        raise ArgumentError("only one side can be standard input")
-    for path in named:
-        os.stat(path)
+    named_sides(first, second)
     if is_folder(first) != is_folder(second):
         raise ArgumentError("compare takes two files or two folders, not one of each")
     report = Report()
@@ -69,10 +66,8 @@ def compare(
             refuse_unused(option("diff"), heat_map, "on folders; compare one pair of files to draw it")
             total, results = _compare_folders(first, second, tolerance, side, report, resources)
         else:
-            total, results = (
-                1,
-                iter([(_compare_files(first, second, tolerance, side, heat_map, report), None)]),
-            )
+            only = _compare_files(first, second, tolerance, side, heat_map, report)
+            total, results = 1, iter([(only, None)])
         if on_start:
             on_start(total, 0)
         for result, missing in results:

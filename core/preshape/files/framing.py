@@ -29,22 +29,12 @@ from preshape.io.audio.writing import CLIP_EXTENSIONS, clip_paths, write_clips
 from preshape.io.kinds import Kind, is_tiff, kind_of
 from preshape.io.picture import DEFAULT_MAX_PIXELS
 from preshape.machine import require_disk
-from preshape.ops.arguments import choice, element, switch, whole_number
+from preshape.ops.arguments import choice, element, optional_choice, switch, whole_number
 from preshape.ops.frame import frame_shape
 from preshape.paths import extension_of
 from preshape.plans.windows import WINDOWS
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Operation,
-    Report,
-    Run,
-    RunOptions,
-    Task,
-    command,
-    refuse_unused,
-)
+from preshape.run import Formats, Operation, Report, Run, Task, command
+from preshape.run.options import Destination, Inputs, RunOptions, refuse_unused
 from preshape.run.pipes import is_pipe
 
 FORMATS = Formats(
@@ -104,12 +94,12 @@ def frame(
         pad_value=checked_number(pad_value, "pad_value"),
         axis=whole_number(axis, "axis"),
         center=switch(center, "center"),
-        window=None if window is None else choice(window, "window", WINDOWS),
+        window=optional_choice(window, "window", WINDOWS),
         like=choice(like, "like", FRAMING_RULES),
         mono=switch(mono, "mono"),
         channel=checked_channel(channel, mono),
         rate=None if rate is None else parse_rate(rate),
-        dtype=None if dtype is None else choice(dtype, "dtype", ENCODING_OF_DTYPE),
+        dtype=optional_choice(dtype, "dtype", ENCODING_OF_DTYPE),
         as_array=switch(as_array, "as_array"),
         clips=run.extension if run.extension in formats.folders else None,
         accept_damaged=switch(accept_damaged, "accept_damaged"),
@@ -165,15 +155,12 @@ class Framing(Operation):
                 f"so it cannot be combined with {option('pad_end')}"
             )
         if self.pad_value is not None:
-            if not (self.pad_end or self.center):
-                raise ArgumentError(
-                    f"{option('pad_value')} has no effect without {option('pad_end')} or {option('center')}"
-                )
-            if self.center and FRAMING_RULES[self.like].edge != "constant":
-                raise ArgumentError(
-                    f"{option('pad_value')} has no effect with {option('center')} "
-                    f"{option('like', self.like)}, which mirrors"
-                )
+            value, center, like = option("pad_value"), option("center"), option("like", self.like)
+            mirrors = self.center and FRAMING_RULES[self.like].edge != "constant"
+            refuse_unused(
+                value, not (self.pad_end or self.center), f"without {option('pad_end')} or {center}"
+            )
+            refuse_unused(value, mirrors, f"with {center} {like}, which mirrors")
         if self.dtype is not None:
             element(self.pad_value or 0, "pad_value", np.dtype(self.dtype))
             if self.window and np.dtype(self.dtype).kind != "f":
@@ -315,11 +302,8 @@ class Framing(Operation):
             task.warn(f"is too short for one frame, so the result has none{advice}")
         shape = (*signal_shape[:axis], count, framer.length, *signal_shape[axis + 1 :])
         task.wrote(shape, dtype)
-        task.result.sample_rate, task.result.frame_length, task.result.frame_step = (
-            None,
-            framer.length,
-            framer.step,
-        )
+        task.result.sample_rate = None  # an array's line has the key too
+        task.result.frame_length, task.result.frame_step = framer.length, framer.step
         return shape
 
     def _describe(self, framer: Framer, stream: AudioStream, seconds: float, task: Task) -> None:

@@ -4,15 +4,16 @@ import functools
 import os
 
 from preshape.atomic import remove_leftovers
-from preshape.errors import ArgumentError, PreshapeError, describe_error, option, warnings_go_to
-from preshape.files.arguments import optional_count
+from preshape.errors import ArgumentError, PreshapeError, describe_error, option, redirect_warnings
+from preshape.files.arguments import named_sides
 from preshape.identification.search import find_matches, read_content
 from preshape.identification.views import Content, as_array
+from preshape.ops.arguments import optional_count
 from preshape.recipes.recipe import Recipe
 from preshape.run import Path, Report, command, refuse_unused
 from preshape.run.collisions import refuse_named_file
 from preshape.run.options import optional_path, path_of
-from preshape.run.pipes import STANDARD_INPUTS, regular_files
+from preshape.run.pipes import regular_files
 
 
 @command
@@ -36,21 +37,15 @@ def identify(
     """
     sides, report = [path_of(original, "original"), path_of(result, "result")], Report()
     max_pixels, recipe = optional_count(max_pixels, "max_pixels"), optional_path(save_recipe, "save_recipe")
-    if not (named := [path for path in sides if path not in STANDARD_INPUTS]):
-        raise ArgumentError("only one side can be standard input")
-    for path in named:
-        os.stat(path)
+    for path in (named := named_sides(*sides)):
         if os.path.isdir(path):
             raise ArgumentError(f"{path} is a folder; identify takes one picture or array file on each side")
     refuse_unused(option("backend"), backend and model is None, f"without {option('model')}")
     refuse_unused(option("backend"), backend and isinstance(model, Recipe), "on a Recipe")
     if not (model is None or isinstance(model, Recipe)):
         named.append(path_of(model, "model"))
-        token = warnings_go_to.set(report.warn)
-        try:
+        with redirect_warnings(report.warn):
             model = Recipe.from_model(model, backend=backend)
-        finally:
-            warnings_go_to.reset(token)
     if recipe:
         refuse_named_file("save_recipe", recipe, named)
 

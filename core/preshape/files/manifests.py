@@ -3,20 +3,18 @@
 import os
 from dataclasses import replace
 
-from preshape.errors import ArgumentError, FileError, describe_error, option
+from preshape.errors import ArgumentError, FileError, option_file
 from preshape.io.manifest import Line, Placed, placed_pictures, read_manifest
 from preshape.run.pipes import regular_files
 
 
 def read_placed(manifest: str) -> tuple[list[Line], list[Placed]]:
     """All its lines, and those of pictures, of which there is at least one."""
-    try:
+    with option_file("manifest", manifest):
         with regular_files(manifest) as (file,):
             lines = read_manifest(file)
         if not (placed := list(placed_pictures(lines))):
             raise FileError("lists no tiles or other pictures, each with its place on a source")
-    except (FileError, OSError) as error:
-        raise ArgumentError(f"{option('manifest')} {manifest}: {describe_error(error, manifest)}") from error
     return lines, placed
 
 

@@ -121,13 +121,8 @@ class MelFeatures(Operation):
                     _write(task.output, shape, stream, plan, device)
         warn_of_gaps(plan, stream.length, task.warn)
         task.wrote(shape, _FLOAT32)
-        result = task.result
-        result.sample_rate, result.frame_length, result.frame_step, result.n_fft = (
-            rate,
-            plan.length,
-            plan.step,
-            plan.n_fft,
-        )
+        task.result.sample_rate, task.result.frame_length = rate, plan.length
+        task.result.frame_step, task.result.n_fft = plan.step, plan.n_fft
         task.describe(start=0.0, end=float(recording.duration), sample_rate=rate)
 
     def _plan(self, rate: int) -> MelPlan:

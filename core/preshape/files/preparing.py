@@ -1,5 +1,6 @@
 """`prepare`: a model's recipe on each file, to an array, to all of the model's keys, or to a stack's rows."""
 
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,32 +9,21 @@ from typing import Any, Unpack
 import numpy as np
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, option, warnings_go_to
+from preshape.errors import ArgumentError, option, redirect_warnings
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
 from preshape.io.array import write_array, write_arrays
 from preshape.io.content import ARRAY_EXTENSIONS
 from preshape.io.kinds import KIND_OF_EXTENSION
 from preshape.io.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
-from preshape.ops.arguments import choice, switch
+from preshape.ops.arguments import optional_choice, switch
 from preshape.paths import extension_of
 from preshape.recipes.collating import collate, make_item
 from preshape.recipes.reading import read_source, settled
 from preshape.recipes.recipe import Recipe, recipe_for_model
 from preshape.recipes.running import run_to_array
 from preshape.recipes.steps import Layout, Read
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Path,
-    Report,
-    Run,
-    RunOptions,
-    Task,
-    command,
-    refuse_unused,
-)
-from preshape.run.options import paths_of
+from preshape.run import Formats, Report, Run, Task, command
+from preshape.run.options import Destination, Inputs, Path, RunOptions, paths_of, refuse_unused
 from preshape.run.stack import Stacking
 
 FORMATS = Formats(
@@ -81,29 +71,19 @@ def prepare(
     Returns a `Report`.
     """
     stack, chunk, truncate = switch(stack, "stack"), switch(chunk, "chunk"), switch(truncate, "truncate")
-    dtype = None if dtype is None else choice(dtype, "dtype", ("float32", "float16"))
+    dtype = optional_choice(dtype, "dtype", ("float32", "float16"))
     if not isinstance(set, Mapping | None):
         raise ArgumentError(f"{option('set')} must be a dict of settings, not a {type(set).__name__}")
     for name, chosen in (("backend", backend), ("modality", modality), ("set", set)):
         refuse_unused(option(name), chosen and isinstance(model, Recipe), "on a Recipe")
     refuse_unused(option("truncate"), truncate and chunk, f"with {option('chunk')}, which keeps everything")
     paths, warnings = paths_of(inputs), list[str]()
-    token = warnings_go_to.set(warnings.append)
-    try:
-        recipe = (
-            model
-            if isinstance(model, Recipe)
-            else recipe_for_model(
-                model,
-                backend,
-                modality,
-                False,
-                set or {},
-                lambda: _modality_of(paths, output, options, stack),
-            )
-        )
-    finally:
-        warnings_go_to.reset(token)
+    if isinstance(model, Recipe):
+        recipe = model
+    else:
+        of_inputs = functools.partial(_modality_of, paths, output, options, stack)
+        with redirect_warnings(warnings.append):
+            recipe = recipe_for_model(model, backend, modality, False, set or {}, of_inputs)
     if switch(accept_damaged, "accept_damaged"):
         steps: Any = recipe if recipe.is_audio or recipe.pipeline.read in recipe.steps else (Read(), *recipe)
         recipe = Recipe([replace(steps[0], accept_damaged=True), *steps[1:]])

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Unpack, cast, get_args
 
-from preshape.errors import ArgumentError, FileError, Note, PreshapeError, describe_error, option
+from preshape.errors import ArgumentError, FileError, Note, PreshapeError, describe_error, option, option_file
 from preshape.files.label_arguments import checked_box_format, checked_min_visible, checked_task, run_kind
 from preshape.io.detections import JSON_EXTENSIONS, BoxFormat
 from preshape.io.detections.layouts import Units
@@ -35,22 +35,9 @@ from preshape.labels.remapping.pictures import Picture, Pictures, Target, has_ex
 from preshape.labels.remapping.writing import encode_per_target, encode_together
 from preshape.ops.arguments import choice, switch
 from preshape.paths import STANDARD_INPUT, STANDARD_OUTPUT, extension_of
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Job,
-    Operation,
-    Report,
-    Result,
-    Run,
-    RunOptions,
-    Task,
-    command,
-    refuse_unused,
-)
+from preshape.run import Formats, Job, Operation, Report, Result, Run, Task, command
 from preshape.run.collisions import refuse_collisions
-from preshape.run.options import path_of, paths_of
+from preshape.run.options import Destination, Inputs, RunOptions, path_of, paths_of, refuse_unused
 from preshape.run.record import Stamp, stamp_of
 
 FORMATS = Formats(reads=EXTENSIONS, writes=EXTENSIONS, prints=True)
@@ -126,16 +113,13 @@ def remap(
 
 
 def _read_pictures(manifest: str, listings: Sequence[str], back: bool) -> Pictures:
-    name, path = "manifest", manifest
-    try:
+    with option_file("manifest", manifest):
         pictures = Pictures(read_manifest(manifest), os.path.dirname(manifest), back=back)
         if not pictures.items:
             raise FileError("has no pictures, so it says nothing of where annotations go")
-        name = "images"
-        for path in listings:
+    for path in listings:
+        with option_file("images", path):
             pictures.take_ids(read_listed_images(path))
-    except (FileError, OSError) as error:
-        raise ArgumentError(f"{option(name)} {path}: {describe_error(error, path)}") from error
     return pictures
 
 

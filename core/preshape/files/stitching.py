@@ -12,7 +12,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error, option
+from preshape.errors import ArgumentError, FileError, naming_errors, option
 from preshape.files.arguments import checked_metadata, checked_number, checked_quality, common_extension
 from preshape.files.manifests import require_rows
 from preshape.files.stitch_jobs import Tiled, Whole, find_jobs
@@ -21,24 +21,13 @@ from preshape.io.array import open_arrays
 from preshape.io.content import Content, read, write
 from preshape.io.kinds import kind_of
 from preshape.io.picture import Picture, sidecars_of
-from preshape.ops.arguments import choice, switch
+from preshape.ops.arguments import choice, optional_choice, switch
 from preshape.ops.warp import METHODS, likelier_layout
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
 from preshape.plans.layouts import LAYOUTS, layout_of
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Operation,
-    Report,
-    Run,
-    RunOptions,
-    Task,
-    command,
-    refuse_unused,
-)
-from preshape.run.options import optional_path, paths_of
+from preshape.run import Formats, Operation, Report, Run, Task, command
+from preshape.run.options import Destination, Inputs, RunOptions, optional_path, paths_of, refuse_unused
 from preshape.tiles.blending import BLENDS
 from preshape.tiles.layout import channels_last, size_of
 from preshape.tiles.pictures import PictureStitcher, is_georeferenced
@@ -99,10 +88,10 @@ def stitch(
         refuse_unused(option(name), options.get(name), "on stitch")
     operation = Stitching(
         choice(blend, "blend", BLENDS),
-        None if method is None else choice(method, "method", METHODS),
+        optional_choice(method, "method", METHODS),
         switch(argmax, "argmax"),
         checked_number(fill, "fill"),
-        None if layout is None else choice(layout, "layout", LAYOUTS),
+        optional_choice(layout, "layout", LAYOUTS),
         metadata=checked_metadata(metadata),
         accept_damaged=switch(accept_damaged, "accept_damaged"),
     )
@@ -128,12 +117,12 @@ class Stitching(Operation):
 
     def __call__(self, task: Task) -> None:
         source: Tiled | Whole = task.data
-        with _naming(task.sources[0]):
+        with naming_errors(task.sources[0]):
             is_picture = kind_of(task.sources[0], ("picture", "array", "archive")) == "picture"
         # Labels have no part in a picture's palette or colours, so `argmax` takes its values alone.
         as_pictures, stitcher = is_picture and not self.argmax, None
         if isinstance(source, Whole):
-            with _naming(task.sources[0]):
+            with naming_errors(task.sources[0]):
                 whole, layout = self._move_whole(source, as_pictures, task)
         else:
             whole, layout, stitcher = (self._join_pictures if as_pictures else self._join_arrays)(
@@ -163,7 +152,7 @@ class Stitching(Operation):
         # The nearest centre takes all of a pixel's channels from one tile, so the labels can be made early.
         is_early, stitcher, sizes = self.argmax and self.blend == "center", None, _Sizes(source.tile_size)
         for path in task.sources:
-            with _naming(path):
+            with naming_errors(path):
                 tile, layout = self._read_array(path, source.tile_size, task)
                 if self.argmax and tile.ndim < 3:
                     raise FileError(f"has shape {tile.shape}, with no axis of classes for {option('argmax')}")
@@ -182,7 +171,7 @@ class Stitching(Operation):
 
     def _join_pictures(self, source: Tiled, task: Task) -> tuple[Content, str, Stitcher]:
         def read_tile(path: str) -> Picture:
-            with _naming(path):
+            with naming_errors(path):
                 return self._read_picture(path, task)
 
         threads, sizes = (
@@ -198,7 +187,7 @@ class Stitching(Operation):
                         map_on_threads(read_tile, task.sources, threads, ordered=True)
                     )
                 for path, tile in zip(task.sources, tiles, strict=True):
-                    with _naming(path):
+                    with naming_errors(path):
                         if stretch := sizes.stretch(tile.frames[0].size):
                             tile = self._mover(task, tile.frames[0].pixels, stretch).picture(tile, stretch)
                         if not stitcher.add(tile):
@@ -292,7 +281,7 @@ def _copy_georeferencing(whole: Picture, task: Task, stitcher: Stitcher | None) 
     sidecars = sidecars_of([path])[0]
     if is_georeferenced(whole.frames[0]) or not ((may_have_tags or sidecars) and os.path.isfile(path)):
         return whole
-    with _naming(path):
+    with naming_errors(path):
         # Its pixels were read once already, under whatever limits that needed, and are not used here.
         located = read(path, orient=turned, max_pixels=sys.maxsize, accept_damaged=True, sidecars=sidecars)
     frame = located.frames[0] if isinstance(located, Picture) else None
@@ -303,12 +292,3 @@ def _copy_georeferencing(whole: Picture, task: Task, stitcher: Stitcher | None) 
         frame = frame.placed(whole.frames[0].pixels, (scale, scale), stitcher.first_origin[::-1])
     frames = tuple(each.located_as(frame) for each in whole.frames)
     return replace(whole, frames=frames, format="TIFF" if may_have_tags else whole.format)
-
-
-@contextlib.contextmanager
-def _naming(path: str) -> Iterator[None]:
-    """The job is known by its source, so an error must say which result is at fault."""
-    try:
-        yield
-    except (PreshapeError, OSError) as error:
-        raise FileError(f"{path}: {describe_error(error, path)}") from error

@@ -6,7 +6,6 @@ from typing import Unpack
 
 from preshape.atomic import at_once, remove_leftovers
 from preshape.errors import ArgumentError, Note, option
-from preshape.files.arguments import optional_count
 from preshape.files.label_arguments import GivenKind, checked_box_format, checked_task, run_kind
 from preshape.io.detections import JSON_EXTENSIONS, BoxFormat, read_detections
 from preshape.io.json_text import encode_json
@@ -23,23 +22,11 @@ from preshape.labels.suppression import (
     suppress,
     surviving_lines,
 )
-from preshape.ops.arguments import choice, real_number, switch
+from preshape.ops.arguments import choice, optional_choice, optional_count, real_number, switch
 from preshape.ops.nms import checked_sigma
 from preshape.paths import STANDARD_OUTPUT, extension_of
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Operation,
-    Path,
-    Report,
-    Run,
-    RunOptions,
-    Task,
-    command,
-    refuse_unused,
-)
-from preshape.run.options import optional_path
+from preshape.run import Formats, Operation, Report, Run, Task, command
+from preshape.run.options import Destination, Inputs, Path, RunOptions, optional_path, refuse_unused
 
 _EXTENSIONS = (*JSON_EXTENSIONS, "txt")
 FORMATS = Formats(reads=_EXTENSIONS, writes=_EXTENSIONS, prints=True)
@@ -92,8 +79,8 @@ def nms(
         None if score_threshold is None else real_number(score_threshold, "score_threshold"),
         optional_count(max_output_size, "max_output_size", 0),
         choice(metric, "metric", ("iou", "ios")),
-        None if like is None else choice(like, "like", ("tf", "torch")),
-        None if precision is None else choice(precision, "precision", ("float32", "float64")),
+        optional_choice(like, "like", ("tf", "torch")),
+        optional_choice(precision, "precision", ("float32", "float64")),
         sigma,
         switch(merge, "merge"),
     )

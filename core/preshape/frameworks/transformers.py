@@ -17,7 +17,7 @@ _IDEFICS3_LONGEST = 4096
 _SIGLIP_PRECISION = 1e-5
 
 
-def _ratio_inside(source: Size, size: Size) -> float:
+def ratio_inside(source: Size, size: Size) -> float:
     return min(size[0] / source[0], size[1] / source[1])
 
 
@@ -26,18 +26,18 @@ def _round_down(size: Size, multiple: int) -> Size:
 
 
 def _inside(source: Size, limits: Limits) -> Size:
-    ratio = _ratio_inside(source, limits.size)
+    ratio = ratio_inside(source, limits.size)
     return int(source[0] * ratio), int(source[1] * ratio)
 
 
 def _sam(source: Size, limits: Limits) -> Size:
-    ratio = _ratio_inside(source, limits.size)
+    ratio = ratio_inside(source, limits.size)
     return int(source[0] * ratio + 0.5), int(source[1] * ratio + 0.5)
 
 
 def _janus(source: Size, limits: Limits) -> Size:
     """The fewest `pixels` are those of the smallest side, squared."""
-    ratio, least = _ratio_inside(source, limits.size), math.isqrt(limits.pixels[0])
+    ratio, least = ratio_inside(source, limits.size), math.isqrt(limits.pixels[0])
     return max(round(source[0] * ratio), least), max(round(source[1] * ratio), least)
 
 
@@ -70,9 +70,8 @@ def _vilt(source: Size, limits: Limits) -> Size:
 
 
 def _nearest_multiples(source: Size, ratios: tuple[float, float], multiple: int) -> Size:
-    return round(ratios[0] * source[0] / multiple) * multiple, round(
-        ratios[1] * source[1] / multiple
-    ) * multiple
+    down, across = (round(ratios[axis] * source[axis] / multiple) for axis in (0, 1))
+    return down * multiple, across * multiple
 
 
 def _dpt_stretch(source: Size, limits: Limits) -> Size:

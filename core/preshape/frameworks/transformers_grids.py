@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from preshape.frameworks.transformers import within_pixels
+from preshape.frameworks.transformers import ratio_inside, within_pixels
 from preshape.plans.geometry import Size, round_up
 
 Grid = tuple[int, int]
@@ -75,10 +75,6 @@ def _stretched(grid: Grid, tile: Size, thumbnail: Size | None, from_grid: bool =
     return Cropping((sheet, _whole(thumbnail, from_grid)) if thumbnail and grid != (1, 1) else (sheet,), grid)
 
 
-def _scale_inside(source: Size, size: Size) -> float:
-    return min(size[0] / source[0], size[1] / source[1])
-
-
 def _inside(source: Size, size: Size, rounded: Callable[[float], int]) -> Size:
     down, across = size[0] / source[0], size[1] / source[1]
     if across < down:
@@ -88,7 +84,7 @@ def _inside(source: Size, size: Size, rounded: Callable[[float], int]) -> Size:
 
 def _least_scaled(source: Size, grids: list[Grid], side: int) -> Grid:
     """The first grid that enlarges least; or, if none holds the picture, that shrinks least."""
-    scales = [_scale_inside(source, _covered(grid, (side, side))) for grid in grids]
+    scales = [ratio_inside(source, _covered(grid, (side, side))) for grid in grids]
     return grids[scales.index(min((scale for scale in scales if scale >= 1), default=max(scales)))]
 
 
@@ -107,7 +103,7 @@ def _llava_next(source: Size, limits: GridLimits) -> Cropping:
     """The size that keeps the most of the picture's pixels, and then has the least border."""
 
     def merit(size: Size) -> tuple[int, int]:
-        scale = _scale_inside(source, size)
+        scale = ratio_inside(source, size)
         kept = min(int(source[0] * scale) * int(source[1] * scale), math.prod(source))
         return kept, kept - math.prod(size)
 

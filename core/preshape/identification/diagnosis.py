@@ -10,7 +10,7 @@ from preshape.identification.candidates import run
 from preshape.identification.evidence import ROUGHLY
 from preshape.identification.matching import best_matches, geometry_candidates, is_explained
 from preshape.identification.measuring import errors
-from preshape.identification.mistakes import QUANTISED, Mistake, quantisation_step, suspicions
+from preshape.identification.mistakes import QUANTISED, Mistake, possible_mistakes, quantisation_step
 from preshape.identification.models import as_read
 from preshape.identification.result import NO_MATCH, Identification
 from preshape.identification.views import Content, as_array
@@ -30,19 +30,21 @@ def diagnose(
     plain: list[Identification], source: Content, target: Content, max_pixels: int | None
 ) -> Diagnosis | None:
     """`plain` are the matches for the target as it is."""
-    for search in (_behind_rearranging, _behind_quantising):
+    for search in (_undo_rearranging, _undo_quantising):
         if found := search(plain, source, target, max_pixels):
             matches, mistake = found
-            return [_blamed(each, mistake, source, target) for each in matches], mistake
+            return [_with_mistake(each, mistake, source, target) for each in matches], mistake
     return None
 
 
-def _behind_rearranging(
+def _undo_rearranging(
     plain: list[Identification], source: Content, target: Content, max_pixels: int | None
 ) -> Diagnosis | None:
     """The matches once the mistake is undone that best lines the target up with the source."""
     was_aligned = bool(plain[0].evidence["geometry"])
-    possible = [each for each in suspicions(target) if each.mistake.key == "scaling" or not was_aligned]
+    possible = [
+        each for each in possible_mistakes(target) if each.mistake.key == "scaling" or not was_aligned
+    ]
     if not (tried := [(each, geometry_candidates(source, each.target, max_pixels)) for each in possible]):
         return None
     suspicion, geometries = min(
@@ -59,7 +61,7 @@ def _behind_rearranging(
     return (matches, suspicion.mistake) if is_better else None
 
 
-def _behind_quantising(
+def _undo_quantising(
     plain: list[Identification], source: Content, target: Content, max_pixels: int | None
 ) -> Diagnosis | None:
     """The matches for a quantised target. A filter explains it if rounding to its steps is all the error."""
@@ -101,7 +103,9 @@ def _unsaturated(values: NDArray[np.int8], nearest: Identification, source: Cont
     return floats
 
 
-def _blamed(match: Identification, mistake: Mistake, source: Content, target: Content) -> Identification:
+def _with_mistake(
+    match: Identification, mistake: Mistake, source: Content, target: Content
+) -> Identification:
     """No recipe makes the mistake, so this one is no match for the target as it was given."""
     wanted, made = as_array(target), run(match.recipe.steps, as_read(match.recipe.pipeline, source))
     error = math.inf

@@ -22,7 +22,7 @@ from preshape.recipes.steps import Crop, Normalize, Pad, Resize
 _SAME_LEVEL, _ROUGHLY_SAME_LEVEL = 0.05, 1
 
 
-def beside_model(
+def compare_with_model(
     matches: list[Identification], model: Pipeline, source: Content, target: Content, mistaken: Sequence[str]
 ) -> list[Identification]:
     """Each with `differs` and `expected`. `mistaken` are the keys that a classic bug has touched."""
@@ -53,7 +53,7 @@ def _same_steps(
     orders = [ours, ours[:, ::-1]] if is_swapped else [ours]
     call = model_evidence(model)["filter"]
     return {
-        "layout": _has_layout(model, target) and _is_channels_first(found) == _is_channels_first(model),
+        "layout": _has_layout(model, target) and found.channels_first == model.channels_first,
         "geometry": _same_placement(found, model, source)
         and _same_border(found, model, source, 2 * best.max_error),
         "color": not is_swapped and (evidence["color"] == "grey") == (model.read.color == "gray"),
@@ -66,10 +66,6 @@ def _same_steps(
             for each in matches
         ),
     }
-
-
-def _is_channels_first(pipeline: Pipeline) -> bool:
-    return bool(pipeline.layout and pipeline.layout.order == "chw")
 
 
 def _has_layout(model: Pipeline, target: Content) -> bool:

@@ -62,14 +62,8 @@ def _listed(values: Any) -> str:
 def _rule_flags(rule: Rule) -> list[str]:
     settings = rule_settings(rule)
     coords = ["--coords", rule.coords] if settings["coords"] else []
-    return [
-        "--like",
-        rule.like,
-        "--method",
-        rule.method,
-        *coords,
-        *_switch("antialias", settings["antialias"]),
-    ]
+    antialias = _switch("antialias", settings["antialias"])
+    return ["--like", rule.like, "--method", rule.method, *coords, *antialias]
 
 
 def _sides(size: Any) -> str:

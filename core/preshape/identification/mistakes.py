@@ -56,7 +56,7 @@ _REFOLDED = Mistake(
 _FLIPS = {"left to right": (1, -1), "top to bottom": (-1, 1), "both ways": (-1, -1)}
 
 
-def suspicions(target: Content) -> Iterator[Suspicion]:
+def possible_mistakes(target: Content) -> Iterator[Suspicion]:
     array = as_array(target)
     if array.dtype == np.int8:
         yield Suspicion(_WRAPPED, array.view(np.uint8))

@@ -9,7 +9,7 @@ from preshape.backends import load_backend
 from preshape.comparison.values import is_numeric
 from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, warn_caller
 from preshape.identification.diagnosis import diagnose
-from preshape.identification.differences import beside_model
+from preshape.identification.differences import compare_with_model
 from preshape.identification.jpeg import compress_like
 from preshape.identification.matching import best_matches, geometry_candidates, is_explained
 from preshape.identification.result import Identification
@@ -99,4 +99,4 @@ def find_matches(
         matches = best_matches(source, target, geometry_candidates(source, target, max_pixels), compress)
         if matches and not is_explained(matches) and (found := diagnose(matches, source, target, max_pixels)):
             matches, mistaken = found[0], [found[1].key]
-        return beside_model(matches, pipeline, source, target, mistaken) if pipeline else matches
+        return compare_with_model(matches, pipeline, source, target, mistaken) if pipeline else matches

@@ -89,7 +89,7 @@ def placed_pictures(lines: Sequence[Line]) -> Iterator[Placed]:
     lines_of_input, lines_of_output = Counter(e.input for e in lines), Counter(e.output for e in lines)
 
     def likely_kind(line: Line) -> str:
-        """For a line from before manifests said so."""
+        """For a line without `kind`, which is optional."""
         is_alone = lines_of_input[line.input] == 1 and not _TILE_NAME.search(line.output)
         if line.index is None:
             return "tile" if lines_of_input[line.input] > 1 else "picture"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from preshape.errors import FileError, Note, PreshapeError, Warn, describe_error, option
+from preshape.errors import Note, Warn, naming_errors, option
 from preshape.io.detections import Detections
 from preshape.io.detections.formats import could_be_fractions
 from preshape.io.kinds import kind_of
@@ -74,11 +74,9 @@ def _choose_image(found: Detections, backdrop: str | None, warn: Warn) -> int:
 
 
 def _on_picture(path: str, corners: NDArray[Any], warn: Warn) -> tuple[Image.Image, NDArray[Any]]:
-    try:
+    with naming_errors(path, f"{option('image')} {path}"):
         kind_of(path, ("picture",))
         picture = as_backdrop(read_picture(path).frames[0])
-    except (PreshapeError, OSError) as error:
-        raise FileError(f"{option('image')} {path}: {describe_error(error, path)}") from error
     size = np.array(picture.size)
     if could_be_fractions(corners):
         warn(Note("the preview takes the coordinates as fractions of the picture"))

@@ -77,6 +77,18 @@ def switch(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def optional_count(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else whole_number(value, name, least)
+
+
+def optional_choice(value: Any, name: str, choices: Collection[str]) -> str | None:
+    return None if value is None else choice(value, name, choices)
+
+
+def optional_switch(value: Any, name: str) -> bool | None:
+    return None if value is None else switch(value, name)
+
+
 def element(value: Any, name: str, dtype: np.dtype[Any]) -> np.generic:
     """`value` as an element of `dtype`. Only floats may be rounded; nothing may wrap or overflow."""
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:

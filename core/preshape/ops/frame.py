@@ -13,7 +13,15 @@ from preshape.backends import load_backend
 from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks.audio import FRAMING_RULES
 from preshape.machine import require_array, require_memory
-from preshape.ops.arguments import choice, element, is_on_gpu, numeric_array, switch, whole_number
+from preshape.ops.arguments import (
+    choice,
+    element,
+    is_on_gpu,
+    numeric_array,
+    optional_count,
+    switch,
+    whole_number,
+)
 from preshape.plans.framing import FramingRule, plan_frames
 from preshape.plans.mirror import TABLE_BYTES_PER_POSITION, extended
 from preshape.plans.windows import WINDOWS, window_values
@@ -108,13 +116,13 @@ def frame_shape(
     >>> frame_shape((None, 16000), 400, 160)
     (None, 98, 400)
     """
-    length = None if frame_length is None else whole_number(frame_length, "frame_length", 0)
-    step = None if frame_step is None else whole_number(frame_step, "frame_step", 1)
+    length = optional_count(frame_length, "frame_length", 0)
+    step = optional_count(frame_step, "frame_step", 1)
     rule = _framing_rule(pad_end, center, like)
     if shape is None:
         return None
     try:
-        sizes = [None if size is None else whole_number(size, "shape", 0) for size in shape]
+        sizes = [optional_count(size, "shape", 0) for size in shape]
     except TypeError:
         raise ArgumentError(f"{option('shape')} must be a list of sizes, not {reprlib.repr(shape)}") from None
     axis = _axis_of(axis, len(sizes))

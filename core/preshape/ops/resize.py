@@ -57,7 +57,7 @@ def resize(
     antialias: widen the filter when shrinking. The default is the framework's.
     dtype: "float32" converts first, without rescaling.
     layout: "hwc", or "chw" for CHW or NCHW. A shape such as (3, 480, 640) needs one.
-    fit: "stretch" gives exactly `size`; "inside" and "outside" keep the aspect; "pad" adds a border inside.
+    fit: "stretch" gives exactly `size`; "inside" and "outside" keep the aspect; "pad" is a letterbox.
     rounding: "nearest" or "down", for the side that follows from the aspect.
     fill: the border: a value, one for each channel, "reflect" or "symmetric".
     crop: the size of a part to cut out last.

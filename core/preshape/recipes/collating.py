@@ -16,7 +16,7 @@ from preshape.machine import require_array
 from preshape.plans.composition import Canvas, Placement
 from preshape.plans.geometry import Size
 from preshape.recipes.applying import Part
-from preshape.recipes.joining import join, unlike
+from preshape.recipes.joining import join, mismatch_error
 from preshape.recipes.keys import extra_keys
 from preshape.recipes.pipeline import Pipeline
 from preshape.recipes.planning import Composing, Form, plan
@@ -102,7 +102,7 @@ def _composed(parts: Iterator[Part], first: tuple[Array, Composing], count: int,
                 continue
             array = _finished(part, backend)
             if (array.shape, array.dtype) != (shape, dtype):
-                raise unlike(
+                raise mismatch_error(
                     number, *((array.shape, shape) if array.dtype == dtype else (array.dtype, dtype))
                 )
             apart.append((array.reshape((1, *shape)), (number, 0, 0, 0)))
@@ -148,9 +148,9 @@ def _native(array: Array, backend: Backend) -> Array:
 
 def _require_like(number: int, array: Array, first: Array, fixed: slice) -> None:
     if array.dtype != first.dtype:
-        raise unlike(number, array.dtype, first.dtype)
+        raise mismatch_error(number, array.dtype, first.dtype)
     if len(array.shape) != len(first.shape) or array.shape[fixed] != first.shape[fixed]:
-        raise unlike(number, array.shape, first.shape)
+        raise mismatch_error(number, array.shape, first.shape)
 
 
 def _copied(arrays: Iterator[Array], first: Array, count: int) -> NDArray[Any]:

@@ -26,11 +26,11 @@ def join(pipeline: Pipeline, sources: Sequence[Sequence[Part]], backend: Backend
     for number, source in enumerate(sources):
         for part in source:
             if _dtype(part) != dtype:
-                raise unlike(number, _dtype(part), dtype)
+                raise mismatch_error(number, _dtype(part), dtype)
             if (found := _row_shape(pipeline, part)) != row:
                 if pipeline.multi_crop and not number:
                     raise ArgumentError(f"has crops of shapes {row} and {found}; resize them after MultiCrop")
-                raise unlike(number, found, row)
+                raise mismatch_error(number, found, row)
         *own, length = itertools.accumulate((_rows(pipeline, part) for part in source), initial=0)
         starts.append(own)
         lengths.append(max(length, pipeline.least_crops * (length // len(source))))
@@ -45,7 +45,7 @@ def join(pipeline: Pipeline, sources: Sequence[Sequence[Part]], backend: Backend
     return _write(pipeline, parts, places, (sum(lengths), math.prod(row)), backend).reshape(shape)
 
 
-def unlike(number: int, found: object, expected: object) -> ArgumentError:
+def mismatch_error(number: int, found: object, expected: object) -> ArgumentError:
     return ArgumentError(
         f"source {number} gives {found} and the first gives {expected}, so they cannot be one batch; "
         "give the recipe a fixed size and colour, or a Collate step that pads"

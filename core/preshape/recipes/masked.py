@@ -45,9 +45,8 @@ def apply_masked(
     if not averages or form.skips_no_data:
         return result[0], is_valid[0]
     is_mixed = is_valid & (abs(moved(~mask)[..., 0]) > _LEAST_WEIGHT)
-    if (
-        pipeline.like or form.is_weighted or pipeline.normalizes
-    ):  # its bits stay, so what it mixed is not valid
+    if pipeline.like or form.is_weighted or pipeline.normalizes:
+        # Its bits stay, so what it mixed is not valid.
         return result[0], (is_valid & ~is_mixed)[0]
     sums = moved(np.where(mask, source, 0), np.float64)
     result[is_mixed] = round_to(sums[is_mixed] / weight[is_mixed, None], result.dtype)

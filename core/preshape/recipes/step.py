@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,13 @@ class Step:
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
         return f"{type(self).__name__}({listed})"
+
+    def _check(self, check: Callable[..., Any], *names: str, **limits: Any) -> None:
+        """Keep what `check` makes of these settings. Those that are None by default may stay so."""
+        for name in names:
+            value = getattr(self, name)
+            if value is not None or self.__dataclass_fields__[name].default is not None:
+                self._store(**{name: check(value, name, **limits)})
 
     def _store(self, **values: Any) -> None:
         """For `__post_init__`: a list becomes a tuple and a NumPy number a plain one, so that steps hash."""

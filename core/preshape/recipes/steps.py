@@ -15,7 +15,7 @@ from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks import rules
 from preshape.frameworks.rows import Limits
 from preshape.frameworks.transformers_grids import GRID_RULES, Cropping, GridLimits, Sheet
-from preshape.ops.arguments import choice, switch, whole_number, whole_pair
+from preshape.ops.arguments import choice, optional_count, switch, whole_number, whole_pair
 from preshape.ops.resizing import whole_size
 from preshape.plans.cutting import Window
 from preshape.plans.geometry import (
@@ -78,19 +78,11 @@ class Read(Step):
     layout: str | None = None
 
     def __post_init__(self) -> None:
-        if self.layout is not None:
-            choice(self.layout, "layout", LAYOUTS)
-        if self.like is not None:
-            choice(self.like, "like", [name for name in rules.READERS if name])
-        if self.color is not None:
-            choice(self.color, "color", COLORS)
-        self._store(
-            orient=_optional_switch(self.orient, "orient"),
-            blend=switch(self.blend, "blend"),
-            fast_decode=switch(self.fast_decode, "fast_decode"),
-            max_pixels=_optional_count(self.max_pixels, "max_pixels"),
-            accept_damaged=switch(self.accept_damaged, "accept_damaged"),
-        )
+        self._check(choice, "layout", choices=LAYOUTS)
+        self._check(choice, "like", choices=[name for name in rules.READERS if name])
+        self._check(choice, "color", choices=COLORS)
+        self._check(switch, "orient", "blend", "fast_decode", "accept_damaged")
+        self._check(whole_number, "max_pixels", least=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,16 +121,10 @@ class Resize(Step):
     def __post_init__(self) -> None:
         choice(self.fit, "fit", (*FITS, *rules.FITS))
         choice(self.rounding, "rounding", ROUNDINGS)
-        self._store(
-            size=self._checked_size(),
-            enlarge=switch(self.enlarge, "enlarge"),
-            max_size=_optional_count(self.max_size, "max_size"),
-            pixels=_optional_range(self.pixels, "pixels"),
-            frames=whole_number(self.frames, "frames", 1),
-            multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
-            antialias=_optional_switch(self.antialias, "antialias"),
-            premultiply=_optional_switch(self.premultiply, "premultiply"),
-        )
+        self._store(size=self._checked_size())
+        self._check(switch, "enlarge", "antialias", "premultiply")
+        self._check(whole_number, "max_size", "frames", "multiple_of", least=1)
+        self._check(_range, "pixels")
         needs = rules.FITS[self.fit].needs if self.fit in rules.FITS else ("size",)
         for name in ("size", "max_size", "pixels"):
             if (getattr(self, name) is None) == (name in needs):
@@ -148,10 +134,9 @@ class Resize(Step):
         rules.matching_rules(*self.rule_name)
         if self.dtype is not None:
             rules.find_rule(*self.rule_name, np.dtype(choice(self.dtype, "dtype", ("float32",))))
-        if self.cast_back is not None:
-            choice(self.cast_back, "cast_back", ("round", "truncate"))
-            if self.dtype is None:
-                raise ArgumentError(f"{option('cast_back')} needs {option('dtype', 'float32')}")
+        self._check(choice, "cast_back", choices=("round", "truncate"))
+        if self.cast_back and self.dtype is None:
+            raise ArgumentError(f"{option('cast_back')} needs {option('dtype', 'float32')}")
 
     @property
     def rule_name(self) -> tuple[str, str, str | None, bool | None]:
@@ -190,7 +175,7 @@ class Resize(Step):
                     f"{option('size')} must be numbers, or a percentage above 0, not {reprlib.repr(size)}"
                 )
         elif isinstance(size, list | tuple) and len(size) == 2 and size.count(None) == 1:
-            size = tuple(_optional_count(side, "size") for side in size)
+            size = tuple(optional_count(side, "size") for side in size)
         else:
             return _short(whole_size(size, "size"))
         if self.fit != "stretch":
@@ -294,17 +279,15 @@ class MultiCrop(Step):
                 )
         if not (self.sizes is None or (isinstance(self.sizes, list | tuple) and self.sizes)):
             raise ArgumentError(f"{option('sizes')} must be a list of sizes, not {reprlib.repr(self.sizes)}")
-        thumbnail = self.thumbnail
+        self._check(_range, "counts", "pixels")
+        self._check(whole_number, "multiple_of", "min_size", least=1)
+        self._check(finite_number, "threshold")
+        self._check(switch, "pad")
+        if not isinstance(self.thumbnail, bool):
+            self._check(whole_size, "thumbnail")
         self._store(
             size=None if self.size is None else _short(whole_size(self.size, "size")),
-            counts=_optional_range(self.counts, "counts"),
             sizes=self.sizes and tuple(whole_size(size, "sizes") for size in self.sizes),
-            pixels=_optional_range(self.pixels, "pixels"),
-            multiple_of=_optional_count(self.multiple_of, "multiple_of"),
-            min_size=_optional_count(self.min_size, "min_size"),
-            threshold=None if self.threshold is None else finite_number(self.threshold, "threshold"),
-            thumbnail=thumbnail if isinstance(thumbnail, bool) else whole_size(thumbnail, "thumbnail"),
-            pad=switch(self.pad, "pad"),
             antialias=self.resize(1).antialias,
         )
         if self.pad and not self.counts:
@@ -367,7 +350,7 @@ class Normalize(Step):
         for name in ("mean", "std"):
             values = tuple(finite_number(each, name) for each in per_channel(getattr(self, name), name))
             self._store(**{name: one_or_many(values)})
-        self._store(factor=finite_number(self.factor, "factor"))
+        self._check(finite_number, "factor")
         for name in ("std", "factor"):
             if np.abs(getattr(self, name)).min() < np.finfo(np.float32).tiny:
                 raise ArgumentError(f"{option(name)} cannot be 0")
@@ -389,9 +372,8 @@ class Layout(Step):
 
     def __post_init__(self) -> None:
         choice(self.order, "order", LAYOUTS)
-        if self.dtype is not None:
-            choice(self.dtype, "dtype", ("float32", "float16"))
-        self._store(squeeze=switch(self.squeeze, "squeeze"))
+        self._check(choice, "dtype", choices=("float32", "float16"))
+        self._check(switch, "squeeze")
 
 
 @dataclass(frozen=True, repr=False)
@@ -415,9 +397,8 @@ class Patches(Step):
     pool: int = 1
 
     def __post_init__(self) -> None:
-        for name in ("size", "merge", "repeat", "pool"):
-            self._store(**{name: whole_number(getattr(self, name), name, 1)})
-        self._store(count=_optional_count(self.count, "count"), flat=switch(self.flat, "flat"))
+        self._check(whole_number, "size", "merge", "repeat", "pool", "count", least=1)
+        self._check(switch, "flat")
         _require_few(self.repeat, MOST_REPEATS, "the copies of a patch")
 
 
@@ -446,16 +427,8 @@ class Collate(Step):
         self._store(keys=tuple(choice(key, "keys", BATCH_KEYS) for key in keys), pad=switch(self.pad, "pad"))
 
 
-def _optional_switch(value: Any, name: str) -> bool | None:
-    return None if value is None else switch(value, name)
-
-
-def _optional_count(value: Any, name: str) -> int | None:
-    return None if value is None else whole_number(value, name, 1)
-
-
-def _optional_range(value: Any, name: str) -> tuple[int, int] | None:
-    return None if value is None else whole_pair(value, name, 1, "(fewest, most)")
+def _range(value: Any, name: str) -> tuple[int, int]:
+    return whole_pair(value, name, 1, "(fewest, most)")
 
 
 def _require_few(count: int, most: int, what: str) -> None:

@@ -21,12 +21,8 @@ def current_entry(record: Record, wanted: Entry) -> Entry | None:
     ):
         # A copy on another disk keeps its modification time, but not the time of its last change.
         is_unchanged = entry.stamp == wanted.stamp or entry.input != wanted.input
-        is_same_job = (entry.command, entry.whole, entry.options) == (
-            wanted.command,
-            wanted.whole,
-            wanted.options,
-        )
-        if is_unchanged and is_same_job and record.is_intact(entry):
+        is_same_job = (entry.command, entry.whole) == (wanted.command, wanted.whole)
+        if is_unchanged and is_same_job and entry.options == wanted.options and record.is_intact(entry):
             return entry
     return None
 

@@ -14,26 +14,23 @@ from preshape.io.picture.color import (
     to_depth,
 )
 from preshape.io.picture.formats import (
-    DEFAULT_QUALITY,
     LOSSY_EXTENSIONS,
     READ_EXTENSIONS,
     SUBSTITUTE_EXTENSIONS,
     WRITE_EXTENSIONS,
-    is_picture,
 )
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
 from preshape.io.picture.masks import has_few_values, is_mask
-from preshape.io.picture.model import Frame, Metadata, Picture
+from preshape.io.picture.model import Frame, Picture
 from preshape.io.picture.orientation import TURNED, Orient, turn_upright
 from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
 from preshape.io.picture.reading import picture_of_image, read_picture
 from preshape.io.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
 from preshape.io.picture.world import sidecars_of
-from preshape.io.picture.writing import encode_picture, is_lossy, require_labels_kept, write_picture
+from preshape.io.picture.writing import is_lossy, require_labels_kept, write_picture
 
 __all__ = [
     "DEFAULT_MAX_PIXELS",
-    "DEFAULT_QUALITY",
     "LOSSY_EXTENSIONS",
     "METADATA_POLICIES",
     "MOST_COLOR_CHANNELS",
@@ -42,14 +39,12 @@ __all__ = [
     "TURNED",
     "WRITE_EXTENSIONS",
     "Frame",
-    "Metadata",
     "MetadataPolicy",
     "Orient",
     "Picture",
     "array_to_picture",
     "as_nhwc",
     "convert_color",
-    "encode_picture",
     "expand",
     "fill_16_bits",
     "flatten",
@@ -57,7 +52,6 @@ __all__ = [
     "is_lossy",
     "is_mask",
     "is_opaque",
-    "is_picture",
     "picture_of_image",
     "picture_to_array",
     "read_picture",

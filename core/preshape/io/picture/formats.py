@@ -133,12 +133,6 @@ def format_of_output(path: str, picture: Picture) -> Format | None:
     return _BY_EXTENSION[source.substitute] if source.substitute else source
 
 
-def is_picture(path: str) -> bool:
-    """By content, whatever the file is called."""
-    with open(path, "rb") as file:
-        return format_of_content(file.read(SIGNATURE_LENGTH)) is not None
-
-
 @functools.cache
 def load_codec(name: str) -> Codec:
     with loading:

@@ -35,11 +35,8 @@ def sidecars_of(paths: Sequence[str]) -> list[tuple[str, ...]]:
         exists: Callable[[str], bool] = os.path.isfile
         if len(numbers) > _LOOKED_UP_SINGLY:
             with contextlib.suppress(OSError):
-                if not (
-                    listed := {
-                        folder + name for name in os.listdir(folder or os.curdir) if name.endswith(_ENDINGS)
-                    }
-                ):
+                names = os.listdir(folder or os.curdir)
+                if not (listed := {folder + name for name in names if name.endswith(_ENDINGS)}):
                     continue
                 exists = listed.__contains__
         for number in numbers:

@@ -33,7 +33,7 @@ def make_rows(pipeline: AudioPipeline, samples: Samples, backend: Backend, warn:
     if not (step.chunks and step.length):
         return [make_clip(pipeline, samples, backend, warn)]
     if step.most_chunks and len(samples) > (most := step.most_chunks * step.length):
-        _object_to_cut(most / pipeline.rate, step, warn)
+        _warn_or_refuse_cut(most / pipeline.rate, step, warn)
         samples = samples[:most]
     if step.chunks == "joined":
         return _split_joined(pipeline, samples, backend)
@@ -67,7 +67,7 @@ def make_clip(
             case FitLength():
                 wanted = step.fitted(max(length, longest))
                 if length > wanted:
-                    _object_to_cut((pipeline.most_samples or 0) / pipeline.rate, step, warn)
+                    _warn_or_refuse_cut((pipeline.most_samples or 0) / pipeline.rate, step, warn)
                 if plan and isinstance(following, Mel) and step.fill == 0:
                     unwritten = max(wanted - length - 2 * len(plan.window) - plan.step, 0)
                 values = _with_length(values, axis, wanted - unwritten, step.fill)
@@ -128,7 +128,7 @@ def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: in
     return result
 
 
-def _object_to_cut(seconds: float, step: FitLength, warn: Warn) -> None:
+def _warn_or_refuse_cut(seconds: float, step: FitLength, warn: Warn) -> None:
     cause = f"is longer than the {seconds:g} s that the model takes"
     if step.truncate is None:
         warn(f"{cause}, and was cut; {option('chunk')} keeps all of it")

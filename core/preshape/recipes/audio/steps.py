@@ -32,12 +32,9 @@ class ReadAudio(AudioStep):
     accept_damaged: bool = False
 
     def __post_init__(self) -> None:
-        self._store(
-            rate=whole_number(self.rate, "rate", 1),
-            accept_damaged=switch(self.accept_damaged, "accept_damaged"),
-        )
-        if self.channel is not None:
-            self._store(channel=whole_number(self.channel, "channel", 0))
+        self._check(whole_number, "rate", least=1)
+        self._check(switch, "accept_damaged")
+        self._check(whole_number, "channel", least=0)
         if self.rate > MAX_RATE:
             raise LimitError(f"{option('rate')} is {self.rate:,}, and the limit is {MAX_RATE:,}")
 
@@ -65,16 +62,9 @@ class FitLength(AudioStep):
     longest: bool = False
 
     def __post_init__(self) -> None:
-        self._store(
-            length=None if self.length is None else whole_number(self.length, "length", 1),
-            multiple_of=whole_number(self.multiple_of, "multiple_of", 1),
-            truncate=None if self.truncate is None else switch(self.truncate, "truncate"),
-            fill=finite_number(self.fill, "fill"),
-            most_chunks=None
-            if self.most_chunks is None
-            else whole_number(self.most_chunks, "most_chunks", 1),
-            longest=switch(self.longest, "longest"),
-        )
+        self._check(whole_number, "length", "multiple_of", "most_chunks", least=1)
+        self._check(switch, "truncate", "longest")
+        self._check(finite_number, "fill")
         if self.length and (self.multiple_of > 1 or self.longest):
             other = option("longest" if self.longest else "multiple_of")
             raise ArgumentError(f"give {option('length')} or {other}, not both")
@@ -144,12 +134,8 @@ class Standardize(AudioStep):
     unbiased: bool = False
 
     def __post_init__(self) -> None:
-        given = {name: getattr(self, name) for name in ("mean", "std") if getattr(self, name) is not None}
-        self._store(
-            **{name: finite_number(value, name) for name, value in given.items()},
-            epsilon=finite_number(self.epsilon, "epsilon"),
-            unbiased=switch(self.unbiased, "unbiased"),
-        )
+        self._check(finite_number, "mean", "std", "epsilon")
+        self._check(switch, "unbiased")
         if self.std is not None and np.float32(self.std) <= 0:
             raise ArgumentError(f"{option('std')} must be above 0, not {self.std:g}")
         if self.epsilon < 0:
@@ -166,7 +152,7 @@ class StackFrames(AudioStep):
     count: int
 
     def __post_init__(self) -> None:
-        self._store(count=whole_number(self.count, "count", 1))
+        self._check(whole_number, "count", least=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,13 +176,10 @@ class CollateAudio(AudioStep):
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        for name in ("key", "mask", "lengths"):
-            if (value := getattr(self, name)) is not None:
-                argument_name(value, name)
+        self._check(argument_name, "key", "mask", "lengths")
         choice(self.dtype, "dtype", ("float32", "float16"))
-        self._store(
-            fill=finite_number(self.fill, "fill"), channel_axis=switch(self.channel_axis, "channel_axis")
-        )
+        self._check(finite_number, "fill")
+        self._check(switch, "channel_axis")
 
 
 AUDIO_STEPS = (ReadAudio, FitLength, Mel, Standardize, StackFrames, CollateAudio)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from preshape.errors import ArgumentError, option
-from preshape.ops.arguments import choice
+from preshape.ops.arguments import optional_choice
 from preshape.recipes.audio.steps import FitLength
 from preshape.recipes.models import extractors, open_clip, presets, processors, timm
 from preshape.recipes.models.auto_processors import find_processor
@@ -35,10 +35,8 @@ def steps_for(
     settings: Mapping[str, Any],
     prefer: Callable[[], str],
 ) -> list[Step]:
-    if backend is not None:
-        choice(backend, "backend", processors.BACKENDS)
-    if modality is not None:
-        choice(modality, "modality", MODALITIES)
+    optional_choice(backend, "backend", processors.BACKENDS)
+    optional_choice(modality, "modality", MODALITIES)
     builders, is_saved = _find_builders(model)
     wanted = modality or (prefer() if len(builders) > 1 else next(iter(builders)))
     if wanted not in builders:

@@ -45,27 +45,13 @@ def _family(
     defaults = {
         **{"do_resize": True, "size": size, "resample": resample, "do_convert_rgb": rgb},
         "default_to_square": not (isinstance(size, dict) and "shortest_edge" in size),
-        **{
-            "do_center_crop": crop is not None,
-            "crop_size": crop,
-            "do_rescale": True,
-            "rescale_factor": 1 / 255,
-        },
+        **{"do_center_crop": crop is not None, "crop_size": crop},
+        **{"do_rescale": True, "rescale_factor": 1 / 255},
         "do_normalize": scaling is not None,
         **{f"image_{key}": value for key, value in (scaling or {}).items()},
     }
-    types = (name, *also.split())
-    return Family(
-        name,
-        stem,
-        stages,
-        defaults | others,
-        types,
-        pil,
-        tuple(refuses.split()),
-        fixed or {},
-        old_names or {},
-    )
+    types, refused = (name, *also.split()), tuple(refuses.split())
+    return Family(name, stem, stages, defaults | others, types, pil, refused, fixed or {}, old_names or {})
 
 
 def _box(height: int, width: int | None = None) -> dict[str, int]:

@@ -51,9 +51,8 @@ class Repository:
             status, errors = _status(error), self._hub.errors
             self._has_answered |= status is not None
             if isinstance(error, errors.EntryNotFoundError) and self._cached(path) is None:
-                with contextlib.suppress(
-                    errors.EntryNotFoundError
-                ):  # this notes in the cache that it is missing
+                # This notes in the cache that it is missing.
+                with contextlib.suppress(errors.EntryNotFoundError):
                     self._hub.hf_hub_download(self._name, path, revision=self._revision)
             is_named = isinstance(error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError)
             if status != HTTPStatus.NOT_FOUND or is_named:  # a mirror's 404 does not say what is missing
