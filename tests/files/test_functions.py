@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -18,20 +19,24 @@ from PIL import Image
 
 import preshape
 from preshape import PreshapeError, files
-from preshape.run import RunOptions
 from preshape_cli.main import COMMANDS, build_app
 from tests.cli.listing import contents
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 PHOTO, SPEECH, BOXES = (SAMPLES / name for name in ("astronaut.jpg", "speech.wav", "boxes.json"))
 ONLY_FOR_THE_TERMINAL = {"json", "quiet"}
-RENAMED = {"no_enlarge": "enlarge", "tiles": "inputs", "source": "original"}
+RENAMED = {"no_enlarge": "enlarge", "results": "inputs", "source": "original"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_flag_is_a_keyword(name):
-    keywords = set(inspect.signature(getattr(files, name)).parameters)
-    keywords |= RunOptions.__annotations__.keys() if "options" in keywords else set()
+    parameters = inspect.signature(getattr(files, name)).parameters
+    shared = (
+        typing.get_args(parameters["options"].annotation)[0].__annotations__
+        if "options" in parameters
+        else ()
+    )
+    keywords = {*parameters, *shared}
     flags = {each.name for each in typer.main.get_command(build_app([name])).commands[name].params}
     assert {RENAMED.get(each, each) for each in flags - ONLY_FOR_THE_TERMINAL} <= keywords
 

@@ -30,7 +30,7 @@ def prepare(
             show_default="torchvision",
         ),
     ] = None,
-    settings: Annotated[
+    set: Annotated[
         list[str] | None,
         typer.Option(
             "--set",
@@ -88,7 +88,7 @@ def prepare(
         model=model,
         backend=backend,
         modality=modality,
-        set=dict(map(_parse_setting, settings or ())),
+        set=dict(map(_parse_setting, set or ())),
         stack=stack,
         chunk=chunk,
         truncate=truncate,

@@ -27,7 +27,8 @@ spawn: with True, workers may be new Python processes where none can be forked, 
 `resize`, `pad` and `tile` also take a dataset: a data.yaml as the input, or these keywords.
 
 labels: a COCO file, or a folder of YOLO, Pascal VOC or labelme files.
-masks: a folder of masks, named as the pictures are. A constant border of theirs gets `mask_fill`.
+masks: a folder of masks, named as the pictures are.
+mask_fill: the value of a mask's constant border.
 min_visible, task, keypoints: as for `remap`.
 preview: a picture to draw the first outputs on, with their labels and masks.
 """

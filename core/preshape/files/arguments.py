@@ -17,7 +17,8 @@ from preshape.io.picture import (
     MetadataPolicy,
     sidecars_of,
 )
-from preshape.ops.arguments import choice, optional_count, whole_number
+from preshape.ops.arguments import choice, whole_number
+from preshape.ops.arguments import optional_count as optional_count
 from preshape.paths import extension_of
 from preshape.run import Job, Result, Run, refuse_unused
 from preshape.run.pipes import STANDARD_INPUTS

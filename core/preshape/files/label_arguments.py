@@ -7,14 +7,14 @@ from preshape.errors import ArgumentError, Note, option
 from preshape.io.detections.formats import BOX_FORMATS, BoxFormat
 from preshape.io.yolo import TASKS, KeypointShape, Kind, Task
 from preshape.labels.kinds import decide_kind
-from preshape.ops.arguments import choice, real_number, whole_pair
+from preshape.ops.arguments import optional_choice, real_number, whole_pair
 from preshape.run import Run, refuse_unused
 
 GivenKind = tuple[Task | None, KeypointShape | None]
 
 
 def checked_task(task: Any, keypoints: Any) -> GivenKind:
-    task = None if task is None else choice(task, "task", TASKS)
+    task = optional_choice(task, "task", TASKS)
     if keypoints is None:
         return task, None
     refuse_unused(option("keypoints"), task not in (None, "pose"), f"with {option('task', task)}")
@@ -40,4 +40,4 @@ def checked_min_visible(share: Any) -> float:
 
 
 def checked_box_format(box_format: Any) -> BoxFormat | None:
-    return None if box_format is None else cast(BoxFormat, choice(box_format, "box_format", BOX_FORMATS))
+    return cast(BoxFormat | None, optional_choice(box_format, "box_format", BOX_FORMATS))

@@ -24,7 +24,7 @@ FAR = 20_000
 """Off any canvas, but quick for Pillow to draw to."""
 
 _FAINT, _TINT = 160, 90
-_MOST_CAPTIONS = 200
+MOST_CAPTIONS = 200
 _GOLDEN_TURN = 0.381966
 """A step around the colour wheel that keeps any number of hues apart."""
 _LONGEST_LABEL = 32
@@ -91,7 +91,7 @@ def draw_shapes(
         for centre in placed(dots).tolist() if pose or (not outline and box[:2] == box[2:]) else ():
             draw.circle(centre, 3, ink, "white")
         areas.append((box[0], box[1], box[2] + 1, box[3] + 1))
-    draw_captions(canvas, zip(areas[:_MOST_CAPTIONS], labels, itertools.repeat(""), inks))
+    draw_captions(canvas, zip(areas[:MOST_CAPTIONS], labels, itertools.repeat(""), inks))
 
 
 def draw_captions(canvas: Image.Image, captions: Iterable[tuple[_Area, str, str, _Colour]]) -> None:

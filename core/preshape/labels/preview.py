@@ -13,13 +13,12 @@ from preshape.io.detections import Detections
 from preshape.io.detections.formats import could_be_fractions
 from preshape.io.kinds import kind_of
 from preshape.io.picture import Frame, Picture, convert_color, flatten, read_picture, to_depth
-from preshape.labels.drawing import FAR, draw_boxes
+from preshape.labels.drawing import FAR, MOST_CAPTIONS, draw_boxes
 from preshape.labels.suppression import Found, Survivors
 
 _SHORTEST, _LONGEST = 512, 2048
 """Bounds on the preview's longer side: captions must be legible, and the file small."""
 _BLANK_SIDE, _BLANK_MARGIN = 960, 32
-_MOST_CAPTIONS = 200
 
 
 def draw_preview(found: Found, survivors: Survivors, backdrop: str | None, warn: Warn) -> Picture:
@@ -36,7 +35,7 @@ def draw_preview(found: Found, survivors: Survivors, backdrop: str | None, warn:
     corners = np.sort(corners, axis=1) if found.oriented is None else corners
     canvas, corners = _on_blank(corners) if backdrop is None else _on_picture(backdrop, corners, warn)
     labels = found.labels([*kept.tolist(), *faint.tolist()])
-    captions = [f"{score:.2f}" if abs(score) < 1000 else f"{score:.3g}" for score in scores[:_MOST_CAPTIONS]]
+    captions = [f"{score:.2f}" if abs(score) < 1000 else f"{score:.3g}" for score in scores[:MOST_CAPTIONS]]
     draw_boxes(canvas, np.rint(corners.clip(-FAR, FAR)).astype(int), labels, len(kept), captions)
     return Picture((Frame(np.asarray(canvas), "rgb"),))
 

@@ -168,7 +168,7 @@ def _suppress(
     return Survivors(ranked.indices[order], ranked.scores[order], grown, ranked.owners)
 
 
-def _entrants(found: Found, settings: NmsSettings) -> NDArray[Any]:
+def _above_threshold(found: Found, settings: NmsSettings) -> NDArray[Any]:
     """The boxes that score enough: in float32, as `nms` compares them."""
     if settings.score_threshold is None:
         return np.arange(len(found.scores))
@@ -177,45 +177,45 @@ def _entrants(found: Found, settings: NmsSettings) -> NDArray[Any]:
 
 
 def _merged(
-    found: Found, entrants: NDArray[Any], kept: NDArray[Any], grown: NDArray[Any], owners: NDArray[Any]
+    found: Found, candidates: NDArray[Any], kept: NDArray[Any], grown: NDArray[Any], owners: NDArray[Any]
 ) -> Survivors:
-    """`kept` and `owners` count among the `entrants`."""
+    """`kept` and `owners` count among the `candidates`."""
     all_owners = np.full(len(found.scores), -1)
-    all_owners[entrants] = np.where(owners < 0, -1, entrants[owners])
-    return Survivors(entrants[kept], found.scores[entrants[kept]], grown, all_owners)
+    all_owners[candidates] = np.where(owners < 0, -1, candidates[owners])
+    return Survivors(candidates[kept], found.scores[candidates[kept]], grown, all_owners)
 
 
 def _merge(found: Found, groups: NDArray[np.int64], settings: NmsSettings, device: str) -> Survivors:
-    entrants = _entrants(found, settings)
+    candidates = _above_threshold(found, settings)
     grown, kept, owners = merge_with_members(
-        found.boxes[entrants],
-        found.scores[entrants],
+        found.boxes[candidates],
+        found.scores[candidates],
         iou_threshold=settings.iou_threshold,
         metric=settings.metric,
-        classes=groups[entrants] if groups.any() else None,
+        classes=groups[candidates] if groups.any() else None,
         device=device,
     )
-    return _merged(found, entrants, kept, grown, owners)
+    return _merged(found, candidates, kept, grown, owners)
 
 
 def _by_polygons(found: Found, groups: NDArray[np.int64], settings: NmsSettings) -> Survivors:
     from preshape.labels.overlaps import Scene
 
-    entrants = _entrants(found, settings)
-    entrants = entrants[np.argsort(-found.scores[entrants], kind="stable")]
+    candidates = _above_threshold(found, settings)
+    candidates = candidates[np.argsort(-found.scores[candidates], kind="stable")]
     corners = corners_of(found.boxes) if found.oriented is None else found.oriented
-    scene = Scene(corners[entrants], groups[entrants], settings.metric)
+    scene = Scene(corners[candidates], groups[candidates], settings.metric)
     if settings.sigma is not None:
         floor = -np.inf if settings.score_threshold is None else settings.score_threshold
-        chosen, scores = scene.soft_nms(found.scores[entrants], settings.sigma, floor)
-        return Survivors(entrants[chosen], scores[chosen].astype(np.float32))
+        chosen, scores = scene.soft_nms(found.scores[candidates], settings.sigma, floor)
+        return Survivors(candidates[chosen], scores[chosen].astype(np.float32))
     if not settings.merge:
-        kept = entrants[scene.claims(settings.iou_threshold) == np.arange(len(entrants))]
+        kept = candidates[scene.claims(settings.iou_threshold) == np.arange(len(candidates))]
         return Survivors(kept, found.scores[kept])
     grown, owners = scene.merge(settings.iou_threshold)
     kept = np.flatnonzero(owners == np.arange(len(owners)))
     return _merged(
-        found, entrants, kept, bounds_of(grown[kept]) if found.oriented is None else grown[kept], owners
+        found, candidates, kept, bounds_of(grown[kept]) if found.oriented is None else grown[kept], owners
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from preshape.backends import load_backend
 from preshape.errors import ArgumentError, option, warn_caller
 from preshape.frameworks.rules import find_rule
-from preshape.ops.arguments import choice, numeric_array, switch
+from preshape.ops.arguments import choice, numeric_array, optional_switch, switch
 from preshape.ops.resizing import (
     add_border,
     apply_resize,
@@ -79,7 +79,7 @@ def resize(
         source.dtype,
         whole_size(size, "size"),
         None if crop is None else whole_size(crop, "crop"),
-        None if antialias is None else switch(antialias, "antialias"),
+        optional_switch(antialias, "antialias"),
         enlarge is True or switch(enlarge, "enlarge"),
         choice(fill, "fill", MODES) if isinstance(fill, str) else "constant",
     )

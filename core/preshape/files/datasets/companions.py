@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from preshape.errors import ArgumentError, FileError, PreshapeError, describe_error, option
+from preshape.errors import ArgumentError, PreshapeError, option, option_file
 from preshape.io.picture import READ_EXTENSIONS
 from preshape.io.yolo import read_rows
 from preshape.labels.remapping.counts import counted
@@ -74,19 +74,21 @@ def beside_images(jobs: Sequence[Job], folder: str, extensions: Collection[str])
 
 
 def find_masks(run: Run, index: NameIndex[Source], folder: str) -> dict[int, list[str]]:
-    found, strays = _named_after_pictures(run, index, folder, "masks", MASK_EXTENSIONS)
+    found, unmatched = _named_after_pictures(run, index, folder, "masks", MASK_EXTENSIONS)
     if not found:
         raise ArgumentError(f"{option('masks')} {folder} has no mask that is named as one of the pictures")
-    _warn_of_strays(run, strays, "mask")
+    _warn_of_unmatched(run, unmatched, "mask")
     return found
 
 
 def find_label_files(run: Run, index: NameIndex[Source], place: str) -> tuple[dict[int, list[str]], Format]:
     """Those of the format that most pictures have. `place` may be one picture's file."""
-    found, strays = _named_after_pictures(run, index, place, "labels", EXTENSIONS)
+    found, unmatched = _named_after_pictures(run, index, place, "labels", EXTENSIONS)
     usage = Counter(extension_of(path) for paths in found.values() for path in paths)
     if not usage:
-        whole = next((path for path in strays if extension_of(path) == "json" and holds_labels(path)), None)
+        whole = next(
+            (path for path in unmatched if extension_of(path) == "json" and holds_labels(path)), None
+        )
         advice = f"; to take a COCO file, give its path: {whole}" if whole else ""
         raise ArgumentError(
             f"{option('labels')} {place} has no label file that is named as one of the pictures{advice}"
@@ -102,15 +104,15 @@ def find_label_files(run: Run, index: NameIndex[Source], place: str) -> tuple[di
             f"{option('labels')} takes a folder of YOLO, Pascal VOC or labelme files, and {sample} is none; "
             "preshape remap moves other JSON"
         )
-    strays += (path for paths in found.values() for path in paths if extension_of(path) != extension)
+    unmatched += (path for paths in found.values() for path in paths if extension_of(path) != extension)
     lost = [
         path
-        for path in strays
+        for path in unmatched
         if extension_of(path) == extension and os.path.getsize(path) and holds_labels(path)
     ]
-    _warn_of_strays(run, lost, "label file")
+    _warn_of_unmatched(run, lost, "label file")
     if not any(os.path.isdir(each) and os.path.samefile(each, place) for each in run.options.inputs):
-        run.report.ignored.update(map(extension_of, set(strays).difference(lost)))
+        run.report.ignored.update(map(extension_of, set(unmatched).difference(lost)))
     else:  # the walk for pictures has counted them all
         run.report.ignored -= Counter({extension: len(own)})
     return own, form
@@ -135,19 +137,17 @@ def _named_after_pictures(
     folder, names = (
         (place, run.finder.walk(place, run.output)) if os.path.isdir(place) else os.path.split(place)
     )
-    found, strays = defaultdict[int, list[str]](list), list[str]()
+    found, unmatched = defaultdict[int, list[str]](list), list[str]()
     for each in [names] if isinstance(names, str) else names:
         if extension_of(each) in extensions:
             path = os.path.join(folder, each)
-            try:
+            with option_file(name, path):
                 source = index.of_file(each.replace(os.sep, "/"))
-            except FileError as error:
-                raise ArgumentError(f"{option(name)} {path}: {describe_error(error)}") from error
-            (found[source.number] if source else strays).append(path)
-    return found, strays
+            (found[source.number] if source else unmatched).append(path)
+    return found, unmatched
 
 
-def _warn_of_strays(run: Run, paths: Sequence[str], noun: str) -> None:
+def _warn_of_unmatched(run: Run, paths: Sequence[str], noun: str) -> None:
     if paths:
         run.report.warn(
             f"has no picture among the inputs, so it is left out ({counted(len(paths), noun)} in all)",

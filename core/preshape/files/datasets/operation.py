@@ -4,13 +4,13 @@ import contextlib
 import os
 import pickle
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from preshape.errors import FileError, PreshapeError, Warn, describe_error, option
+from preshape.errors import FileError, Warn, naming_errors, option
 from preshape.io.content import Content, read, write
 from preshape.io.picture import MetadataPolicy
 from preshape.io.yolo import Kind
@@ -171,11 +171,6 @@ def _picture(task: Task, lines: Sequence[dict[str, Any]]) -> Picture:
     return Picture(name, task.input, targets[0].transform.source_size, len(targets) > 1, targets)
 
 
-@contextlib.contextmanager
-def _naming(noun: str, path: str | None = None) -> Iterator[None]:
+def _naming(noun: str, path: str | None = None) -> contextlib.AbstractContextManager[None]:
     """An error is reported under the picture, so it must name the file at fault."""
-    try:
-        yield
-    except (PreshapeError, OSError) as error:
-        subject = f"its {noun}{f' {path}' if path else ''}"
-        raise FileError(f"{subject}: {describe_error(error, path)}") from error
+    return naming_errors(path, f"its {noun} {path}" if path else f"its {noun}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from preshape.errors import ArgumentError, FileError, Note, PreshapeError, describe_error, option
+from preshape.errors import ArgumentError, FileError, Note, naming_errors, option
 from preshape.files.arguments import checked_metadata, checked_number
 from preshape.files.datasets import companions
 from preshape.files.datasets.operation import Companions, MaskSettings, WithCompanions
@@ -222,13 +222,11 @@ class DatasetRun(Run):
     def _find_splits(self, path: str) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
         self.protected.append(path)
         self.also_writes("output", os.path.join(self.output, "data.yaml"))
-        try:
+        with naming_errors(path, kind=ArgumentError):
             self._content = data_yaml.read_data_yaml(path)
             self._splits = splits.split_places(path, self._content, lambda text: self.report.warn(text, path))
             masks_folder = splits.masks_folder(self._content)
             data_yaml.keypoint_shape(self._content)
-        except (PreshapeError, OSError) as error:
-            raise ArgumentError(f"{path}: {describe_error(error, path)}") from error
         for source, name in companions.split_pictures(self, self._splits):
             renamed = self.formats.rename(name, extension_of(name), self.extension)
             job = Job(source, os.path.join(self.output, splits.IMAGES, renamed), name)

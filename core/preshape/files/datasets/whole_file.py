@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from preshape.errors import ArgumentError, FileError, PreshapeError, Warn, describe_error, option
+from preshape.errors import ArgumentError, FileError, Warn, option, option_file
 from preshape.files.datasets.companions import Source
 from preshape.io.detections.shapes import Mask, Shapes
 from preshape.io.detections.verbatim import quoted
@@ -22,11 +22,9 @@ class WholeFile:
 
     def __init__(self, path: str, index: NameIndex[Source], warn: Warn) -> None:
         self._name, self._warn = os.path.basename(path), warn
-        try:
+        with option_file("labels", path):
             self._annotations = read_annotations(path, warn, usual=decide_units([path], None))
             self._sources = look_up(self._annotations.images, self._name, index)
-        except (PreshapeError, OSError) as error:
-            raise ArgumentError(f"{option('labels')} {path}: {describe_error(error, path)}") from error
         if not any(self._sources):
             first = best_name(self._annotations.images[0])[1] if self._annotations.images else None
             example = (
