@@ -1,6 +1,6 @@
 """What a command reads and writes, and so what each output is called."""
 
-import os
+import functools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -41,7 +41,9 @@ class Formats:
 
     def whole_of(self, path: str) -> str:
         """The job's output after which a part of this name would be named."""
-        if not self.parts:
-            return path
-        stem, extension = os.path.splitext(path)
-        return re.sub(f"(?:{self.parts})$", "", stem) + extension
+        return self._part_ending.sub("", path, 1) if self.parts else path
+
+    @functools.cached_property
+    def _part_ending(self) -> re.Pattern[str]:
+        """It is asked of every file in the output folder, and `splitext` would take most of the time."""
+        return re.compile(rf"(?:{self.parts})(?=(?:\.[^./]*)?$)")
