@@ -282,6 +282,39 @@ def test_drop_empty(run):
     assert names_in("out/images") == names_in("out/masks") == ["a_0_0.png", "background_140_60.png"]
 
 
+def test_one_split_after_another_keeps_the_tiles_of_both(run):
+    content = coco_dataset()
+    for name, image in zip(("train.json", "val.json"), content["images"], strict=True):
+        own = [each for each in content["annotations"] if each["image_id"] == image["id"]]
+        save(name, content | {"images": [image], "annotations": own})
+        run(*TILE, "images", "--labels", name, "--drop-empty")
+    train, val = (json.loads(Path("out", name).read_text())["images"] for name in ("train.json", "val.json"))
+    assert min(len(train), len(val)) > 0
+    assert sorted(each["file_name"] for each in train + val) == names_in("out/images")
+
+
+def test_annotations_of_a_picture_that_is_no_longer_listed_cost_only_themselves(cli):
+    content = coco_dataset()
+    shutil.rmtree("images/deep")
+    save("train.json", content | {"images": content["images"][:1]})
+    result = cli(*LETTERBOX, "images", "-o", "out", "--labels", "train.json", "--preview", "sheet.png")
+    assert (result.code, '"image_id": 43' in result.err, "6 such" in result.err) == (0, True, True)
+    assert len(check_coco()["annotations"]) == 6
+    save("train.json", content | {"images": [content["images"][0] | {"id": 7}]})
+    assert cli(*LETTERBOX, "images", "-o", "other", "--labels", "train.json").code == 2
+
+
+def test_splits_with_capitals_and_ultralytics_cached_arrays(run):
+    path = Path(yolo_dataset("detect"))
+    path.write_text(path.read_text().replace("train:", "Train:").replace("val:", "Validation:"))
+    np.save("data/images/train/a.npy", np.zeros((8, 8, 3), np.uint8))
+    run(*LETTERBOX, path)
+    content = yaml.safe_load(Path("out/data.yaml").read_text())
+    assert (content["train"], content["validation"]) == ("images/train", "images/validation")
+    assert names_in("out/images") == ["train/a.png", "train/b.png", "validation/a.png", "validation/b.png"]
+    check_yolo("detect")
+
+
 def test_resuming_follows_labels_and_masks(run):
     def statuses(*flags):
         records = run(*TILE, *flags, *EVERY, "--skip-existing", "--json").records
@@ -336,6 +369,7 @@ def test_labels_without_a_picture_are_counted(cli):
     [
         ("data/data.yaml", "--task"),
         ("data/data.yaml --labels data/labels", "--labels"),
+        ("data/images --labels data/data.yaml", "as the input"),
         ("data/data.yaml images", "only input"),
         ("images --labels data/images", "no label"),
         ("images --labels missing.json", "missing.json"),

@@ -20,6 +20,9 @@ class Hub(BaseHTTPRequestHandler):
     """`server.files` holds a config, or the status to answer with."""
 
     def do_HEAD(self):
+        if "/resolve/" not in self.path:  # now and then, the client asks for lists of its own
+            self.send_error(404)
+            return b""
         name = self.path.split("/", 5)[5]
         self.server.requests.append(name)
         found = self.server.files.get(name, 404)

@@ -16,6 +16,12 @@ _NEEDED = _SPLITS[:3]
 _MASKS_KEY = "masks_dir"
 
 
+def with_usual_keys(content: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A split may be named "Train" or "Validation", and Ultralytics finds it only in small letters."""
+    missing = set(_SPLITS).difference(content)
+    return {str(key).lower() if str(key).lower() in missing else key: value for key, value in content.items()}
+
+
 def split_places(path: str, content: Mapping[Any, Any], warn: Warn) -> dict[str, list[str]]:
     """For each split, its folders and list files. One that training can do without may be missing."""
     beside, stated = os.path.dirname(path), _as_path(content.get("path") or ".")

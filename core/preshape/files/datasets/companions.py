@@ -50,6 +50,10 @@ def split_pictures(run: Run, splits: Mapping[str, Sequence[str]]) -> Iterator[tu
             else:
                 run.protected.append(place)
                 found |= {path: os.path.dirname(os.path.abspath(path)) for path in listed_pictures(place)}
+        # With cache="disk", Ultralytics leaves an array beside each picture.
+        for path in [path for path in found if extension_of(path) != "npy"]:
+            if found.pop(f"{os.path.splitext(path)[0]}.npy", None):
+                run.report.ignored["npy"] += 1
         common = os.path.join(os.path.commonpath(set(found.values())), "") if found else ""
         for path in found:
             # Ultralytics looks for labels in place of the last "images" of a path.

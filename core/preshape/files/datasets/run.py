@@ -63,6 +63,10 @@ class Settings:
                 )
             neither = f"without {option('labels')} or {option('masks')}"
             refuse_unused(option("drop_empty"), drop_empty and not (labels or masks), neither)
+        if labels and extension_of(labels) in YAML_EXTENSIONS:
+            raise ArgumentError(
+                f"give {labels} as the input, in place of the pictures and {option('labels')}"
+            )
         for name, path in (("labels", labels), ("masks", masks)):
             if path and not (os.path.isdir(path) or (name == "labels" and os.path.isfile(path))):
                 raise ArgumentError(f"{option(name)} {path}: no such {'file or ' * (name == 'labels')}folder")
@@ -158,6 +162,9 @@ class DatasetRun(Run):
             self.jobs[number] = job._replace(sources=sources, data=data)
         if (labels or shapes) and (bare := len(self.jobs) - len(labels or shapes)):
             self.report.warn(Note(f"{bare:,} of the {len(self.jobs):,} pictures have no labels"))
+        if self._whole_file and settings.drop_empty and not masks:
+            # One that the file does not name would give no tile, and lose those of another split's run.
+            self.jobs = [job for number, job in enumerate(self.jobs) if number in shapes]
         self._refuse_inputs_among_outputs()
         return self.jobs
 
@@ -223,7 +230,7 @@ class DatasetRun(Run):
         self.protected.append(path)
         self.also_writes("output", os.path.join(self.output, "data.yaml"))
         with naming_errors(path, kind=ArgumentError):
-            self._content = data_yaml.read_data_yaml(path)
+            self._content = splits.with_usual_keys(data_yaml.read_data_yaml(path))
             self._splits = splits.split_places(path, self._content, lambda text: self.report.warn(text, path))
             masks_folder = splits.masks_folder(self._content)
             data_yaml.keypoint_shape(self._content)

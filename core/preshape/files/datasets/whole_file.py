@@ -23,7 +23,9 @@ class WholeFile:
     def __init__(self, path: str, index: NameIndex[Source], warn: Warn) -> None:
         self._name, self._warn = os.path.basename(path), warn
         with option_file("labels", path):
-            self._annotations = read_annotations(path, warn, usual=decide_units([path], None))
+            self._annotations = read_annotations(
+                path, warn, usual=decide_units([path], None), drop_strays=True
+            )
             self._sources = look_up(self._annotations.images, self._name, index)
         if not any(self._sources):
             first = best_name(self._annotations.images[0])[1] if self._annotations.images else None

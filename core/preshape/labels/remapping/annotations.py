@@ -67,7 +67,7 @@ class Annotations:
     found: Detections
     images: list[Image]
     owners: NDArray[np.int64]
-    """For each object, its image; or the count of images, if it has no shape at all."""
+    """For each object, its image; or the count of images, if it has no shape or no image."""
     shapes: Shapes
     """With the first of the `keypoints`."""
     outlines: ShapeColumn[Any] | None
@@ -131,8 +131,12 @@ def read_annotations(
     box_format: BoxFormat | None = None,
     units: Units | None = None,
     usual: Units | None = None,
+    drop_strays: bool = False,
 ) -> Annotations:
-    """The units are `units`, or else the layout's, or else the run's `usual` ones."""
+    """The units are `units`, or else the layout's, or else the run's `usual` ones.
+
+    `drop_strays` leaves out the objects of images that the file does not list, and does not refuse it.
+    """
     found = read_detections(path, warn, box_format=box_format, scored=False, other_keys=_KEYS)
     for note in found.notes if len(found.boxes) else ():
         warn(Note(note))
@@ -143,7 +147,7 @@ def read_annotations(
         warn(
             Note(f"COCO is in pixels, though no box passes 2; {option('units', 'fractions')} reads fractions")
         )
-    images, owners = list_images(found)
+    images, owners = list_images(found, warn if drop_strays else None)
     faults: dict[int, str] = {}
     outlines = next(read_shapes(found, OUTLINE_READERS, faults), None)
     keypoints = list(read_shapes(found, KEYPOINT_READERS, faults))

@@ -50,10 +50,13 @@ class Image:
         return self.outer_names | self.inner_names
 
 
-def list_images(found: Detections) -> tuple[list[Image], NDArray[np.int64]]:
-    """The file's images, table by table, and which of them each box is on."""
+def list_images(found: Detections, on_strays: Warn | None = None) -> tuple[list[Image], NDArray[np.int64]]:
+    """The file's images, table by table, and which of them each box is on.
+
+    A box of an image that is not listed is an error. With `on_strays`, it is on one past the last.
+    """
     listed = found.document.listed_images()
-    return _listed_images(found, listed) if listed else _images_of_tables(found)
+    return _listed_images(found, listed, on_strays) if listed else _images_of_tables(found)
 
 
 def look_up(images: Sequence[Image], name: str, index: NameIndex[Item]) -> list[Item | None]:
@@ -143,7 +146,9 @@ def _exif_turn(picture: Picture) -> Transform | None:
     return None
 
 
-def _listed_images(found: Detections, listed: list[dict[str, Raw]]) -> tuple[list[Image], NDArray[np.int64]]:
+def _listed_images(
+    found: Detections, listed: list[dict[str, Raw]], on_strays: Warn | None
+) -> tuple[list[Image], NDArray[np.int64]]:
     images, numbers = [], dict[str, int]()
     for number, fields in enumerate(listed):
         image_id = value_at(fields, "id")
@@ -156,14 +161,17 @@ def _listed_images(found: Detections, listed: list[dict[str, Raw]]) -> tuple[lis
     for first in np.unique(found.groups.images, return_index=True)[1].tolist():
         if ids[first] is MISSING:
             raise FileError(f"{found.locate(first)} has no {quoted(IMAGE_KEY)}, so its picture is unknown")
-        if (owner := numbers.get(as_text(ids[first]))) is None:
-            raise FileError(
-                f"{found.locate(first)} has {quoted(IMAGE_KEY)}: {quoted(ids[first])}, "
-                'which no entry of "images" has'
-            )
-        images[owner].has_boxes = True
-        owners.append(owner)
-    return images, np.array(owners, np.int64)[found.groups.images]
+        owners.append(owner := numbers.get(as_text(ids[first]), len(images)))
+        if owner < len(images):
+            images[owner].has_boxes = True
+    of_boxes = np.array(owners, np.int64)[found.groups.images]
+    if strays := np.flatnonzero(of_boxes == len(images)).tolist():
+        cause = f"{found.locate(strays[0])} has {quoted(IMAGE_KEY)}: {quoted(ids[strays[0]])}"
+        cause += ', which no entry of "images" has'
+        if on_strays is None or len(strays) == len(of_boxes):
+            raise FileError(cause)
+        on_strays(f"{cause}, so it is left out ({len(strays):,} such in all)")
+    return images, of_boxes
 
 
 def _images_of_tables(found: Detections) -> tuple[list[Image], NDArray[np.int64]]:
