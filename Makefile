@@ -9,12 +9,11 @@ IN_PLACE = PYTHONPATH=$(CURDIR)/core:$(CURDIR)/cli $(PYTHON)
 install: $(VENV)/installed
 
 demo: install
-	$(VENV)/bin/preshape prepare samples/astronaut.jpg -o build/demo/input.npy --model imagenet
-	$(VENV)/bin/preshape resize samples/astronaut.jpg -o build/demo/small.png --size 299x299
-	$(VENV)/bin/preshape pad samples/array.npy -o build/demo/padded.npy --pad 1:1,2:2 --mode symmetric
-	$(VENV)/bin/preshape frame samples/speech.wav -o build/demo/frames.npy --length 25ms --step 10ms --pad-end
-	$(VENV)/bin/preshape mel samples/speech.wav -o build/demo/features.npy --like kaldi
-	$(VENV)/bin/preshape nms samples/boxes.json --iou 0.5 --max-output 100
+	$(VENV)/bin/preshape resize samples/photos -o out/small --size 224 --masks samples/masks
+	$(VENV)/bin/preshape pad samples/array.npy -o out/padded --pad 1:1,2:2 --mode symmetric
+	$(VENV)/bin/preshape frame samples/speech.wav -o out/frames --length 25ms --step 10ms --pad-end
+	$(VENV)/bin/preshape nms samples/boxes.json -o out/clean
+	$(VENV)/bin/preshape prepare samples/photos -o out/inputs.npy --stack --model imagenet
 
 test: $(VENV)/developing
 	$(VENV)/bin/pytest -q -n auto --maxprocesses 8 --dist worksteal
@@ -85,7 +84,7 @@ bench-gpu:
 	$(IN_PLACE) -m benchmarks.gpu
 
 clean:
-	rm -rf build $(VENV) $(PEERS)
+	rm -rf build out $(VENV) $(PEERS)
 
 $(VENV)/bin/pip $(PEERS)/bin/pip:
 	$(PYTHON) -m venv $(@:/bin/pip=)

@@ -40,12 +40,22 @@ def shell(among_samples):
 
 def commands_of(page):
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    return [block for block in blocks if "preshape " in block and "pip install" not in block]
+    sessions = re.findall(r"```console\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    # A console block also shows commands that exit 1, such as a comparison that differs.
+    typed = [
+        f"{line} || [ $? = 1 ]" for each in sessions for line in re.findall(r"^\$ (.*)", each, re.MULTILINE)
+    ]
+    return [block for block in blocks if "preshape " in block and "pip install" not in block] + typed
 
 
-@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
-def test_the_shell_examples(shell, page):
-    shell("\n".join(commands_of(page)))
+def test_every_page_s_examples_run_in_one_folder_after_the_readme_s(shell):
+    shell("\n".join(commands_of(PAGES[0])))
+    assert sorted(os.listdir()) == ["out", "samples"] and "/out/" in (ROOT / ".gitignore").read_text().split()
+    for page in PAGES:
+        shell("\n".join(commands_of(page)))
+        if "```pycon" in page.read_text("utf-8"):
+            failed, tried = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+            assert tried and not failed, page.name
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -54,14 +64,6 @@ def test_the_examples_in_help(shell, name):
     examples = re.findall(r"^\s*((?:echo .*\| )?preshape .*)", command.__doc__, re.MULTILINE)
     assert examples
     shell("\n".join(examples))
-
-
-@pytest.mark.parametrize(
-    "page", [each for each in PAGES if "```pycon" in each.read_text("utf-8")], ids=lambda page: page.name
-)
-def test_the_python_examples(page, among_samples):
-    failed, tried = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
-    assert tried and not failed
 
 
 @pytest.mark.parametrize(
@@ -85,5 +87,9 @@ def test_help_shows_no_python_type_and_no_doubled_brackets(cli, name):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, f"{page.name}: {target}#{anchor}"
