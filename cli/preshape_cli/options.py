@@ -70,12 +70,12 @@ class RunOptions:
         ),
     ] = None
 
+    own: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The values of the command's own flags, which are its function's keywords too."""
+
     def for_library(self) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if key not in ("inputs", "output", "json", "quiet")
-        }
+        values = vars(self) | self.own
+        return {key: values[key] for key in values if key not in ("inputs", "output", "json", "quiet", "own")}
 
 
 Command = Callable[..., None]
@@ -92,14 +92,15 @@ def with_run_options_except(*left_out: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         first, *own = inspect.signature(command).parameters.values()
         fields = inspect.signature(first.annotation).parameters
-        shared = {name: field for name, field in fields.items() if name not in left_out}
+        shared = {name: field for name, field in fields.items() if name not in (*left_out, "own")}
         if "inputs" in shared and "files_from" in shared:
             shared["inputs"] = shared["inputs"].replace(default=None)
 
         @functools.wraps(command)
         def with_options(**values: Any) -> None:
             given = {name: values.pop(name) for name in shared}
-            command(first.annotation(**{**given, "inputs": given.get("inputs") or []}), **values)
+            given["inputs"] = given.get("inputs") or []
+            command(first.annotation(**given, own=values), **values)
 
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
         with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

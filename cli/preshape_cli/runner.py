@@ -35,7 +35,10 @@ def run(
     verb: str = "written",
     **keywords: Any,
 ) -> None:
-    """`describe` tells of a run's only result. With `prints`, that needs no -o. `verb` is for the count."""
+    """Each flag's value is passed on under its name, unless `keywords` has it in a parsed form.
+
+    `describe` tells of a run's only result. With `prints`, that needs no -o. `verb` is for the count.
+    """
     is_printed = options.output in _STANDARD_OUTPUTS
     if options.json and (is_printed or (prints and options.output is None)):
         raise PreshapeError("--json needs -o to name a file or folder, as the result takes standard output")

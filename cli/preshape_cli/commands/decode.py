@@ -70,11 +70,5 @@ def decode(
             f"wrote {result.output or 'standard output'}: {counted(result.kept or 0, 'detection')}"
         ),
         verb="decoded",
-        head=head,
-        manifest=manifest,
-        images=images,
         keypoints=read_keypoints(keypoints),
-        score_threshold=score_threshold,
-        iou_threshold=iou_threshold,
-        max_output_size=max_output_size,
     )

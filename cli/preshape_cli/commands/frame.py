@@ -76,22 +76,4 @@ def frame(
 
     preshape frame samples/speech.wav -o clips --format wav --length 1s
     """
-    runner.run(
-        files.frame,
-        options,
-        pad_value=read_pad_value(pad_value),
-        frame_length=frame_length,
-        frame_step=frame_step,
-        pad_end=pad_end,
-        drop_end=drop_end,
-        axis=axis,
-        as_array=as_array,
-        center=center,
-        window=window,
-        like=like,
-        mono=mono,
-        channel=channel,
-        accept_damaged=accept_damaged,
-        rate=rate,
-        dtype=dtype,
-    )
+    runner.run(files.frame, options, pad_value=read_pad_value(pad_value))

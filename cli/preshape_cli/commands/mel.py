@@ -61,20 +61,4 @@ def mel(
 
     preshape mel samples/speech.wav -o features.png --n-fft 512 --step 10ms --mels 80
     """
-    runner.run(
-        files.mel,
-        options,
-        like=like,
-        frame_length=frame_length,
-        frame_step=frame_step,
-        n_fft=n_fft,
-        mels=mels,
-        fmin=fmin,
-        fmax=fmax,
-        center=center,
-        log=log,
-        rate=rate,
-        mono=mono,
-        channel=channel,
-        accept_damaged=accept_damaged,
-    )
+    runner.run(files.mel, options)

@@ -96,29 +96,7 @@ def nms(
 
     preshape nms samples/boxes.json --preview boxes.png --image samples/astronaut.jpg
     """  # noqa: E501
-    runner.run(
-        files.nms,
-        options,
-        describe=_describe,
-        prints=True,
-        iou_threshold=iou_threshold,
-        merge=merge,
-        max_output_size=max_output_size,
-        score_threshold=score_threshold,
-        indices=indices,
-        class_agnostic=class_agnostic,
-        box_format=box_format,
-        group_by=group_by,
-        class_key=class_key,
-        task=task,
-        keypoints=read_keypoints(keypoints),
-        metric=metric,
-        sigma=sigma,
-        like=like,
-        precision=precision,
-        preview=preview,
-        image=image,
-    )
+    runner.run(files.nms, options, describe=_describe, prints=True, keypoints=read_keypoints(keypoints))
 
 
 def _describe(result: "files.Result") -> str:

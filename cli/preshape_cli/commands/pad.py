@@ -80,13 +80,4 @@ def pad(
         paddings=None if paddings is None else read_paddings(paddings),
         axes=None if axes is None else read_axes(axes),
         pad_value=read_pad_value(pad_value),
-        multiple_of=multiple_of,
-        mode=mode,
-        repeat=repeat,
-        as_array=as_array,
-        orient=orient,
-        quality=quality,
-        metadata=metadata,
-        max_pixels=max_pixels,
-        accept_damaged=accept_damaged,
     )

@@ -82,22 +82,7 @@ def prepare(
 
     preshape prepare samples/speech.wav -o features.npy --model whisper --chunk
     """  # noqa: E501
-    runner.run(
-        files.prepare,
-        options,
-        model=model,
-        backend=backend,
-        modality=modality,
-        set=dict(map(_parse_setting, set or ())),
-        stack=stack,
-        chunk=chunk,
-        truncate=truncate,
-        channel=channel,
-        dtype=dtype,
-        save_recipe=save_recipe,
-        max_pixels=max_pixels,
-        accept_damaged=accept_damaged,
-    )
+    runner.run(files.prepare, options, set=dict(map(_parse_setting, set or ())))
 
 
 def _parse_setting(text: str) -> tuple[str, Any]:

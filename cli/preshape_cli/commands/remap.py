@@ -52,16 +52,5 @@ def remap(
     preshape remap tiles.json -o whole.json --manifest tiles/manifest.jsonl --back --images samples/labels.json
     """  # noqa: E501
     runner.run(
-        files.remap,
-        options,
-        describe=runner.describe_tiles,
-        prints=True,
-        keypoints=read_keypoints(keypoints),
-        task=task,
-        units=units,
-        images=images,
-        manifest=manifest,
-        back=back,
-        min_visible=min_visible,
-        box_format=box_format,
+        files.remap, options, describe=runner.describe_tiles, prints=True, keypoints=read_keypoints(keypoints)
     )

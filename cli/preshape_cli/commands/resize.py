@@ -157,6 +157,7 @@ def resize(
 
     preshape resize samples/astronaut.jpg -o input.npy --size 224 --mean 0.5 --std 0.5 --layout chw
     """
+    del options.own["no_enlarge"]
     runner.run(
         files.resize,
         options,
@@ -166,23 +167,4 @@ def resize(
         fill=None if fill is None else read_fill(fill),
         mean=read_numbers(mean, "mean"),
         std=read_numbers(std, "std"),
-        fit=fit,
-        rounding=rounding,
-        crop_rounding=crop_rounding,
-        anchor=anchor,
-        like=like,
-        method=method,
-        coords=coords,
-        antialias=antialias,
-        color=color,
-        dtype=dtype,
-        layout=layout,
-        save_recipe=save_recipe,
-        premultiply=premultiply,
-        orient=orient,
-        quality=quality,
-        metadata=metadata,
-        max_pixels=max_pixels,
-        accept_damaged=accept_damaged,
-        fast_decode=fast_decode,
     )

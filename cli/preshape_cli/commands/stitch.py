@@ -74,16 +74,7 @@ def stitch(
 
     preshape stitch tiles -o whole
     """  # noqa: E501
+    del options.own["results"]
     runner.run(
-        files.stitch,
-        replace(options, inputs=[results], output=output),
-        manifest=manifest,
-        method=method,
-        argmax=argmax,
-        blend=blend,
-        fill=read_pad_value(fill, "fill"),
-        layout=layout,
-        quality=quality,
-        metadata=metadata,
-        accept_damaged=accept_damaged,
+        files.stitch, replace(options, inputs=[results], output=output), fill=read_pad_value(fill, "fill")
     )

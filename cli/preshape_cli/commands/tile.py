@@ -84,13 +84,4 @@ def tile(
         size=read_box(size, "size"),
         overlap=read_overlap(overlap),
         pad_value=read_pad_value(pad_value),
-        edge=edge,
-        drop_empty=drop_empty,
-        layout=layout,
-        manifest=manifest,
-        orient=orient,
-        quality=quality,
-        metadata=metadata,
-        max_pixels=max_pixels,
-        accept_damaged=accept_damaged,
     )

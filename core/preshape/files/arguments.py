@@ -17,8 +17,7 @@ from preshape.io.picture import (
     MetadataPolicy,
     sidecars_of,
 )
-from preshape.ops.arguments import choice, whole_number
-from preshape.ops.arguments import optional_count as optional_count
+from preshape.ops.arguments import choice, optional_count, whole_number
 from preshape.paths import extension_of
 from preshape.run import Job, Result, Run, refuse_unused
 from preshape.run.pipes import STANDARD_INPUTS
@@ -37,6 +36,12 @@ def checked_quality(quality: Any, extension: str | None) -> int | None:
 
 def checked_metadata(metadata: Any) -> MetadataPolicy:
     return cast(MetadataPolicy, choice(metadata, "metadata", METADATA_POLICIES))
+
+
+def refuse_without_pictures(orient: bool | None, max_pixels: int | None) -> None:
+    """For a run whose inputs, going by their names, include no picture."""
+    refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
+    refuse_unused(option("max_pixels"), max_pixels is not None, "without a picture to read")
 
 
 def add_sidecars(run: Run) -> None:

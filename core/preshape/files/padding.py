@@ -18,7 +18,7 @@ from preshape.files.arguments import (
     checked_metadata,
     checked_number,
     checked_quality,
-    optional_count,
+    refuse_without_pictures,
 )
 from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.files.widths import Pairs, Widths
@@ -39,20 +39,12 @@ from preshape.io.json_array import (
 )
 from preshape.io.kinds import KIND_OF_EXTENSION, NOUNS, Kind, is_tiff, kind_of
 from preshape.machine import require_memory
-from preshape.ops.arguments import choice, element, switch
+from preshape.ops.arguments import choice, element, optional_count, optional_switch, switch
 from preshape.ops.pad import pad as pad_array
 from preshape.ops.pad import pad_in_blocks, padded_shape
 from preshape.paths import STANDARD_OUTPUT, extension_of
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Operation,
-    Report,
-    Task,
-    command,
-    refuse_unused,
-)
+from preshape.run import Formats, Operation, Report, Task, command
+from preshape.run.options import Destination, Inputs, refuse_unused
 from preshape.transform import Transform
 
 FORMATS = Formats(
@@ -86,17 +78,19 @@ def pad(
     accept_damaged: bool = False,
     **options: Unpack[DatasetOptions],
 ) -> Report:
-    """Pad arrays, JSON lists, pictures or audio. See `preshape.pad` for `mode` and `repeat`.
+    """Pad arrays, JSON lists, pictures or audio.
 
+    inputs, output, options: see `preshape.files`.
     paddings: a (before, after) for each axis, or one width for all. Audio takes durations too: "0.5s".
     multiple_of: instead, pad the ends until each length is a multiple of this.
     axes: those that the widths are for.
+    mode, repeat: as for `preshape.pad`.
     pad_value: for `mode="constant"`, in the stored units. The default is a picture's no-data value, or 0.
     as_array: take a TIFF as the array that tifffile gives, with all its axes.
     orient: with False, a picture is not turned upright by its EXIF tag.
-    quality: from 1 to 100, for JPEG, WebP and AVIF.
-    metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
-    accept_damaged: read a file of which the decoder has to invent a part.
+    quality, metadata, max_pixels, accept_damaged: as for `resize`.
+
+    Returns a `Report`.
     """
     widths = Widths.parse(paddings, multiple_of, axes)
     is_constant = choice(mode, "mode", ("reflect", "symmetric", "constant")) == "constant"
@@ -106,19 +100,14 @@ def pad(
         f"without {option('mode', 'constant')}",
     )
     refuse_unused(option("repeat"), repeat and is_constant, f"with {option('mode', 'constant')}")
-    for_masks: dict[str, Any] = {
-        "metadata": metadata,
-        "max_pixels": max_pixels,
-        "accept_damaged": accept_damaged,
-    }
-    run = picture_run(inputs, output, FORMATS, options, **for_masks)
+    run = picture_run(inputs, output, FORMATS, options, metadata, max_pixels, accept_damaged)
     operation = Padding(
         widths,
         mode,
         checked_number(pad_value, "pad_value"),
         switch(repeat, "repeat"),
         switch(as_array, "as_array"),
-        None if orient is None else switch(orient, "orient"),
+        optional_switch(orient, "orient"),
         checked_quality(quality, run.extension),
         optional_count(max_pixels, "max_pixels") or picture.DEFAULT_MAX_PIXELS,
         checked_metadata(metadata),
@@ -128,8 +117,7 @@ def pad(
     # What, going by their names, suits none of the files.
     jobs = run.find_jobs()
     if not (kinds := {_kind_of_name(job.input) for job in jobs}) & {"picture", None}:
-        refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
-        refuse_unused(option("max_pixels"), max_pixels is not None, "without a picture to read")
+        refuse_without_pictures(orient, max_pixels)
     if quality is not None:
         targets = {_kind_of_output(job.output) for job in jobs}
         refuse_unused(option("quality"), not targets & {"picture", None}, "without a picture to write")

@@ -27,7 +27,7 @@ from preshape.io.picture import (
     is_lossy,
     require_labels_kept,
 )
-from preshape.ops.arguments import choice, switch
+from preshape.ops.arguments import choice, optional_choice, switch
 from preshape.paths import extension_of
 from preshape.plans.layouts import LAYOUTS
 from preshape.recipes.pipeline import Pipeline
@@ -35,17 +35,8 @@ from preshape.recipes.reading import Content, read_source, settled
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array, run_to_picture
 from preshape.recipes.steps import Crop, Layout, Normalize, Pad, Read, Resize
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Path,
-    Report,
-    Run,
-    Task,
-    command,
-    refuse_unused,
-)
+from preshape.run import Formats, Report, Run, Task, command
+from preshape.run.options import Destination, Inputs, Path, refuse_unused
 
 FORMATS = Formats(
     reads={*READ_EXTENSIONS, *ARRAY_EXTENSIONS},
@@ -87,20 +78,24 @@ def resize(
     save_recipe: Path | None = None,
     **options: Unpack[DatasetOptions],
 ) -> Report:
-    """Resize pictures, `.npy` and `.npz` files. `preshape.resize` explains the keywords that it shares.
+    """Resize pictures, `.npy` and `.npz` files.
 
+    inputs, output, options: see `preshape.files`.
     size: (height, width), one number for a square, a pair with None for the side that follows, or "50%".
-    like: also reads as that framework does. `color`, `orient`, `max_pixels`, `fast_decode` and
-        `accept_damaged` are `Read`'s.
+    fit, rounding, enlarge, crop, crop_rounding, fill, anchor: as for `preshape.resize`.
+    like, method, coords, antialias, dtype: as there too. `like` also reads as that framework does.
+    color, orient, max_pixels, fast_decode, accept_damaged: as for `Read`.
     mean, std: last, compute `(x / 255 - mean) / std`.
     layout: "hwc" or "chw", for the arrays that are read and written.
     premultiply: whether colour is weighted by alpha.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
     metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
     save_recipe: a file for the job's `Recipe`.
+
+    Returns a `Report`.
     """
-    fit = None if fit is None else choice(fit, "fit", ("stretch", "inside", "outside", "pad"))
-    layout = None if layout is None else choice(layout, "layout", LAYOUTS)
+    fit = optional_choice(fit, "fit", ("stretch", "inside", "outside", "pad"))
+    layout = optional_choice(layout, "layout", LAYOUTS)
     color, enlarge = None if color == "keep" else color, switch(enlarge, "enlarge")
     is_box = not isinstance(size, str) and None not in (size if isinstance(size, Sequence) else [size])
     refuse_unused(option("fit"), fit and not is_box, f"with a {option('size')} that keeps the aspect")
@@ -161,12 +156,7 @@ def resize(
     if is_box and fit != "outside":  # no source gives a larger picture than one of this size does
         recipe.transform(size)
 
-    for_masks: dict[str, Any] = {
-        "metadata": metadata,
-        "max_pixels": max_pixels,
-        "accept_damaged": accept_damaged,
-    }
-    run = picture_run(inputs, output, FORMATS, options, **for_masks)
+    run = picture_run(inputs, output, FORMATS, options, metadata, max_pixels, accept_damaged)
     run.find_jobs()
     add_sidecars(run)
     _refuse_unsuited(run, recipe.pipeline, layout)

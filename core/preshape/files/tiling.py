@@ -15,27 +15,19 @@ from preshape.files.arguments import (
     checked_number,
     checked_quality,
     common_extension,
-    optional_count,
+    refuse_without_pictures,
 )
 from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.io import picture
 from preshape.io.content import Content, read, write
 from preshape.machine import require_disk, require_memory
-from preshape.ops.arguments import choice, switch
+from preshape.ops.arguments import optional_choice, optional_count, optional_switch, switch
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
 from preshape.plans.layouts import LAYOUTS, layout_of
 from preshape.plans.mirror import MODES
-from preshape.run import (
-    Destination,
-    Formats,
-    Inputs,
-    Operation,
-    Report,
-    Task,
-    command,
-    refuse_unused,
-)
+from preshape.run import Formats, Operation, Report, Task, command
+from preshape.run.options import Destination, Inputs, refuse_unused
 from preshape.tiles.cutting import cut
 from preshape.tiles.grid import Grid
 from preshape.tiles.layout import channels_last, size_of
@@ -74,13 +66,14 @@ def tile(
 ) -> Report:
     """Cut pictures or `.npy` arrays into files named STEM_X_Y.EXT, and write `manifest.jsonl` beside them.
 
+    inputs, output, options: see `preshape.files`.
     size, overlap, edge, layout: as for `preshape.tile`.
     pad_value: for `edge="constant"`. The default is the picture's no-data value, or 0.
     orient: with False, a picture is not turned upright by its EXIF tag.
-    quality: from 1 to 100, for JPEG, WebP and AVIF.
-    metadata: "safe" drops positions, serial numbers, the owner's name and maker notes; or "all", or "none".
-    accept_damaged: read a file of which the decoder has to invent a part.
+    quality, metadata, max_pixels, accept_damaged: as for `resize`.
     drop_empty: in a dataset, leave out the tiles that show no label, and nothing of their mask.
+
+    Returns a `Report`.
     """
     grid = Grid.of(size, overlap, edge)
     refuse_unused(
@@ -88,21 +81,15 @@ def tile(
         pad_value is not None and edge != "constant",
         f"without {option('edge', 'constant')}",
     )
-    for_masks: dict[str, Any] = {
-        "metadata": metadata,
-        "max_pixels": max_pixels,
-        "accept_damaged": accept_damaged,
-    }
-    run = picture_run(inputs, output, FORMATS, options, drop_empty, **for_masks)
+    run = picture_run(inputs, output, FORMATS, options, metadata, max_pixels, accept_damaged, drop_empty)
     jobs = run.find_jobs()
     if all(extension_of(job.input) == "npy" for job in jobs):
-        refuse_unused(option("orient", orient), orient is not None, "without a picture to read")
-        refuse_unused(option("max_pixels"), max_pixels is not None, "without a picture to read")
+        refuse_without_pictures(orient, max_pixels)
     operation = Tiling(
         grid,
         checked_number(pad_value, "pad_value"),
-        None if layout is None else choice(layout, "layout", LAYOUTS),
-        None if orient is None else switch(orient, "orient"),
+        optional_choice(layout, "layout", LAYOUTS),
+        optional_switch(orient, "orient"),
         checked_quality(quality, common_extension(jobs)),
         optional_count(max_pixels, "max_pixels"),
         checked_metadata(metadata),

@@ -27,12 +27,14 @@ def picture_run(
     output: Destination,
     formats: Formats,
     options: DatasetOptions,
+    metadata: str,
+    max_pixels: int | None,
+    accept_damaged: bool,
     drop_empty: bool = False,
-    **for_masks: Any,
 ) -> Run:
     """A plain run, unless it is given a dataset's keywords or its data.yaml.
 
-    `for_masks` are the command's `metadata`, `max_pixels` and `accept_damaged`.
+    The command's `metadata`, `max_pixels` and `accept_damaged` hold for the masks too.
     """
     given: dict[str, Any] = {
         key: value for key, value in options.items() if key in _OWN_KEYS and value is not None
@@ -44,4 +46,5 @@ def picture_run(
         return Run(paths, output, formats, shared)
     from preshape.files.datasets.run import DatasetRun, Settings
 
-    return DatasetRun(paths, output, formats, shared, Settings.of(paths, drop_empty, given | for_masks))
+    given |= {"metadata": metadata, "max_pixels": max_pixels, "accept_damaged": accept_damaged}
+    return DatasetRun(paths, output, formats, shared, Settings.of(paths, drop_empty, given))
