@@ -26,7 +26,9 @@ def row(parameter, hint):
     """From our own declarations, as Typer's layout changes with its version."""
     kind, declared = typing.get_args(hint)[:2]
     literals = [each for each in (kind, *typing.get_args(kind)) if typing.get_origin(each) is typing.Literal]
-    value = declared.metavar or "\\|".join(choice for each in literals for choice in typing.get_args(each))
+    # Sorted, as typing's cache gives the order of whichever library named the same choices first.
+    choices = sorted(choice for each in literals for choice in typing.get_args(each))
+    value = declared.metavar or "\\|".join(choices)
     names = " / ".join(each for each in (*parameter.opts, *parameter.secondary_opts) if each.startswith("-"))
     usage = " ".join(filter(None, [names, value.replace("|", "\\|").replace("\\\\", "\\")]))
     required = " Required." * bool(parameter.required and names)
