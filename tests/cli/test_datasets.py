@@ -382,11 +382,15 @@ def test_labels_without_a_picture_are_counted(cli):
         ("images --labels train.json --preview images/a.png", "--preview"),
         ("masks/deep --labels data/labels", "ambiguous|no label"),
         ("bad.yaml", "not valid YAML"),
+        ("images --labels cvat.xml", "CVAT"),
+        ("images --labels coco", "give its path"),
     ],
 )
 def test_wrong_usage_writes_nothing(cli, flags, message):
     coco_dataset()
     yolo_dataset("obb")
+    save("cvat.xml", "<annotations><image/></annotations>")
+    save("coco/all.json", Path("train.json").read_text())
     save("bad.yaml", "train: !!python/name:os.getcwd\n")
     result = cli(*TILE, *flags.split(), "-o", "out")
     assert (result.code, Path("out").exists()) == (2, False), result.err

@@ -86,6 +86,16 @@ def test_one_damaged_line_does_not_make_polygons_of_poses(decide):
         decide([*rows[:3], rows[0][:20]])
 
 
+def test_plain_boxes_do_not_make_polygons_of_poses(decide):
+    with pytest.raises(ArgumentError, match="segment or pose"):
+        decide([*poses(np.random.default_rng(0), (17, 2), 3), *["0 .5 .5 .2 .2"] * 9])
+
+
+def test_one_damaged_line_does_not_make_ids_of_coordinates(decide):
+    first, *others = stars(np.random.default_rng(0), (7, 9, 8))
+    assert decide([[*first[:-1], 45], *others]) == Kind("segment")
+
+
 def test_a_lone_track_is_told_from_polygons_on_the_bottom_edge(decide):
     rows = stars(np.random.default_rng(0), (7, 9, 8))
     assert decide([[*row, 0.9, 1] for row in rows]).is_tracked

@@ -120,7 +120,10 @@ def _segment(survey: _Survey) -> Kind:
     is_one_track = len(rows) > 1 and all(
         len(row) % 2 == 0 and len(row) > 6 and row[-1] == 1 and max(row[1:-2:2]) < 0.99 for row in rows
     )
-    return Kind("segment", is_tracked=survey.has_ids or is_one_track)
+    # One damaged line must not cost every polygon on the picture's edge its last point.
+    are_whole = [row[-1] % 1 == 0 for row in rows if len(row) % 2 == 0]
+    has_ids = survey.has_ids and sum(are_whole) >= _NEARLY_ALL * len(are_whole)
+    return Kind("segment", is_tracked=has_ids or is_one_track)
 
 
 def _readings(survey: _Survey, only_poses: bool) -> list[Kind]:
@@ -142,7 +145,7 @@ def _readings(survey: _Survey, only_poses: bool) -> list[Kind]:
     count = length - (length % 2 or 2 * segment.is_tracked)
     poses, are_outlines = [Kind("pose", shape) for shape in fitting], _are_outlines(rows[:, :count])
     if not is_uniform:
-        return [segment] if are_outlines or 2 * usual <= survey.lengths.total() else [segment, *poses]
+        return [segment] if are_outlines or 2 * len(rows) <= len(survey.sample) else [segment, *poses]
     if (
         are_outlines
         and count > 8

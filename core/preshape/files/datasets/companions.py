@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from preshape.errors import ArgumentError, PreshapeError, option, option_file
+from preshape.errors import ArgumentError, PreshapeError, ignore, option, option_file
+from preshape.io.detections.reading import open_document
 from preshape.io.picture import READ_EXTENSIONS
-from preshape.io.yolo import read_rows
+from preshape.io.yolo import Kind, other_format, read_rows
 from preshape.labels.remapping.counts import counted
-from preshape.labels.remapping.files import EXTENSIONS, Format, format_of, holds_labels
+from preshape.labels.remapping.files import EXTENSIONS, Format, format_of, holds_labels, read_picture_file
 from preshape.labels.remapping.pictures import NameIndex
 from preshape.labels.splits import IMAGES, companion_stem, listed_pictures
 from preshape.paths import extension_of
@@ -90,13 +91,7 @@ def find_label_files(run: Run, index: NameIndex[Source], place: str) -> tuple[di
     found, unmatched = _named_after_pictures(run, index, place, "labels", EXTENSIONS)
     usage = Counter(extension_of(path) for paths in found.values() for path in paths)
     if not usage:
-        whole = next(
-            (path for path in unmatched if extension_of(path) == "json" and holds_labels(path)), None
-        )
-        advice = f"; to take a COCO file, give its path: {whole}" if whole else ""
-        raise ArgumentError(
-            f"{option('labels')} {place} has no label file that is named as one of the pictures{advice}"
-        )
+        raise _no_labels(place, next(filter(holds_labels, unmatched), None))
     for extension, _ in usage.most_common():
         own = _only(found, lambda path: extension_of(path) == extension)  # noqa: B023 (called at once)
         paths = (path for each in own.values() for path in each)
@@ -120,6 +115,20 @@ def find_label_files(run: Run, index: NameIndex[Source], place: str) -> tuple[di
     else:  # the walk for pictures has counted them all
         run.report.ignored -= Counter({extension: len(own)})
     return own, form
+
+
+def _no_labels(place: str, other: str | None) -> ArgumentError:
+    """`other` holds labels, but is named after no picture. Its reader names a format that it cannot take."""
+    message = f"{option('labels')} {place} has no label file that is named as one of the pictures"
+    if other is None:
+        return ArgumentError(message)
+    with option_file("labels", other):
+        if (form := format_of(other, other)) == "JSON":
+            open_document(other)
+            return ArgumentError(f"{message}; to take a COCO file, give its path: {other}")
+        if form != "YOLO" or other_format(next(iter(read_rows(other).values()), [])):
+            read_picture_file(other, form, Kind(), ignore)
+    return ArgumentError(message)
 
 
 def listed_classes(folder: str | None) -> dict[str, str]:
