@@ -152,12 +152,24 @@ def test_palettes_are_kept_and_never_averaged(cli):
     assert load("whole/a.png")[0, [0, -1]].tolist() == [[1, 2, 3], PALETTE[27:30]]
 
 
-def test_averaging_grey_masks_warns(cli, cut):
-    labels = iter(range(0, 60, 10))
-    run_model(lambda tile: np.full((8, 8), next(labels), np.uint8), ".png")
-    succeeds(cli("stitch", "results", "-o", "whole", *MANIFEST))
-    assert np.unique(load("whole/a.png")).tolist() == [0, 10, 20, 30, 40, 50]
-    assert "invents labels" in cli("stitch", "results", "-o", "whole", *MANIFEST, "--blend", "mean").err
+@pytest.mark.parametrize("ending", [".png", ".npy"])
+@pytest.mark.parametrize("blend", ["mean", "hann"])
+def test_masks_that_disagree_are_not_averaged(cli, blend, ending):
+    def stitch(first, second, *flags):
+        """The two tiles share columns 16 to 31, and each has its label in the upper half."""
+        for name, label in (("a_0_0", first), ("a_16_0", second)):
+            save(f"results/{name}{ending}", np.array([[label], [0]], np.uint8).repeat(16, 0).repeat(32, 1))
+        return cli("stitch", "results", "-o", "whole", *MANIFEST, "--blend", blend, "--strict", *flags)
+
+    save("scenes/a.png", noise(32, 48, 3))
+    succeeds(cli("tile", "scenes", "-o", "tiles", "--size", 32, "--overlap", 16))
+    assert "would invent labels; --blend center keeps them" in stitch(7, 26).err
+    assert not os.path.exists(f"whole/a{ending}")
+    for first, second in ((7, 7), (1, 0)):
+        succeeds(stitch(first, second))
+        assert set(load(f"whole/a{ending}").ravel()) == {0, first}
+    succeeds(stitch(7, 26, "--method", "bilinear"))
+    assert 7 < load(f"whole/a{ending}")[0, 24] < 26
 
 
 def test_larger_and_smaller_results_in_either_layout(cli, cut):

@@ -125,10 +125,10 @@ class Stitching(Operation):
             with naming_errors(task.sources[0]):
                 whole, layout = self._move_whole(source, as_pictures, task)
         else:
-            whole, layout, stitcher = (self._join_pictures if as_pictures else self._join_arrays)(
-                source, task
-            )
-            _warn_of_blending(stitcher, task)
+            masks = _MaskCount(self.blend != "center" and self.method != "bilinear" and not self.argmax)
+            join = self._join_pictures if as_pictures else self._join_arrays
+            whole, layout, stitcher = join(source, task, masks)
+            _check_blending(stitcher, masks, task)
         if extension_of(task.output) != "npy":
             if not isinstance(whole, Picture):
                 is_batch = self.argmax and whole.ndim == 3
@@ -148,7 +148,7 @@ class Stitching(Operation):
         moved = self._mover(task, array, back).array(array, back, layout, self.argmax)
         return as_labels(moved, array.shape[_CHANNEL_AXES[layout]]) if self.argmax else moved, layout
 
-    def _join_arrays(self, source: Tiled, task: Task) -> tuple[Content, str, Stitcher]:
+    def _join_arrays(self, source: Tiled, task: Task, masks: "_MaskCount") -> tuple[Content, str, Stitcher]:
         # The nearest centre takes all of a pixel's channels from one tile, so the labels can be made early.
         is_early, stitcher, sizes = self.argmax and self.blend == "center", None, _Sizes(source.tile_size)
         for path in task.sources:
@@ -156,6 +156,7 @@ class Stitching(Operation):
                 tile, layout = self._read_array(path, source.tile_size, task)
                 if self.argmax and tile.ndim < 3:
                     raise FileError(f"has shape {tile.shape}, with no axis of classes for {option('argmax')}")
+                masks.add(channels_last(tile, layout), path)
                 classes = tile.shape[axis := _CHANNEL_AXES[layout]] if self.argmax else 0
                 if stretch := sizes.stretch(size_of(tile.shape, layout)):
                     tile = self._mover(task, tile, stretch).array(tile, stretch, layout, is_early)
@@ -169,7 +170,7 @@ class Stitching(Operation):
             whole = as_labels(whole if is_early else whole.argmax(axis), classes)
         return whole, layout, stitcher
 
-    def _join_pictures(self, source: Tiled, task: Task) -> tuple[Content, str, Stitcher]:
+    def _join_pictures(self, source: Tiled, task: Task, masks: "_MaskCount") -> tuple[Content, str, Stitcher]:
         def read_tile(path: str) -> Picture:
             with naming_errors(path):
                 return self._read_picture(path, task)
@@ -188,6 +189,7 @@ class Stitching(Operation):
                     )
                 for path, tile in zip(task.sources, tiles, strict=True):
                     with naming_errors(path):
+                        masks.add(tile.frames[0].pixels, path)
                         if stretch := sizes.stretch(tile.frames[0].size):
                             tile = self._mover(task, tile.frames[0].pixels, stretch).picture(tile, stretch)
                         if not stitcher.add(tile):
@@ -242,6 +244,25 @@ class _Sizes:
         return None if whole_factor(size, self._tile_size) else Transform(self._tile_size, self._tile_size)
 
 
+class _MaskCount:
+    """Whether a source's results are labels, going by most of those that are not of one value."""
+
+    def __init__(self, is_wanted: bool) -> None:
+        self._is_wanted = is_wanted
+        self._lead, self._extremes = 0, set[int]()
+
+    def add(self, pixels: NDArray[Any], path: str) -> None:
+        if self._is_wanted and pixels.dtype.kind in "iu" and pixels.size:
+            self._extremes |= (extremes := {int(pixels.min()), int(pixels.max())})
+            if len(extremes) > 1:
+                self._lead += 1 if picture.is_mask(pixels, path) else -1
+
+    @property
+    def may_gain_labels(self) -> bool:
+        """No integer lies between 0 and 1, so their average is a vote."""
+        return self._lead > 0 and max(self._extremes) - min(self._extremes) > 1
+
+
 def _evident_layout(shape: tuple[int, ...], covered: Size, is_tile: bool) -> str:
     """Channels last, unless the shape fits the model's input only with them first."""
     if is_tile and whole_factor(size_of(shape, "hwc"), covered):
@@ -258,15 +279,16 @@ def _start(source: Tiled, layout: str, blend: str) -> Stitcher:
     return Stitcher(source.origins, source.size, blend=blend, tile_size=source.tile_size, layout=layout)
 
 
-def _warn_of_blending(stitcher: Stitcher, task: Task) -> None:
+def _check_blending(stitcher: Stitcher, masks: _MaskCount, task: Task) -> None:
     if not stitcher.is_aligned:
         task.warn(
             f"some tiles begin between the pixels of results {1 / stitcher.factor} times smaller, "
             "and were moved on to the next whole pixel"
         )
-    if stitcher.has_averaged and picture.has_few_values(np.array(stitcher.samples)):
-        task.warn(
-            f"the results look like masks, and averaging invents labels; use {option('blend', 'center')}"
+    if stitcher.has_averaged and masks.may_gain_labels:
+        raise FileError(
+            f"its results look like masks, and averaging would invent labels; {option('blend', 'center')} "
+            f"keeps them, and {option('method', 'bilinear')} averages them as pictures"
         )
 
 

@@ -18,8 +18,6 @@ from preshape.plans.geometry import Size
 from preshape.tiles.blending import BLENDS, Blend, blend_for
 from preshape.tiles.layout import LAYOUTS, row_axis, size_of, with_size
 
-_SAMPLES = 64
-
 
 def stitch(
     tiles: Iterable[Any],
@@ -76,8 +74,6 @@ class Stitcher:
         """The results' size over the tiles'."""
         self.is_aligned = True
         """Whether every origin, once scaled, lies on a whole pixel."""
-        self.samples: list[NDArray[Any]] = []
-        """A few values of each tile, by which to tell what kind of result it is."""
 
     def add(self, tile: Any, no_data: np.generic | None = None) -> None:
         """The first tile's `no_data` is a value that averages leave out."""
@@ -92,7 +88,6 @@ class Stitcher:
                 f"{self._result.dtype.name} of shape {self._shape}"
             )
         self._blend.add(self._as_nhwc(np.asarray(array, self._result.dtype)))
-        self.samples.append(array.flat[:: array.size // _SAMPLES + 1])
         self._count += 1
 
     def finish(self) -> NDArray[Any]:

@@ -20,7 +20,7 @@ from preshape.io.picture.formats import (
     WRITE_EXTENSIONS,
 )
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
-from preshape.io.picture.masks import has_few_values, is_mask
+from preshape.io.picture.masks import is_mask
 from preshape.io.picture.model import Frame, Picture
 from preshape.io.picture.orientation import TURNED, Orient, turn_upright
 from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
@@ -48,7 +48,6 @@ __all__ = [
     "expand",
     "fill_16_bits",
     "flatten",
-    "has_few_values",
     "is_lossy",
     "is_mask",
     "is_opaque",

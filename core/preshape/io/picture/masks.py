@@ -170,9 +170,3 @@ def _are_for_viewing(levels: NDArray[Any]) -> bool:
     dark = values[values < _NEARLY_BLACK]
     closest = 7 if values[values < _IGNORE].max(initial=0) < _DARK else 2
     return bool(np.diff(dark).min(initial=_IGNORE) > closest)
-
-
-def has_few_values(pixels: NDArray[Any]) -> bool:
-    """Weak evidence of labels, for a sample of values without their places."""
-    distinct = len(np.unique(pixels))
-    return pixels.dtype.kind in "iu" and 1 < distinct <= min(2 * _SOME_LEVELS, pixels.size // 2)
