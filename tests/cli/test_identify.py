@@ -293,3 +293,13 @@ def test_a_classic_bug_is_named(cli):
         "layout:   uint8, CHW; by reshape in place of transpose\ngeometry: stretch to 23x14\n" in result.out
     )
     assert "use transpose" in result.err
+
+
+def test_a_damaged_original_can_be_accepted_and_strict_counts_its_warning(cli):
+    data = bytearray((Path(__file__).parents[2] / "samples/astronaut.jpg").read_bytes())
+    data[8192:8704] = bytes(512)
+    Path("a.jpg").write_bytes(data)
+    cli("resize", "a.jpg", "-o", "b.png", "--size", "20x12", "--method", "nearest", "--accept-damaged")
+    assert "--accept-damaged reads it" in cli("identify", "a.jpg", "b.png").err
+    assert cli("identify", "a.jpg", "b.png", "--accept-damaged").code == 0
+    assert cli("identify", "a.jpg", "b.png", "--accept-damaged", "--strict").code == 1

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from preshape import Identification, PreshapeError, files
+from preshape_cli.options import AcceptDamaged, Strict
 from preshape_cli.picture_options import MaxPixels
 from preshape_cli.reporter import print_json, print_result, say
 
@@ -37,6 +38,8 @@ def identify(
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON line per rule tried.")] = False,
     max_pixels: MaxPixels = None,
+    accept_damaged: AcceptDamaged = False,
+    strict: Strict = False,
 ) -> None:
     """Find the preprocessing that turned INPUT into OUTPUT, and a recipe that does the same.
 
@@ -53,7 +56,13 @@ def identify(
     """
     try:
         report = files.identify(
-            source, result, model=model, backend=backend, save_recipe=save_recipe, max_pixels=max_pixels
+            source,
+            result,
+            model=model,
+            backend=backend,
+            save_recipe=save_recipe,
+            max_pixels=max_pixels,
+            accept_damaged=accept_damaged,
         )
     except PreshapeError as error:
         if error.report is None:
@@ -71,7 +80,7 @@ def identify(
     _explain(best, result)
     if save_recipe is not None and not best:
         say("warning", "holds the nearest candidate, which is no match", save_recipe)
-    if not best:
+    if not best or (strict and (report.warned or (best.bgr and best.evidence["color"]))):
         raise typer.Exit(1)
 
 

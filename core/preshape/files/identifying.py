@@ -8,7 +8,7 @@ from preshape.errors import ArgumentError, PreshapeError, describe_error, option
 from preshape.files.arguments import named_sides
 from preshape.identification.search import find_matches, read_content
 from preshape.identification.views import Content, as_array
-from preshape.ops.arguments import optional_count
+from preshape.ops.arguments import optional_count, switch
 from preshape.recipes.recipe import Recipe
 from preshape.run import Path, Report, command, refuse_unused
 from preshape.run.collisions import refuse_named_file
@@ -25,18 +25,22 @@ def identify(
     backend: str | None = None,
     save_recipe: Path | None = None,
     max_pixels: int | None = None,
+    accept_damaged: bool = False,
+    strict: bool = False,
 ) -> Report:
     """Find the preprocessing that made one file from another.
 
     original, result: pictures or `.npy` files. The result may also be a `.npz` that `prepare` wrote.
     model, backend: a `Recipe`, or what `Recipe.from_model` takes. Results then have `differs`.
     save_recipe: a file for the best candidate's recipe.
-    max_pixels: as for `Read`.
+    max_pixels, accept_damaged: as for `Read`.
+    strict: count any warning as a failure of the call.
 
     Returns a `Report`, whose `results` are those of `preshape.identify`: best first, and never empty.
     """
     sides, report = [path_of(original, "original"), path_of(result, "result")], Report()
     max_pixels, recipe = optional_count(max_pixels, "max_pixels"), optional_path(save_recipe, "save_recipe")
+    accept_damaged, strict = switch(accept_damaged, "accept_damaged"), switch(strict, "strict")
     for path in (named := named_sides(*sides)):
         if os.path.isdir(path):
             raise ArgumentError(f"{path} is a folder; identify takes one picture or array file on each side")
@@ -51,7 +55,7 @@ def identify(
 
     def read(file: str, name: str) -> Content:
         try:
-            return read_content(file, max_pixels, functools.partial(report.warn, path=name))
+            return read_content(file, max_pixels, functools.partial(report.warn, path=name), accept_damaged)
         except (PreshapeError, OSError, MemoryError) as error:
             raise report.attached_to(PreshapeError(f"{name}: {describe_error(error, file)}")) from error
 
@@ -68,4 +72,4 @@ def identify(
     if recipe:
         remove_leftovers([recipe])
         report.results[0].recipe.save(recipe)
-    return report
+    return report.checked(True, strict, str)

@@ -54,7 +54,7 @@ def identify(original: Any, result: Any, *, model: Any = None) -> list[Identific
     return find_matches(contents[0], contents[1], given[1], None, recipe)
 
 
-def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
+def read_content(source: Any, max_pixels: int | None, warn: Warn, accept_damaged: bool = False) -> Content:
     """A picture is as stored, not turned."""
     if is_pil_image(source):
         return picture_of_image(source)
@@ -68,7 +68,7 @@ def read_content(source: Any, max_pixels: int | None, warn: Warn) -> Content:
             by_name = {each.name: each for each in members}
             array: Content = np.asarray(by_name[_main_key(list(by_name))].read())
     elif isinstance(source, Source):
-        array = read(source, orient=False, max_pixels=max_pixels, warn=warn)
+        array = read(source, orient=False, max_pixels=max_pixels, accept_damaged=accept_damaged, warn=warn)
     else:
         array = np.asarray(numeric_array(source, "an input", load_backend("numpy")))
     if isinstance(array, Picture):
