@@ -8,7 +8,7 @@ import inspect
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -36,8 +36,12 @@ _OPTION = re.compile(r"\0(\w+)(?:=([^\0]*))?\0")
 def option(name: str, value: object = ...) -> str:
     """Stands in a message for the keyword `name`, with or without a value."""
     if value is ...:
-        return f"\0{name}\0"
-    return f"\0{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}\0"
+        return _marker(name, None)
+    return _marker(name, json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value))
+
+
+def _marker(name: str, value: str | None) -> str:
+    return f"\0{name}\0" if value is None else f"\0{name}={value}\0"
 
 
 def as_keyword(name: str, value: str | None) -> str:
@@ -67,6 +71,18 @@ class Message(str):
             lambda match: spell(match[1], match[2]) or as_keyword(match[1], match[2]),
             "; ".join([cause, *usable]),
         )
+
+    def limited_to(self, options: Container[str]) -> Self:
+        """Without the advice that needs any other option."""
+        return type(self)(self.spelled(lambda name, value: _marker(name, value) if name in options else None))
+
+    def with_owners(self, owners: Mapping[str, str]) -> Self:
+        """With these options shown in the call that takes each, as in `Read(layout="chw")`."""
+
+        def spell(name: str, value: str | None) -> str:
+            return f"`{owners[name]}({name}={value or '...'})`" if name in owners else _marker(name, value)
+
+        return type(self)(self.spelled(spell))
 
 
 class Note(Message):

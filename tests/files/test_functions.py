@@ -4,6 +4,7 @@ import inspect
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -207,3 +208,43 @@ def test_save_refuses_what_it_cannot_write(cli, name, array, keywords, message):
     with pytest.raises(ValueError, match=message) as caught:
         preshape.save(name, array, **keywords)
     assert (isinstance(caught.value, PreshapeError), os.listdir()) == (True, [])
+
+
+def test_advice_names_only_keywords_that_the_function_has(cli):
+    Image.new("P", (8, 8)).save("palette.png")
+    recipe, seen = preshape.Recipe([preshape.Resize(4)]), []
+    assert "`color=" in files.resize("palette.png", "a.npy", 4).results[0].notes[0]
+    files.prepare("palette.png", "a.npy", recipe, on_result=lambda result: seen.extend(result.notes))
+    assert seen == ["a palette picture keeps its indices, by nearest"]
+    assert seen[0].is_note
+
+
+def test_advice_says_which_step_or_call_takes_an_option(cli):
+    recipe, planes = preshape.Recipe([preshape.Resize(4)]), np.zeros((3, 48, 64), np.uint8)
+    mask = np.array([[0, 7], [26, 0]], np.uint8).repeat(32, 0).repeat(32, 1)
+    for source, advice in ((planes, '`Read(layout="chw")`'), (mask, '`Resize(method="nearest")`')):
+        np.save("a.npy", source)
+        for call, given in ((recipe, source), (recipe.batch, [source])):
+            with pytest.raises(ValueError, match=re.escape(advice)):
+                call(given)
+        assert advice in files.prepare("a.npy", "b.npy", recipe, check=False).failed[0].error
+    with pytest.raises(ValueError, match=r"`Recipe.from_model.truncate=True.`.*`files.prepare.chunk=True.`"):
+        preshape.Recipe.from_model("whisper")(np.zeros(31 * 16000, np.float32))
+
+
+def test_dtypes_may_be_numpys(cli):
+    (resized,) = files.resize(
+        PHOTO, "a.npy", (8, 9), dtype=np.float32, save_recipe="r.json", device="numpy"
+    ).results
+    assert (resized.shape, resized.dtype) == ((8, 9, 3), "float32")
+    assert preshape.Recipe.load("r.json")[1] == preshape.Resize((8, 9), dtype="float32")
+    assert files.prepare(PHOTO, "a.npy", "yolo:32", dtype=np.dtype("f2")).results[0].dtype == "float16"
+    assert files.frame(SPEECH, "a.npy", 400, dtype=np.int16).results[0].dtype == "int16"
+
+
+@pytest.mark.parametrize(("mode", "name"), [("P", "a.png"), ("CMYK", "a.tif"), ("RGB", "a.png")])
+def test_save_keeps_the_colours_of_a_pil_image(cli, mode, name):
+    with Image.open(PHOTO) as photo:
+        preshape.save(name, image := photo.resize((20, 10)).convert(mode))
+    with Image.open(name) as saved:
+        assert (saved.mode, saved.convert("RGB").tobytes()) == (mode, image.convert("RGB").tobytes())

@@ -119,7 +119,7 @@ def test_every_kind_of_source(tmp_path):
 
 def test_a_model_refuses_a_longer_recording_unless_told_to_cut_it(tmp_path, recwarn):
     clip = np.resize(speech(), 30 * 16000 + 1)
-    with pytest.raises(ValueError, match=r"longer than the 30 s .* `truncate=True`"):
+    with pytest.raises(ValueError, match=r"longer than the 30 s .*from_model.truncate=True"):
         Recipe.from_model("whisper")(clip, device="numpy")
     whole = Recipe.from_model("whisper")(clip[:-1], device="numpy")
     np.testing.assert_array_equal(Recipe.from_model("whisper", truncate=True)(clip, device="numpy"), whole)

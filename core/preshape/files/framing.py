@@ -29,7 +29,7 @@ from preshape.io.audio.writing import CLIP_EXTENSIONS, clip_paths, write_clips
 from preshape.io.kinds import Kind, is_tiff, kind_of
 from preshape.io.picture import DEFAULT_MAX_PIXELS
 from preshape.machine import require_disk
-from preshape.ops.arguments import choice, element, optional_choice, switch, whole_number
+from preshape.ops.arguments import choice, dtype_name, element, optional_choice, switch, whole_number
 from preshape.ops.frame import frame_shape
 from preshape.paths import extension_of
 from preshape.plans.windows import WINDOWS
@@ -99,7 +99,7 @@ def frame(
         mono=switch(mono, "mono"),
         channel=checked_channel(channel, mono),
         rate=None if rate is None else parse_rate(rate),
-        dtype=optional_choice(dtype, "dtype", ENCODING_OF_DTYPE),
+        dtype=None if dtype is None else dtype_name(dtype, "dtype", ENCODING_OF_DTYPE),
         as_array=switch(as_array, "as_array"),
         clips=run.extension if run.extension in formats.folders else None,
         accept_damaged=switch(accept_damaged, "accept_damaged"),

@@ -9,17 +9,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from preshape.backends import load_backend
-from preshape.errors import ArgumentError, option, redirect_warnings
+from preshape.errors import ArgumentError, FileError, option, redirect_warnings
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
 from preshape.io.array import write_array, write_arrays
 from preshape.io.content import ARRAY_EXTENSIONS
 from preshape.io.kinds import KIND_OF_EXTENSION
 from preshape.io.picture import READ_EXTENSIONS, SUBSTITUTE_EXTENSIONS
-from preshape.ops.arguments import optional_choice, switch
+from preshape.ops.arguments import dtype_name, switch
 from preshape.paths import extension_of
 from preshape.recipes.collating import collate, make_item
 from preshape.recipes.reading import read_source, settled
-from preshape.recipes.recipe import Recipe, recipe_for_model
+from preshape.recipes.recipe import STEP_OF_OPTION, Recipe, recipe_for_model
 from preshape.recipes.running import run_to_array
 from preshape.recipes.steps import Layout, Read
 from preshape.run import Formats, Report, Run, Task, command
@@ -71,7 +71,7 @@ def prepare(
     Returns a `Report`.
     """
     stack, chunk, truncate = switch(stack, "stack"), switch(chunk, "chunk"), switch(truncate, "truncate")
-    dtype = optional_choice(dtype, "dtype", ("float32", "float16"))
+    dtype = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float16"))
     if not isinstance(set, Mapping | None):
         raise ArgumentError(f"{option('set')} must be a dict of settings, not a {type(set).__name__}")
     for name, chosen in (("backend", backend), ("modality", modality), ("set", set)):
@@ -139,7 +139,12 @@ class Preparing(RecipeOperation):
     def __call__(self, task: Task) -> None:
         pipeline = self.recipe.pipeline
         content = read_source(pipeline, task.input, load_backend("numpy"), task.warn)
-        content = settled(pipeline, content, task.input, load_backend("numpy"))
+        try:
+            content = settled(pipeline, content, task.input, load_backend("numpy"))
+        except (FileError, ArgumentError) as error:
+            message = error.message.with_owners(STEP_OF_OPTION).template
+            advice = f"set that in a recipe, and give it to {option('model')}"
+            raise FileError(f"{message}; {advice}") from error
         backend = select_backend(pipeline, content, task)
         if extension_of(task.output) == "npz":
             item = make_item(pipeline, content, backend, task.warn, together=False)

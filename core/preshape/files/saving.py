@@ -10,8 +10,9 @@ from preshape.backends.foreign import is_on_gpu
 from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, option, warn_caller
 from preshape.io.content import ARRAY_EXTENSIONS, write
 from preshape.io.kinds import KIND_OF_EXTENSION
-from preshape.io.picture import LOSSY_EXTENSIONS, WRITE_EXTENSIONS, require_labels_kept
+from preshape.io.picture import LOSSY_EXTENSIONS, WRITE_EXTENSIONS, picture_of_image, require_labels_kept
 from preshape.ops.arguments import whole_number
+from preshape.ops.resizing import is_pil_image
 from preshape.paths import extension_of
 
 _MOST_CHANNELS = 255
@@ -26,8 +27,8 @@ def save(
     the format cannot hold, and warns of what it forces, such as flattened alpha.
 
     path: the file to write.
-    array: for a picture HW, HWC, or NHWC for several frames, as `load` gives. For audio (samples,) or
-        (channels, samples); floats have a full scale of 1.
+    array: for a picture HW, HWC, or NHWC for several frames, as `load` gives; or a PIL image. For audio
+        (samples,) or (channels, samples); floats have a full scale of 1.
     sample_rate: in hertz. Audio needs it.
     quality: from 1 to 100, for JPEG, WebP and AVIF.
     """
@@ -51,8 +52,10 @@ def save(
         if is_audio:
             _save_audio(name, values, whole_number(sample_rate, "sample_rate", 1), warn)
         elif extension in ARRAY_EXTENSIONS or extension in WRITE_EXTENSIONS:
-            require_labels_kept(name, values, name, quality)
-            write(name, values, quality=quality, warn=warn)
+            is_picture = is_pil_image(array) and extension in WRITE_EXTENSIONS  # with its palette or inks
+            content = picture_of_image(array) if is_picture else values
+            require_labels_kept(name, content, name, quality)
+            write(name, content, quality=quality, warn=warn)
         else:
             known = ", ".join(sorted({*ARRAY_EXTENSIONS, *WRITE_EXTENSIONS, "flac", "wav"}))
             raise ArgumentError(f"its extension names no format that can be written, such as {known}")

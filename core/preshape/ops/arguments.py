@@ -71,6 +71,12 @@ def choice(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def dtype_name(value: Any, name: str, choices: Collection[str]) -> str:
+    """NumPy's own types count as their names."""
+    is_type = isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.number))
+    return choice(np.dtype(value).name if is_type else value, name, choices)
+
+
 def switch(value: Any, name: str) -> bool:
     if not isinstance(value, (int, np.bool_, np.integer)) or value not in (0, 1):
         raise ArgumentError(f"{option(name)} must be True or False, not {reprlib.repr(value)}")

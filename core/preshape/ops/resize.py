@@ -51,7 +51,8 @@ def resize(
     images: HW, HWC or NHWC, with any number of channels, all treated alike.
     size: (height, width), or a square's side.
     method: "area", "nearest", "bilinear", "bicubic", "lanczos" or "lanczos5". The default is "area", but
-        "nearest" for bool. A PIL palette image needs "nearest".
+        "nearest" for bool. Give "nearest" for a mask, as values are not inspected,
+        and for a PIL palette image.
     coords: "half-pixel", "align-corners" or "asymmetric". The default is the framework's.
     like: "tf", "torch", "opencv", "pillow" or "onnx".
     antialias: widen the filter when shrinking. The default is the framework's.

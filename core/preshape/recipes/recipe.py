@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Backend, beside, load_backend
-from preshape.errors import ArgumentError, FileError, Warn, describe_error, naming, option, warn_caller
+from preshape.errors import ArgumentError, FileError, Message, Warn, naming, option, warn_caller
 from preshape.frameworks.rules import RULES
 from preshape.io.picture import MOST_COLOR_CHANNELS, Picture, picture_to_array
 from preshape.machine import usable_cores
@@ -28,6 +28,16 @@ from preshape.workers.threads import map_on_threads
 
 if TYPE_CHECKING:
     from preshape.recipes.audio.pipeline import AudioPipeline
+
+STEP_OF_OPTION = {"method": "Resize", "layout": "Read", "color": "Read"}
+"""Options that only a recipe's steps have, whether it is called or given to `prepare`."""
+_OWNERS = STEP_OF_OPTION | {
+    "max_pixels": "Read",
+    "accept_damaged": "Read",
+    "channel": "ReadAudio",
+    "truncate": "Recipe.from_model",
+    "chunk": "files.prepare",
+}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -119,8 +129,8 @@ class Recipe:
         `ValueError` for a source that the recipe cannot serve, and warns of what was lost or damaged.
         """
         backend, pipeline = load_backend(device), self._pipeline
-        warn = naming(_name_of(source), warn_caller)
-        with _naming(source), beside(device, [source]):
+        warn = self._warn_about(source)
+        with self._serving(_name_of(source) or "the source"), beside(device, [source]):
             if isinstance(pipeline, Pipeline):
                 result = run_to_array(pipeline, _read(pipeline, source, backend, warn), backend, warn)
             else:
@@ -160,17 +170,14 @@ class Recipe:
 
         def work(number: int) -> tuple[Any, list[str]]:
             source, messages = sources[number], list[str]()
-            try:
-                with on_gpu:
-                    return self._item(source, device, messages.append), messages
-            except (FileError, ArgumentError) as error:
-                raise _named(error, _name_of(source) or f"source {number}") from error
+            with self._serving(_name_of(source) or f"source {number}"), on_gpu:
+                return self._item(source, device, messages.append), messages
 
         def collated(results: Iterator[tuple[Any, list[str]]]) -> dict[str, Any]:
             def items() -> Iterator[Any]:
                 for source, (item, messages) in zip(sources, results, strict=True):
                     for message in messages:  # here, as only this thread can point at the caller
-                        naming(_name_of(source), warn_caller)(message)
+                        self._warn_about(source)(message)
                     yield item
 
             if isinstance(self._pipeline, Pipeline):
@@ -199,6 +206,21 @@ class Recipe:
         return running.make_rows(
             pipeline, reading.read_source(pipeline, source, backend, warn), backend, warn
         )
+
+    def _advising(self, message: str) -> Message:
+        """A call has no options of its own, so advice says where each belongs."""
+        owners = _OWNERS | {"accept_damaged": "ReadAudio"} if self.is_audio else _OWNERS
+        return (message if isinstance(message, Message) else Message(message)).with_owners(owners)
+
+    def _warn_about(self, source: Any) -> Warn:
+        return naming(_name_of(source), lambda message: warn_caller(self._advising(message)))
+
+    @contextlib.contextmanager
+    def _serving(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileError, ArgumentError) as error:
+            raise _named(error, name, self._advising(error.message)) from error
 
     def transform(self, size: Any) -> Transform:
         """Say where the result lies on a picture.
@@ -278,9 +300,9 @@ def _name_of(source: Any) -> str | None:
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
 
 
-def _named(error: Exception, name: str) -> ArgumentError:
+def _named(error: Exception, name: str, message: Message) -> ArgumentError:
     kind = type(error) if isinstance(error, ArgumentError) else ArgumentError
-    return kind(f"{name}: {describe_error(error)}")
+    return kind(f"{name}: {message.template}")
 
 
 @contextlib.contextmanager
@@ -289,4 +311,4 @@ def _naming(source: Any) -> Iterator[None]:
     try:
         yield
     except (FileError, ArgumentError) as error:
-        raise _named(error, _name_of(source) or "the source") from error
+        raise _named(error, _name_of(source) or "the source", error.message) from error

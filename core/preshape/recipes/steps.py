@@ -15,7 +15,7 @@ from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks import rules
 from preshape.frameworks.rows import Limits
 from preshape.frameworks.transformers_grids import GRID_RULES, Cropping, GridLimits, Sheet
-from preshape.ops.arguments import choice, optional_count, switch, whole_number, whole_pair
+from preshape.ops.arguments import choice, dtype_name, optional_count, switch, whole_number, whole_pair
 from preshape.ops.resizing import whole_size
 from preshape.plans.cutting import Window
 from preshape.plans.geometry import (
@@ -133,7 +133,8 @@ class Resize(Step):
                 )
         rules.matching_rules(*self.rule_name)
         if self.dtype is not None:
-            rules.find_rule(*self.rule_name, np.dtype(choice(self.dtype, "dtype", ("float32",))))
+            self._check(dtype_name, "dtype", choices=("float32",))
+            rules.find_rule(*self.rule_name, np.dtype(self.dtype))
         self._check(choice, "cast_back", choices=("round", "truncate"))
         if self.cast_back and self.dtype is None:
             raise ArgumentError(f"{option('cast_back')} needs {option('dtype', 'float32')}")
@@ -372,7 +373,7 @@ class Layout(Step):
 
     def __post_init__(self) -> None:
         choice(self.order, "order", LAYOUTS)
-        self._check(choice, "dtype", choices=("float32", "float16"))
+        self._check(dtype_name, "dtype", choices=("float32", "float16"))
         self._check(switch, "squeeze")
 
 

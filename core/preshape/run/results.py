@@ -1,15 +1,12 @@
 """What a run tells its caller: a `Result` for each input, and a `Report` of them all."""
 
-import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
 from preshape.errors import FileError, LimitError, Message, Note, PreshapeError, describe_error, option
 
-_Arguments = ParamSpec("_Arguments")
-_Returned = TypeVar("_Returned")
 Status = Literal["ok", "skipped", "failed", "ignored"]
 
 
@@ -68,6 +65,12 @@ class Result:
         messages = self.notes if isinstance(message, Note) else self.warnings
         if (message := message if isinstance(message, Message) else Message(message)) not in messages:
             messages.append(message)
+
+    def limit_advice(self, keywords: Container[str]) -> None:
+        if self.error:
+            self.error = self.error.limited_to(keywords)
+        self.warnings = [each.limited_to(keywords) for each in self.warnings]
+        self.notes = [each.limited_to(keywords) for each in self.notes]
 
     def as_dict(self) -> dict[str, Any]:
         """The `--json` line."""
@@ -139,16 +142,3 @@ def as_own_error(error: Exception) -> PreshapeError:
     if isinstance(error, PreshapeError):
         return error
     return (LimitError if isinstance(error, MemoryError) else FileError)(describe_error(error))
-
-
-def command(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
-    """For the functions of `preshape.files`: whatever stops one is a `PreshapeError`."""
-
-    @functools.wraps(function)
-    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
-        try:
-            return function(*arguments, **keywords)
-        except (OSError, MemoryError) as error:
-            raise as_own_error(error) from error
-
-    return call

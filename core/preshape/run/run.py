@@ -8,6 +8,7 @@ from preshape.backends import require_gpu
 from preshape.errors import ArgumentError, FileError, Message, UnavailableError, option
 from preshape.paths import STANDARD_OUTPUT, RelativePaths, extension_of, split_name
 from preshape.run import collisions
+from preshape.run.calls import called_keywords
 from preshape.run.device import DeviceChoice
 from preshape.run.execution import Execution
 from preshape.run.formats import Formats
@@ -139,6 +140,8 @@ class Run:
             return
         if observe and result.status == "ok":
             observe(result)
+        if (result.error or result.warnings or result.notes) and (keywords := called_keywords.get(None)):
+            result.limit_advice(keywords)
         report.counts[result.status] += 1
         report.warned |= bool(result.warnings)
         if result.status == "failed":

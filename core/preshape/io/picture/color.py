@@ -108,6 +108,8 @@ def to_depth(frame: Frame, bits: int, warn: Warn = ignore) -> Frame:
         frame = expand(fill_16_bits(frame))
         return frame.converted(((frame.pixels.astype(np.uint32) + 128) // 257).astype(np.uint8))
     low, high = pixels.min(), pixels.max()
+    if np.isnan(low):
+        raise FileError("holds NaN, which the output format cannot; write .npy or .tiff")
     if pixels.dtype.kind == "f" and low >= -_FLOAT_OVERSHOOT and high <= 1 + _FLOAT_OVERSHOOT:
         warn(f"float values from 0 to 1 were scaled to {bits} bits; write .npy or .tiff to keep them")
         return replace(frame, pixels=round_to(pixels * np.float32(top), widest))

@@ -131,10 +131,11 @@ def finish(pipeline: AudioPipeline, values: Array, backend: Backend, leading: in
 def _warn_or_refuse_cut(seconds: float, step: FitLength, warn: Warn) -> None:
     cause = f"is longer than the {seconds:g} s that the model takes"
     if step.truncate is None:
-        warn(f"{cause}, and was cut; {option('chunk')} keeps all of it")
+        warn(f"{cause}, and was cut; {option('chunk', True)} keeps all of it")
     elif not step.truncate:
         raise ArgumentError(
-            f"{cause}; {option('truncate', True)} cuts it there; {option('chunk')} keeps all of it, in parts"
+            f"{cause}; {option('truncate', True)} cuts it there; "
+            f"{option('chunk', True)} keeps all of it, in parts"
         )
 
 

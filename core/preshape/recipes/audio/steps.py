@@ -8,7 +8,7 @@ import numpy as np
 from preshape.audio.durations import MAX_RATE
 from preshape.errors import ArgumentError, LimitError, option
 from preshape.frameworks.audio import MODEL_MEL_RULES
-from preshape.ops.arguments import choice, switch, whole_number
+from preshape.ops.arguments import choice, dtype_name, switch, whole_number
 from preshape.ops.mel import MelSettings
 from preshape.plans.mel import MelPlan, MelRule
 from preshape.plans.windows import WINDOWS
@@ -177,7 +177,7 @@ class CollateAudio(AudioStep):
 
     def __post_init__(self) -> None:
         self._check(argument_name, "key", "mask", "lengths")
-        choice(self.dtype, "dtype", ("float32", "float16"))
+        self._check(dtype_name, "dtype", choices=("float32", "float16"))
         self._check(finite_number, "fill")
         self._check(switch, "channel_axis")
 
