@@ -232,9 +232,9 @@ def test_advice_says_which_step_or_call_takes_an_option(cli):
         preshape.Recipe.from_model("whisper")(np.zeros(31 * 16000, np.float32))
 
 
-def test_dtypes_may_be_numpys(cli):
+def test_sizes_and_dtypes_may_be_numpys(cli):
     (resized,) = files.resize(
-        PHOTO, "a.npy", (8, 9), dtype=np.float32, save_recipe="r.json", device="numpy"
+        PHOTO, "a.npy", np.array([8, 9]), dtype=np.float32, save_recipe="r.json", device="numpy"
     ).results
     assert (resized.shape, resized.dtype) == ((8, 9, 3), "float32")
     assert preshape.Recipe.load("r.json")[1] == preshape.Resize((8, 9), dtype="float32")
@@ -248,3 +248,11 @@ def test_save_keeps_the_colours_of_a_pil_image(cli, mode, name):
         preshape.save(name, image := photo.resize((20, 10)).convert(mode))
     with Image.open(name) as saved:
         assert (saved.mode, saved.convert("RGB").tobytes()) == (mode, image.convert("RGB").tobytes())
+
+
+def test_an_arrays_name_in_an_archive_may_say_that_it_is_a_mask(cli):
+    shape = np.array([[0, 255], [255, 0]], np.uint8).repeat(32, 0).repeat(32, 1)
+    np.savez("a.npz", image=shape, logo=shape)
+    assert files.resize("a.npz", "b.npz", 9)
+    np.savez("a.npz", image=shape, mask=shape)
+    assert "array mask: looks like a mask" in files.resize("a.npz", "b.npz", 9, check=False).failed[0].error

@@ -204,7 +204,15 @@ class Framing(Operation):
                 write_array(task.output, change(tiff.array))
             else:
                 least_rank = max(self.axis + 1, -self.axis)
-                task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=least_rank))
+                task.wrote(
+                    *map_arrays(
+                        task.input,
+                        task.output,
+                        lambda array, _: change(array),
+                        task.warn,
+                        least_rank=least_rank,
+                    )
+                )
         task.describe()
 
     def _kind_of(self, path: str) -> Kind:

@@ -186,7 +186,11 @@ class Padding(Operation):
             with ExitStack() as scratch:
                 change = functools.partial(self._pad_any_size, task=task, scratch=scratch)
                 rank = self.widths.least_rank
-                task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=rank))
+                task.wrote(
+                    *map_arrays(
+                        task.input, task.output, lambda array, _: change(array), task.warn, least_rank=rank
+                    )
+                )
             return
         with open_arrays(task.input, task.warn) as members:
             if len(members) > 1:

@@ -97,7 +97,7 @@ def resize(
     fit = optional_choice(fit, "fit", ("stretch", "inside", "outside", "pad"))
     layout = optional_choice(layout, "layout", LAYOUTS)
     color, enlarge = None if color == "keep" else color, switch(enlarge, "enlarge")
-    is_box = not isinstance(size, str) and None not in (size if isinstance(size, Sequence) else [size])
+    is_box = not isinstance(size, str) and None not in np.array(size, object).ravel().tolist()
     refuse_unused(option("fit"), fit and not is_box, f"with a {option('size')} that keeps the aspect")
     resizing = Resize(
         size,
@@ -202,7 +202,7 @@ class Resizing(RecipeOperation):
         if kind == "archive":
             raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
         content = self._settled(
-            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sidecars), task
+            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sidecars), task.input
         )
         if extension in ARRAY_EXTENSIONS:
             task.wrote(*write(task.output, _to_array(pipeline, content, task)))
@@ -224,8 +224,9 @@ class Resizing(RecipeOperation):
     def _resize_arrays(self, task: Task) -> None:
         from preshape.io.array import map_arrays
 
-        def change(array: Any) -> NDArray[Any]:
-            return _to_array(self.recipe.pipeline, self._settled(np.asarray(array), task), task)
+        def change(array: Any, name: str) -> NDArray[Any]:
+            path = f"{task.input}:{name}"  # its name in an archive may also say that it is a mask
+            return _to_array(self.recipe.pipeline, self._settled(np.asarray(array), path), task)
 
         task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=2))
 
@@ -240,8 +241,8 @@ class Resizing(RecipeOperation):
             return Picture(tuple(replace(frame, unrounded=unrounded) for frame in picture.frames))
         return picture
 
-    def _settled(self, content: Content, task: Task) -> Content:
-        return settled(self.recipe.pipeline, content, task.input, load_backend("numpy"), self.layout)
+    def _settled(self, content: Content, path: str) -> Content:
+        return settled(self.recipe.pipeline, content, path, load_backend("numpy"), self.layout)
 
 
 def _to_array(pipeline: Pipeline, content: Content, task: Task) -> NDArray[Any]:

@@ -111,12 +111,12 @@ def write_arrays(
 def map_arrays(
     source: Source,
     output: str,
-    change: Callable[[Readable], NDArray[Any] | Blocks],
+    change: Callable[[Readable, str], NDArray[Any] | Blocks],
     warn: Warn,
     *,
     least_rank: int = 1,
 ) -> tuple[tuple[int, ...], np.dtype[Any], dict[str, Any] | None]:
-    """Write `change(array)` for each array of a `.npy` or `.npz`, to either. `np.asarray` loads a large one.
+    """Write `change(array, name)` for each array of a `.npy` or `.npz`. `np.asarray` loads a large one.
 
     Beside arrays that suit it, text and arrays of fewer than `least_rank` axes, such as a sample rate or
     labels, are copied unchanged, with a warning. Returns the shape and dtype of the first result and, for a
@@ -129,7 +129,9 @@ def map_arrays(
         def result_of(member: Member) -> Blocks:
             array = member.read()
             with naming_array(member.name if len(members) > 1 else None):
-                result = Blocks.of(change(array) if member.name in changed else np.asarray(array))
+                result = Blocks.of(
+                    change(array, member.name) if member.name in changed else np.asarray(array)
+                )
             written[member.name] = result.shape, result.dtype
             return result
 
