@@ -91,7 +91,7 @@ class Transform:
         array: Any,
         *,
         method: str = "nearest",
-        layout: str = "hwc",
+        layout: str | None = None,
         argmax: bool = False,
         fill: float = 0,
         device: str = "cpu",
@@ -100,7 +100,7 @@ class Transform:
 
         array: HW, HWC or NHWC, of any size. It covers the whole of `input_size`, border included.
         method: "nearest" or "bilinear", between pixel centres. A border's values are never mixed in.
-        layout: "chw" for CHW or NCHW.
+        layout: "chw" for CHW or NCHW. The default is "hwc", but a shape that suggests the other needs one.
         argmax: give the int64 index of the greatest channel after resizing, as HW or NHW. The resized
             channels are never all held at once.
         fill: the value where the array has none, such as what a crop left out.

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preshape import Crop, Pad, PreshapeWarning, Recipe, Resize, Transform, resize
+from preshape import Crop, Pad, Recipe, Resize, Transform, resize
 
 SIDES = st.integers(1, 12)
 
@@ -113,9 +113,13 @@ def test_labels_are_made_in_blocks():
     assert peak < resized.nbytes / 4
 
 
-def test_the_other_layout_is_named():
-    with pytest.warns(PreshapeWarning, match='looks like `layout="chw"`'):
-        Transform((64, 64), (9, 9)).image(np.zeros((1, 21, 16, 16)), argmax=True, device="numpy")
+@pytest.mark.parametrize("shape", [(1, 21, 16, 16), (1, 64, 64), (1, 48, 64)])
+def test_channels_that_may_be_first_need_a_layout(shape):
+    transform, array = Transform((64, 64), (9, 9)), np.zeros(shape)
+    with pytest.raises(ValueError, match='`layout="chw"`'):
+        transform.image(array, device="numpy")
+    assert transform.image(array, layout="chw", device="numpy").shape[-2:] == (9, 9)
+    assert transform.image(array, layout="hwc", device="numpy").shape[-3:-1] == (9, 9)
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,10 @@ from preshape.io.content import Content, read, write
 from preshape.io.kinds import kind_of
 from preshape.io.picture import Picture, sidecars_of
 from preshape.ops.arguments import choice, optional_choice, switch
-from preshape.ops.warp import METHODS, likelier_layout
+from preshape.ops.warp import METHODS, evident_layout
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
-from preshape.plans.layouts import LAYOUTS, layout_of
+from preshape.plans.layouts import LAYOUTS
 from preshape.run import Formats, Operation, Report, Run, Task, command
 from preshape.run.options import Destination, Inputs, RunOptions, optional_path, paths_of, refuse_unused
 from preshape.tiles.blending import BLENDS
@@ -268,11 +268,7 @@ def _evident_layout(shape: tuple[int, ...], covered: Size, is_tile: bool) -> str
     if is_tile and whole_factor(size_of(shape, "hwc"), covered):
         return "hwc"
     is_first = is_tile and whole_factor(size_of(shape, "chw"), covered)
-    if is_first or likelier_layout(shape, "hwc", covered):
-        raise FileError(
-            f"has shape {shape}, which fits {option('layout', 'chw')}; give it, or {option('layout', 'hwc')}"
-        )
-    return layout_of(shape, None)
+    return evident_layout(shape, covered, fits_first=bool(is_first))
 
 
 def _start(source: Tiled, layout: str, blend: str) -> Stitcher:

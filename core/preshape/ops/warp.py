@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends import Array, Backend, beside, load_backend
-from preshape.errors import ArgumentError, option, warn_caller
+from preshape.errors import ArgumentError, option
 from preshape.machine import require_array
 from preshape.ops.arguments import choice, element, numeric_array, switch
 from preshape.plans.geometry import Size
+from preshape.plans.layouts import LAYOUTS, layout_of
 from preshape.plans.tables import Selection, Taps, float_resampling
 from preshape.plans.warping import Sampling
 
@@ -36,7 +37,7 @@ def warp(
     *,
     transposed: bool,
     method: str,
-    layout: str,
+    layout: str | None,
     argmax: bool,
     fill: Any,
     device: str,
@@ -50,13 +51,10 @@ def warp(
         raise ArgumentError(f"array must have pixels on 2, 3 or 4 axes (HW, HWC or NHWC), not shape {shape}")
     if argmax and len(shape) == 2:
         raise ArgumentError(f"{option('argmax')} needs an axis of classes, and the array has shape {shape}")
-    channels_first = choice(layout, "layout", ("hwc", "chw")) == "chw" or len(shape) == 2
+    layout = evident_layout(shape, covered) if layout is None else choice(layout, "layout", LAYOUTS)
+    channels_first = layout == "chw" or len(shape) == 2
     axis = len(shape) - (2 if channels_first else 3)
     before, own, after = shape[:axis], shape[axis : axis + 2], shape[axis + 2 :]
-    if other := likelier_layout(shape, layout, covered):
-        warn_caller(
-            f"an array of shape {shape} is read as {layout}, but looks like {option('layout', other)}"
-        )
 
     if argmax:
         # No device has an argmax kernel: each resizes blocks of the scores, and the host compares them.
@@ -91,18 +89,19 @@ def warp(
     return backend.deliver(result.reshape(result_shape), value)
 
 
-def likelier_layout(shape: tuple[int, ...], layout: str, covered: Size) -> str | None:
-    """The other layout, if only in that one does the array have the proportions of what it covers."""
-    if len(shape) < 3:
-        return None
-    sizes = {"hwc": shape[-3:-1], "chw": shape[-2:]}
-    fitting = [
-        name
-        for name, (height, width) in sizes.items()
-        if abs(height * covered[1] - width * covered[0]) < max(covered)  # within a pixel
-    ]
-    is_likelier = fitting and layout not in fitting and min(sizes[fitting[0]]) >= _LEAST_SIDE
-    return fitting[0] if is_likelier else None
+def evident_layout(shape: tuple[int, ...], covered: Size, *, fits_first: bool = False) -> str:
+    """Channels last, unless only with them first does the array have the proportions of what it covers."""
+
+    def fits(height: int, width: int) -> bool:
+        return abs(height * covered[1] - width * covered[0]) < max(covered)  # within a pixel
+
+    if len(shape) < 3 or (fits(*shape[-3:-1]) and not fits_first):
+        return "hwc"
+    if fits_first or (fits(*shape[-2:]) and min(shape[-2:]) >= _LEAST_SIDE):
+        raise ArgumentError(
+            f"an array of shape {shape} fits {option('layout', 'chw')}; give it, or {option('layout', 'hwc')}"
+        )
+    return layout_of(shape, None)
 
 
 def _bilinear(
