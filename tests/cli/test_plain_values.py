@@ -59,11 +59,11 @@ def test_every_option_gets_the_value_or_the_error_that_typer_gives(name):
 
 NEEDED = {
     "prepare": "astronaut.jpg --model imagenet",
-    "resize": "astronaut.jpg --size 9x7 --fit pad --crop 4",
-    "pad": "astronaut.jpg --pad 1",
+    "resize": "astronaut.jpg --size 9x7 --fit pad --crop 4 --labels labels.json",
+    "pad": "astronaut.jpg --pad 1 --labels labels.json",
     "frame": "speech.wav --length 9",
     "mel": "speech.wav",
-    "tile": "astronaut.jpg --size 99",
+    "tile": "astronaut.jpg --size 99 --labels labels.json",
     "stitch": "tiles --manifest tiles/manifest.jsonl",
     "nms": "boxes.json",
     "remap": "labels.json --manifest tiles/manifest.jsonl",
@@ -76,10 +76,11 @@ def test_a_mistyped_choice_is_refused_with_the_one_that_was_meant(cli, name):
     shutil.copytree(Path(__file__).parents[2] / "samples", ".", dirs_exist_ok=True)
     cli("tile", "astronaut.jpg", "-o", "tiles", "--size", 400)
     command = typer.main.get_command(build_app([name])).commands[name]
+    output = "out.json" if name == "decode" else "out"
     for parameter in command.params:
         for choice in choices_of(command, parameter)[-1:]:
-            result = cli(name, *NEEDED[name].split(), "-o", "out", parameter.opts[0], choice + choice[-1])
-            assert (result.code, os.path.exists("out")) == (2, False), parameter.name
+            result = cli(name, *NEEDED[name].split(), "-o", output, parameter.opts[0], choice + choice[-1])
+            assert (result.code, os.path.exists(output)) == (2, False), parameter.name
             assert parameter.opts[0] in result.err and f"did you mean {choice}?" in result.err
 
 

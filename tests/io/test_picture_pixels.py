@@ -298,8 +298,8 @@ def test_floats_and_wide_integers_are_stored_only_where_their_meaning_is_clear()
     assert np.asarray(Image.open("out.png")).tolist() == [[0, 13107, 65535]]
     assert "narrower" in write([[0, 7, 300]], "out.png")
     assert np.asarray(Image.open("out.png")).tolist() == [[0, 7, 300]]
-    for values in [[0, 255.0]], [[0, np.nan]], [[-1, 5]]:
-        with pytest.raises(FileError, match="do not fit"):
+    for values, cause in ([[0, 255.0]], "do not fit"), ([[0, np.nan]], "NaN"), ([[-1, 5]], "do not fit"):
+        with pytest.raises(FileError, match=cause):
             write(values, "out.png")
 
 

@@ -104,7 +104,7 @@ def test_labels_are_made_in_blocks():
     logits = np.random.default_rng(0).normal(size=(150, 16, 16)).astype(np.float32)
     back = Recipe([Resize(64)]).transform((300, 400)).inverse()
     resized = back.image(logits, method="bilinear", layout="chw")
-    back.image(logits[:, :1, :1], method="bilinear", layout="chw", argmax=True)  # compiles
+    back.image(logits, method="bilinear", layout="chw", argmax=True)  # compiles
     tracemalloc.start()
     labels = back.image(logits, method="bilinear", layout="chw", argmax=True)
     peak = tracemalloc.get_traced_memory()[1]

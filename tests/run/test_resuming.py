@@ -1,10 +1,13 @@
 """Runs, changed options, changed inputs and interruptions in any order end as a clean run does."""
 
+import itertools
 import json
 import os
 import random
 import shutil
 import sys
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 import soundfile
 
 from preshape import files
+from preshape.run.work import Work
 from tests.cli.listing import contents
 
 pytestmark = [
@@ -113,3 +117,30 @@ def test_any_history_ends_as_a_clean_run(tmp_path, monkeypatch, command, seed):
     call(command, "out", options, skip_existing=True)
     assert contents("out") == contents("new")
     assert call(command, "out", options, skip_existing=True).counts == {"skipped": len(NAMES)}
+
+
+def test_no_thread_removes_a_clip_once_an_interrupted_run_has_settled_its_manifest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("preshape.run.pools.start_method", lambda *_: None)
+    for name in NAMES:
+        change_input("frame", name, random.Random(name))
+    call("frame", "out", {"frame_length": 20, "format": "wav"})
+    append, entries, has_begun, threads = Work.append, itertools.count(), threading.Event(), []
+
+    def append_the_second_slowly(*arguments):
+        if next(entries) == 1:
+            threads.append(threading.current_thread())
+            has_begun.set()
+            time.sleep(0.2)
+        append(*arguments)
+
+    def interrupt(result):
+        assert has_begun.wait(30)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Work, "append", append_the_second_slowly)
+    with pytest.raises(KeyboardInterrupt):
+        call("frame", "out", {"frame_length": 10_000, "format": "wav"}, jobs=1, on_result=interrupt)
+    threads[0].join()
+    lines = Path("out/m.jsonl").read_text().splitlines()
+    assert lines and all(Path("out", json.loads(line)["output"]).exists() for line in lines)

@@ -137,7 +137,7 @@ class Execution:
         finished: Iterator[tuple[int, Any]] = enumerate(Done(Result(job.input, job.output)) for job in jobs)
         if jobs and not options.dry_run:
             work.device.plan_for(len(jobs), options.jobs)
-            self._resources.callback(setattr, work, "is_over", True)
+            self._resources.callback(work.end)
             pool = self._resources.enter_context(open_pool(work, jobs, options))
             finished = feed(pool, jobs, ordered=work.stack is not None)
         if options.on_start:

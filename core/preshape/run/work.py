@@ -3,6 +3,7 @@
 import contextlib
 import filecmp
 import os
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ from preshape.run.record import Entry, Output, Stamp, checksum_of, stamp_of
 from preshape.run.results import Result
 from preshape.run.stack import Rows, StackFiles
 from preshape.run.task import Job, Operation, Task
+
+_publishing = threading.Lock()
 
 
 class Done(NamedTuple):
@@ -56,11 +59,9 @@ class Work:
     directory: str = ""
     marker: str | None = None
     """On a cluster: where relative paths start, and a file that exists only while the run lasts."""
-    is_over: bool = False
-    """For threads, which cannot be stopped."""
 
     def __post_init__(self) -> None:
-        self.from_folder = RelativePaths(self.folder)
+        self.from_folder, self._is_over = RelativePaths(self.folder), False
         self._appender = record.Appender(self.folder)
         self._options = checksum_of(self.operation.options())
 
@@ -122,14 +123,20 @@ class Work:
                 self._refuse_to_lose(job, output, status, partial)
                 replaces = status.st_size, status.st_mtime_ns
             entry.outputs[name] = Output(size, replaces)
-        self._require_run()
-        if self.records:
-            self.append(entry, warn)
-        for name in job.superseded:
-            with contextlib.suppress(FileNotFoundError):
-                if name not in entry.outputs and job.owned[name].may_replace(os.stat(self.folder + name)):
-                    os.unlink(self.folder + name)
-        held.publish()
+        with _publishing:
+            self._require_run()
+            if self.records:
+                self.append(entry, warn)
+            for name in job.superseded:
+                with contextlib.suppress(FileNotFoundError):
+                    if name not in entry.outputs and job.owned[name].may_replace(os.stat(self.folder + name)):
+                        os.unlink(self.folder + name)
+            held.publish()
+
+    def end(self) -> None:
+        """Threads cannot be stopped, so wait for one that is publishing, and let no other begin."""
+        with _publishing:
+            self._is_over = True
 
     def append(self, entry: Entry, warn: Warn) -> None:
         try:
@@ -180,7 +187,7 @@ class Work:
 
     def _require_run(self) -> None:
         """On a cluster, this also catches a worker that joined late without the files."""
-        if self.is_over or (self.marker and not os.path.exists(self.marker)):
+        if self._is_over or (self.marker and not os.path.exists(self.marker)):
             raise UnavailableError(f"it does not share the output folder {self.folder}, or the run is over")
 
 

@@ -22,14 +22,14 @@ def spread(run: Callable[[int, int], object], units: int, size: int) -> None:
         run(0, units)
         return
     parts = min(most, _PARTS_PER_THREAD * threads)
-    remaining = iter(range(parts))
+    remaining, task = iter(range(parts)), [run]
     errors: list[BaseException] = []
 
     def work(busy: "threading.Lock") -> None:
         with busy:
             try:
                 for part in remaining:
-                    run(units * part // parts, units * (part + 1) // parts)
+                    task[0](units * part // parts, units * (part + 1) // parts)
             except BaseException as error:
                 errors.append(error)
 
@@ -42,6 +42,7 @@ def spread(run: Callable[[int, int], object], units: int, size: int) -> None:
     for lock in locks:
         with lock:  # a helper that starts after this finds no part left
             pass
+    task.clear()  # or a helper that is still queued would keep the result in memory
     if errors:
         raise errors[0]
 
