@@ -20,7 +20,7 @@ IN_MEMORY = {
     "mel": "speech",
 }
 WHOLE_JOBS = {
-    **dict.fromkeys(("pngs", "thumbnails", "folders", "large_folders", "stacks"), "folders"),
+    **dict.fromkeys(("pngs", "thumbnails", "folders", "large_folders", "stacks", "record"), "folders"),
     **dict.fromkeys(("start_up", "mp3", "audio", "detections"), "commands"),
     **dict.fromkeys(("remapping", "labelled_tiles", "large_datasets", "oriented_boxes"), "labels"),
     "many_files": "many_files",

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import tempfile
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from PIL import Image
 
 from benchmarks import datasets
 from benchmarks.measure import OURS, Row, Table, check
-from benchmarks.process import PRESHAPE, SCRIPT, race_commands
+from benchmarks.process import PRESHAPE, SCRIPT, race_commands, run
 
 _POOLS = {"Pillow": "pillow_pool", "OpenCV": "opencv_pool"}
 
@@ -61,6 +62,25 @@ def stacks() -> Iterator[Table]:
         ours, pillows, opencvs = (np.load(root / f"{name}.npy", "r")[::50] for name in commands)
         check(np.abs(ours - pillows).max() < 1e-5 and np.abs(ours - opencvs).mean() < 0.1, row.case)
     yield Table("An ImageNet stack", [row], None, 1.3)
+
+
+def record(few: int = 20_000, many: int = 100_000) -> Iterator[Table]:
+    with _folders() as (source, root):
+        datasets.photographs(source, few, (64, 64))
+        command = (*PRESHAPE, "resize", source, "--size", 32)
+        commands = {OURS: (*command, "-o"), "without": (*command, "--no-record", "-o")}
+        seconds = race_commands("the record", commands, root, rounds=7).seconds
+        for copy in range(1, many // few):
+            shutil.copytree(source, root / "more" / str(copy))
+        resuming = [*PRESHAPE, "resize", source, root / "more", "--size", 32, "-o", root / OURS]
+        run([*resuming, "--skip-existing"])
+        check(run([*resuming, "--skip-existing", "--json"]).count('"skipped"') == many, "resuming")
+        skipping = min(timeit.repeat(lambda: run([*resuming, "--skip-existing"]), number=1, repeat=2))
+    note = (
+        f"it adds {seconds[OURS] / seconds['without'] - 1:.0%} to a folder of 64x64 JPEGs, and "
+        f"`--skip-existing` passes {many:,} finished files in {skipping:.1f} s."
+    )
+    yield Table("The record", [], note=note)
 
 
 @contextlib.contextmanager

@@ -30,9 +30,8 @@ def many_files(few: int = 10_000, many: int = 100_000) -> Iterator[Table]:
             made = count
             peaks[count] = max(_peak(root, count), _peak(root, count, "--dry-run"))
     note = (
-        f"Resizing tiny pictures peaks at {peaks[few]:.0f} MB for {few:,} files and {peaks[many]:.0f} MB "
-        f"for {many:,}: {(peaks[many] - peaks[few]) * 1e6 / (many - few):.0f} bytes a file "
-        "(target a few hundred)."
+        f"resizing tiny pictures peaks at {peaks[few]:.0f} MB for {few:,} files and {peaks[many]:.0f} MB "
+        f"for {many:,}: {(peaks[many] - peaks[few]) * 1e6 / (many - few):.0f} bytes a file."
     )
     yield Table("Memory of a directory run", [], note=note)
 

@@ -20,7 +20,8 @@ def details(table: Table) -> str:
         for row, ratio in zip(table.rows, table.ratios, strict=True):
             times = (_figure(row.seconds[name] * 1e3) if name in row.seconds else "" for name in names)
             lines.append(_line(row.case, *times, f"{_figure(ratio)}x"))
-        lines += ["", f"{_speed(table)}; target {_target(table) or 'none'}", ""]
+        verdict = "" if table.meets_targets else " (**missed**)"
+        lines += ["", f"{_speed(table)}; target {_target(table) or 'none'}{verdict}", ""]
     return "\n".join([*lines, *([table.note, ""] if table.note else [])])
 
 
@@ -63,10 +64,10 @@ def _summary(sections: list[str], saved: dict[str, Any]) -> str:
             peers = dict.fromkeys(name for row in first.rows for name in row.seconds)
             ranked = ", ".join(name for name in peers if name not in (OURS, *first.unranked))
             speeds = (_speed(tables[key]) if key in tables else "" for key in columns)
-            lines.append(_line(title, ranked, *speeds, _target(first)))
-        if first.note:
+            lines.append(_line(title, ranked, *speeds))
+        else:
             notes.append(f"- {title}: {first.note}")
-    head = [_line("Job", "Peers", *columns, "Target"), _line("---", "---", *["--:"] * (len(columns) + 1))]
+    head = [_line("Job", "Peers", *columns), _line("---", "---", *["--:"] * len(columns))]
     missing = ", ".join(f"`{section}`" for section in sections if section not in saved)
     blocks = (lines and head + lines, notes, missing and [f"Not measured for this version: {missing}."])
     return "".join("\n" + "\n".join(block) + "\n" for block in blocks if block) + "\n"
@@ -74,8 +75,7 @@ def _summary(sections: list[str], saved: dict[str, Any]) -> str:
 
 def _speed(table: Table) -> str:
     ratios = [table.mean, min(table.ratios)][: len(table.rows)]
-    text = ", ".join(f"{_figure(ratio)}x" for ratio in ratios)
-    return text if table.meets_targets else f"{text} (**missed**)"
+    return ", ".join(f"{_figure(ratio)}x" for ratio in ratios)
 
 
 def _target(table: Table) -> str:
