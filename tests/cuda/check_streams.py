@@ -107,6 +107,17 @@ def test_host_pictures_go_to_the_callers_gpu_from_every_thread():
     assert_same(np.asarray(found), recipe.batch(pictures, device="numpy")["pixel_values"])
 
 
+def test_a_driver_that_finds_a_pointer_only_in_a_context(monkeypatch):
+    signal, find = late(SIGNAL, "interface", MOCK.new_stream(1))[0], MOCK.cuPointerGetAttribute
+
+    def find_in_context(*arguments):
+        status, device = MOCK.cuCtxGetDevice()
+        return (status, None) if device is None else find(*arguments)
+
+    monkeypatch.setattr(MOCK, "cuPointerGetAttribute", find_in_context)
+    assert mirror_pad(signal, [(0, 0)], device="cuda").__dlpack_device__() == (2, 1)
+
+
 def test_arrays_on_different_gpus_are_refused():
     stream = MOCK.new_stream(1)
     with pytest.raises(ArgumentError, match="different GPUs"):

@@ -291,6 +291,9 @@ def find_gpu(address: int = 0) -> Gpu:
     if address:
         attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+        if status == driver.CUresult.CUDA_ERROR_INVALID_CONTEXT:  # a driver may want one, of any GPU
+            with (next(iter(_gpus.values()), None) or find_gpu()).active():
+                status, ordinal = driver.cuPointerGetAttribute(attribute, address)
         if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
             raise ArgumentError("the array's __cuda_array_interface__ does not point to a GPU's memory")
         ordinal = int(_checked((status, ordinal)))
