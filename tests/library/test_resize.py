@@ -231,3 +231,20 @@ def test_other_shapes_are_ordinary(shape):
 def test_bool_is_resized_by_nearest():
     mask = values(1, (9, 12), "uint8") > 127
     assert np.array_equal(preshape.resize(mask, (3, 4), device="numpy"), mask[1::3, 1::3])
+
+
+@pytest.mark.parametrize(
+    ("method", "shape", "opencvs"),
+    [
+        ("bicubic", (4, 900, 3), [0.0665718, 0.7964097]),
+        ("bicubic", (3, 900, 3), [0.0665812, 0.7964297]),
+        ("bicubic", (4, 900, 2), [0.0665812, 0.7964297]),
+        ("bilinear", (2, 900, 3), [0.1574585, 0.7099447]),
+        ("bilinear", (1, 900, 3), [0.1574707, 0.7099609]),
+        ("bilinear", (2, 900, 5), [0.1574707, 0.7099609]),
+    ],
+)
+def test_opencv_rounds_positions_where_ipp_does_not_take_the_picture(method, shape, opencvs, device):
+    stripes = np.broadcast_to(np.float32(np.arange(900) % 2)[:, None], shape)
+    result = preshape.resize(stripes, (5, 181), method=method, like="opencv", device=device)
+    np.testing.assert_allclose(result[0, [150, 170], 0], opencvs, rtol=0, atol=1e-6)

@@ -57,12 +57,15 @@ def area(request: Request) -> Resampling:
 def bilinear(request: Request) -> Resampling:
     if _whole_ratio(request.y) == _whole_ratio(request.x) == 2:
         return area(request)
-    return _linear(request, _bilinear_positions if request.dtype == np.uint8 else _ipp_positions)
+    return _linear(
+        request, _bilinear_positions if request.dtype == np.uint8 else _float_positions(request, 2)
+    )
 
 
 def bicubic(request: Request) -> Resampling:
     """In floats and rounded once, as IPP does. OpenCV's own code, which is for float64, rounds weights."""
-    positions = _bilinear_positions if request.dtype == np.float64 else _ipp_positions
+    positions = _ipp_positions if request.dtype == np.uint8 else _float_positions(request, 4)
+    positions = _bilinear_positions if request.dtype == np.float64 else positions
     return _in_floats(request, lambda axis: cubic_taps(axis.n, *positions(axis)))
 
 
@@ -124,6 +127,12 @@ def _lanczos_axis(axis: Axis) -> Taps:
     weights = weights.astype(np.float32)
     weights *= 1 / np.cumsum(weights, axis=1)[:, -1:]
     return make_taps(axis.n, first.astype(np.int64)[:, None] + np.arange(-3, 5), weights, 8)
+
+
+def _float_positions(request: Request, taps: int) -> _Positions:
+    """IPP leaves other numbers of channels, and a side shorter than the filter, to OpenCV's own code."""
+    uses_ipp = request.channels in (1, 3, 4) and min(request.y.n, request.x.n) >= taps
+    return _ipp_positions if uses_ipp else _bilinear_positions
 
 
 def _ipp_positions(axis: Axis) -> tuple[NDArray[Any], NDArray[Any]]:
