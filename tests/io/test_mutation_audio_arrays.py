@@ -60,6 +60,11 @@ def by_ffmpeg(path, values):
     return b"".join(frame.tobytes() for frame in frames).startswith(values[1][2])
 
 
+def by_either(path, values):
+    """Only FFmpeg reads on where a WAV's length is 0, as from a pipe."""
+    return by_soundfile(path, values) or by_ffmpeg(path, values)
+
+
 def by_numpy(path, values):
     return values == {"arr_0": values_of(np.load(path))}
 
@@ -80,7 +85,8 @@ def ffmpeg(name, muxer, codec, undetectable=by_ffmpeg):
 
 
 FILES = [
-    *(sndfile(f"a.{name.lower()}", name) for name in ("WAV", "RF64", "AIFF", "AU", "NIST", "W64")),
+    *(sndfile(f"a.{name.lower()}", name) for name in ("RF64", "AIFF", "AU", "NIST", "W64")),
+    sndfile("a.wav", "WAV", undetectable=by_either),
     sndfile("adpcm.wav", "WAV", "MS_ADPCM"),
     sndfile("a.caf", "CAF", "PCM_24", by_ffmpeg),
     sndfile("a.flac", "FLAC", length=6000),

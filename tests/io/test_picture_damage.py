@@ -1,5 +1,6 @@
 """Damage that a decoder or a checksum notices reaches the user, and bad metadata never costs the pixels."""
 
+import contextlib
 import io
 import struct
 import zlib
@@ -111,6 +112,21 @@ def test_a_tiff_with_a_damaged_side_fails(name, value, options):
 @pytest.mark.parametrize("header", [b"P5 5 5 255\n", b"P5 6 4 255\n", b"P5 6 5 255\r\n"])
 def test_a_netpbm_with_more_pixels_than_its_header_states_fails(header):
     assert "accept_damaged" in refusal(header + bytes(range(100, 130)))
+
+
+def test_a_tiff_with_an_unknown_order_of_planes_is_refused():
+    data = bytearray(tiff(noise(8, 8, 3), photometric="rgb"))
+    data[tifffile.TiffFile(io.BytesIO(data)).pages.first.tags["PlanarConfiguration"].valueoffset] = 3
+    assert "PlanarConfiguration" in refusal(bytes(data))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_zeros_over_a_jpegs_last_bytes_are_not_taken_for_pixels(seed):
+    pixels = np.random.default_rng(seed).integers(0, 256, (16, 16, 3), np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", progressive=True)
+    whole = read_picture(file.getvalue()).frames[0].pixels
+    with contextlib.suppress(FileError):
+        np.testing.assert_array_equal(read_picture(file.getvalue()[:-3] + bytes(3)).frames[0].pixels, whole)
 
 
 def test_a_jpeg_strip_larger_than_its_page_is_refused_before_it_is_decoded():

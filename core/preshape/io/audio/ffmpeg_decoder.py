@@ -30,6 +30,7 @@ _ENCODINGS = {
 }
 """libsndfile's names for the exact encodings that their dtype does not tell."""
 _LOSSLESS = ("PCM_", "WAVPACK", "WMALOSSLESS", "TRUEHD", "TTA")
+_LONGEST_READ = 1 << 20
 _SLACK_SECONDS = 0.25
 """How far a header's duration may pass the samples, as it can count the encoder's delay and filler."""
 SAMPLE_FORMATS = {"u8": "int16", "s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
@@ -44,7 +45,11 @@ class _Seekable:
     """A damaged file sends FFmpeg to offsets that cannot be. PyAV would print the exception."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.read, self.tell = file, file.read, file.tell
+        self._file, self.tell = file, file.tell
+
+    def read(self, size: int) -> bytes:
+        """Python would allocate all that a damaged length asks for."""
+        return self._file.read(min(size, _LONGEST_READ))
 
     def seek(self, offset: int, whence: int) -> int:
         try:

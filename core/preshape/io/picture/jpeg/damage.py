@@ -54,10 +54,13 @@ def is_damaged(data: bytes) -> bool | None:
         return None
     whole = b"".join(copy).rstrip(b"\xff")
     colors = "CMYK" if frame_header[5] == 4 else "GRAY"
-    # Zeros may pad the last scan, whose own last byte may be zero too.
+    # Zeros may pad the last scan, whose own last byte may be zero too. Without an end marker to vouch for
+    # them, they are more likely what wiped it out.
     unpadded = whole.rstrip(b"\0")
-    endings = dict.fromkeys([whole, *(whole[: len(unpadded) + kept] for kept in range(3))])
-    for ending in endings:
+    endings = [whole, *(whole[: len(unpadded) + kept] for kept in range(3))]
+    if lacks_end_marker(data) and data.endswith(bytes(2)):
+        endings = endings[1 : 3 if unpadded.endswith(b"\xff") else 2]  # a coded 0xFF is followed by a zero
+    for ending in dict.fromkeys(endings):
         try:
             simplejpeg.decode_jpeg(ending + END_MARKER, colors, min_height=1, min_width=1)
         except ValueError as error:

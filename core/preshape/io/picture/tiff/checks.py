@@ -19,7 +19,7 @@ _WHOLE_NUMBERS = {
     DATATYPE.SSHORT,
     DATATYPE.SLONG,
 }
-_PHOTOMETRIC, _ROWS_PER_STRIP = 262, 278
+_PHOTOMETRIC, _ROWS_PER_STRIP, _PLANAR = 262, 278, 284
 _SINGLE = {254, 256, 257, 259, _PHOTOMETRIC, 266, 277, 278, 284, 317, 322, 323, 32997, 32998}
 _LAYOUT = _SINGLE | {258, 273, 279, 320, 324, 325, 338, 339}
 """The tags without which the pixels would be misread. Those of `_SINGLE` hold one number."""
@@ -81,6 +81,7 @@ def check_tags(page: tifffile.TiffPage, data: bytes, warn: Warn) -> None:
             or tag.dtype not in _WHOLE_NUMBERS
             or not tag.count
             or (code in _SINGLE and tag.count > 1)
+            or (code == _PLANAR and page.samplesperpixel > 1 and tag.value not in (1, 2))
         ):
             raise FileError(f"cannot be read as TIFF: its tag {name} is damaged")
     if _PHOTOMETRIC not in page.tags:
