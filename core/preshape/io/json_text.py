@@ -4,11 +4,12 @@ The dialect is that of Python's `json`, which writes most of these files: NaN an
 """
 
 import contextlib
+import gc
 import json
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,6 +21,18 @@ from preshape.paths import STANDARD_INPUT
 _Value = TypeVar("_Value")
 _LEAST_MEMORY_PER_BYTE = 4
 _WHITESPACE = re.compile(r"[ \t\r\n]*")
+
+
+@contextlib.contextmanager
+def gc_paused() -> Iterator[None]:
+    """Parsed JSON holds no cycles, and looking for them among millions of new objects is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def read_json(path: str) -> Any:

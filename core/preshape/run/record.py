@@ -7,8 +7,10 @@ line counts for nothing. Names and inputs are relative to the folder, with slash
 
 import contextlib
 import errno
+import marshal
 import os
 import stat
+import sys
 import threading
 import zlib
 from collections import defaultdict
@@ -59,13 +61,22 @@ class Entry(NamedTuple):
     manifest: str | None
     """The one that its run kept true."""
     lines: list[dict[str, Any]]
-    """Those of a manifest, without the keys that the fields above give."""
+    """A manifest's, without the keys that the fields above give. A loaded entry's are `_Packed`."""
 
     def encode(self) -> bytes:
         from preshape.io.json_text import encode_line
 
-        text = encode_line(self)
+        text = encode_line(self if type(self.lines) is list else self._replace(lines=list(self.lines)))
         return b"%08x %b\n" % (zlib.crc32(text), text)
+
+
+class _Packed(bytes):
+    """An entry's lines in a fifth of the memory, as most runs never look at them. It can only be iterated."""
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from marshal.loads(self)
 
 
 def stamp_of(paths: Iterable[str]) -> Stamp:
@@ -137,13 +148,15 @@ class Record:
         self.makers: dict[str, Entry] = {}
         """The entry that holds for each output."""
         self._by_input: dict[str, list[Entry]] = defaultdict(list)
-        self._by_stamp: dict[tuple[object, ...], Entry] = {}
+        self._by_time: dict[tuple[str, int], Entry] = {}
 
     def load(self, *, compacts: bool) -> None:
         """Raises `OSError` or `FileError` for one that cannot be added to."""
         if not os.path.lexists(self._folder + NAME):
             return
-        with open(os.open(self._folder + NAME, os.O_RDWR | _FLAGS), "rb") as file:
+        from preshape.io.json_text import gc_paused
+
+        with open(os.open(self._folder + NAME, os.O_RDWR | _FLAGS), "rb") as file, gc_paused():
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise FileError("it is not a regular file")
             is_locked = lock(file.fileno()) and os.fstat(file.fileno()).st_nlink
@@ -151,9 +164,9 @@ class Record:
             if compacts and is_locked and count > 2 * len(entries) + _LEAST_LINES_TO_DROP:
                 with contextlib.suppress(OSError, FileError):
                     self._compact(entries)
-        for entry in entries:
-            self._by_input[entry.input].append(entry)
-            self._by_stamp[entry.whole, split_name(entry.input)[1], *entry.stamp[:2]] = entry
+            for entry in entries:
+                self._by_input[entry.input].append(entry)
+                self._by_time[entry.whole, entry.stamp[1]] = entry
 
     def __bool__(self) -> bool:
         return bool(self._by_input)
@@ -161,10 +174,11 @@ class Record:
     def entries_of(self, source: str, stamp: Stamp, whole: str) -> list[Entry]:
         """Those of an input, oldest first: by its path, or by its name, size and time if it has moved."""
         found = self._by_input.get(source, [])
-        moved = self._by_stamp.get((whole, split_name(source)[1], *stamp[:2]))
+        moved = self._by_time.get((whole, stamp[1]))
         if (
             moved
             and moved.input not in (source, STANDARD_INPUT)
+            and (split_name(moved.input)[1], moved.stamp[0]) == (split_name(source)[1], stamp[0])
             and not os.path.lexists(self._folder + moved.input)
         ):
             return [*found, moved]
@@ -218,7 +232,8 @@ def _decode(lines: Iterable[bytes]) -> Iterator[Entry]:
         if not text.startswith(start):
             raise FileError("it was written by a later preshape")
         if (entry := decode(text)) and all(map(_is_inside, entry.outputs)):
-            yield entry
+            packed: Any = _Packed(marshal.dumps(entry.lines))
+            yield entry._replace(command=sys.intern(entry.command), lines=packed)
 
 
 def _is_inside(name: str) -> bool:

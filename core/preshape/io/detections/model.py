@@ -16,7 +16,8 @@ from preshape.io.detections.images import stated_names
 from preshape.io.detections.layouts import FILE_NAME_KEYS, IMAGE_KEY, BoxLayout
 from preshape.io.detections.nesting import Key
 from preshape.io.detections.tables import MISSING, Changes, RecordList, Table
-from preshape.io.detections.verbatim import gc_paused, with_non_finite
+from preshape.io.detections.verbatim import with_non_finite
+from preshape.io.json_text import gc_paused
 
 
 @dataclass

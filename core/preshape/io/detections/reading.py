@@ -15,8 +15,8 @@ from preshape.io.detections.grouping import Groups, find_groups, possible_group_
 from preshape.io.detections.layouts import IMAGE_KEY, LAYOUTS, MODE_KEYS, BoxLayout
 from preshape.io.detections.model import Detections
 from preshape.io.detections.parallel import sort_other_lists
-from preshape.io.detections.verbatim import Source, fields_of, gc_paused, is_object, quoted, quoted_keys
-from preshape.io.json_text import read_json_text
+from preshape.io.detections.verbatim import Source, fields_of, is_object, quoted, quoted_keys
+from preshape.io.json_text import gc_paused, read_json_text
 from preshape.io.kinds import kind_of
 
 _HEAD_SIZE = 1 << 16

@@ -1,10 +1,8 @@
 """JSON that is taken apart and put together unparsed, so that every value keeps its spelling."""
 
-import contextlib
-import gc
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
@@ -54,18 +52,6 @@ class Source:
         lines = [msgspec.json.format(msgspec.json.encode(value), indent=-1) for value in values]
         text = b"\n".join([*lines, b""])
         return _NON_FINITE_STRING.sub(rb"\1", text) if _ESCAPED_PREFIX in text else text
-
-
-@contextlib.contextmanager
-def gc_paused() -> Iterator[None]:
-    """Parsed JSON holds no cycles, and looking for them among millions of new objects is slow."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def is_list(raw: Raw) -> bool:

@@ -31,7 +31,8 @@ from preshape.io.detections.shapes import (
     read_part_box,
 )
 from preshape.io.detections.tables import RecordList
-from preshape.io.detections.verbatim import gc_paused, quoted
+from preshape.io.detections.verbatim import quoted
+from preshape.io.json_text import gc_paused
 from preshape.labels.masks import strips_of
 from preshape.labels.remapping.finding import Image, list_images
 from preshape.labels.shapes import AREA_KEY, ShapeColumn, has_column, read_shapes, warn_of_other_geometry

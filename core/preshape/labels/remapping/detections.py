@@ -16,7 +16,8 @@ from preshape.io.detections.layouts import CVAT_ANGLE_KEY
 from preshape.io.detections.oriented import as_rotated
 from preshape.io.detections.shapes import Mask, OrientedBox, Polygons, Shapes, write_keypoints, write_outline
 from preshape.io.detections.tables import MISSING
-from preshape.io.detections.verbatim import gc_paused, quoted
+from preshape.io.detections.verbatim import quoted
+from preshape.io.json_text import gc_paused
 from preshape.labels.masks import area_of
 from preshape.labels.remapping.annotations import COUNT_KEY, Annotations
 from preshape.labels.remapping.finding import Image, as_labelled, best_name

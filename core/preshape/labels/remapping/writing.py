@@ -16,7 +16,7 @@ from preshape.io.detections.layouts import IMAGE_KEY, URL_KEY
 from preshape.io.detections.model import as_text
 from preshape.io.detections.nesting import put
 from preshape.io.detections.tables import MISSING, ParallelArrays, Table
-from preshape.io.detections.verbatim import gc_paused
+from preshape.io.json_text import gc_paused
 from preshape.labels.remapping.annotations import ID_KEY
 from preshape.labels.remapping.detections import MovedDetections
 from preshape.labels.remapping.finding import Image
