@@ -62,7 +62,8 @@ def _summary(sections: list[str], saved: dict[str, Any]) -> str:
         first = next(tables[key] for key in columns if key in tables)
         if first.rows:
             peers = dict.fromkeys(name for row in first.rows for name in row.seconds)
-            ranked = ", ".join(name for name in peers if name not in (OURS, *first.unranked))
+            names = (name.partition(",")[0] for name in peers if name not in (OURS, *first.unranked))
+            ranked = ", ".join(dict.fromkeys(names))
             speeds = (_speed(tables[key]) if key in tables else "" for key in columns)
             lines.append(_line(title, ranked, *speeds))
         else:
