@@ -20,7 +20,7 @@ def accept_plain_values(command: Any, context: Any) -> None:
 
 def _process(parameter: Any, annotated: Any, context: Any, value: Any) -> Any:
     if value is None and not parameter.required and parameter.nargs == 1:
-        return None
+        return [] if parameter.multiple else None
     if get_origin(annotated) is Annotated and parameter.callback is None:
         hint, declared = get_args(annotated)[:2]
         for kind in get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]:

@@ -19,6 +19,7 @@ from preshape.machine import require_memory
 from preshape.paths import STANDARD_INPUT
 
 _Value = TypeVar("_Value")
+_UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
 _LEAST_MEMORY_PER_BYTE = 4
 _WHITESPACE = re.compile(r"[ \t\r\n]*")
 
@@ -80,8 +81,8 @@ def line_decoder(kind: type[_Value]) -> Callable[[bytes], _Value | None]:
     def decode(line: bytes) -> _Value | None:
         try:
             return decode_quickly(line)
-        except (ValueError, RecursionError):  # perhaps only for a file's name that is not valid UTF-8
-            with contextlib.suppress(ValueError, RecursionError):
+        except _UNDECODABLE:  # perhaps only for a file's name that is not valid UTF-8
+            with contextlib.suppress(*_UNDECODABLE):
                 return msgspec.convert(json.loads(line), kind)
         return None
 
