@@ -174,6 +174,14 @@ def test_a_changed_world_file_is_a_changed_input(cli, count):
     assert np.loadtxt("out/0.pgw").tolist() == [1, 0, 0, -1, 5, 6]
 
 
+def test_the_world_file_of_a_picture_that_is_replaced_is_named(run):
+    for name in "ab":
+        Image.fromarray(noise(2, 2)).save(f"{name}.png")
+    write_world("a.pgw")
+    assert [run("pad a.png -o out.png --pad 1") for _ in range(2)] == ["", ""]
+    assert "out.pgw was left" in run("pad b.png -o out.png --pad 1")
+
+
 def test_other_files_beside_a_picture(cli, run):
     Image.fromarray(noise(2, 2)).save("a.tif")
     for name in "a.tif.msk", "a.tif.aux.xml", "a.prj":

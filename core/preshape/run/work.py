@@ -19,6 +19,8 @@ from preshape.errors import (
     option,
     warnings_go_to,
 )
+from preshape.io.picture import WRITE_EXTENSIONS
+from preshape.io.picture.world import warn_of_old_world_file
 from preshape.paths import STANDARD_INPUT, STANDARD_OUTPUT, RelativePaths, extension_of
 from preshape.run import record
 from preshape.run.device import DeviceChoice
@@ -121,6 +123,8 @@ class Work:
             if os.access(output, os.F_OK):
                 status = os.stat(output)
                 self._refuse_to_lose(job, output, status, partial)
+                if name not in job.owned and extension_of(output) in WRITE_EXTENSIONS:
+                    warn_of_old_world_file(output, held.files, warn)
                 replaces = status.st_size, status.st_mtime_ns
             entry.outputs[name] = Output(size, replaces)
         with _publishing:

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,6 +70,14 @@ def write_world_file(path: str, picture: Picture) -> None:
     write_file(stem + _world_extensions(extension)[0], text.encode())
     if world.projection and os.path.realpath(world.projection) != os.path.realpath(f"{stem}.prj"):
         write_file(f"{stem}.prj", Path(world.projection).read_bytes())
+
+
+def warn_of_old_world_file(path: str, written: Container[str], warn: Warn) -> None:
+    """For a picture that replaces another. The old one's world file is not ours to remove."""
+    stem, extension = os.path.splitext(path)
+    found = next(filter(os.path.isfile, (stem + each for each in _world_extensions(extension))), None)
+    if found and stem + _world_extensions(extension)[0] not in written:
+        warn(f"{found} was left beside the output, and may give it the place of the picture that it replaced")
 
 
 def _sidecars(path: str, exists: Callable[[str], bool]) -> tuple[str, ...]:
