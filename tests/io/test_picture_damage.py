@@ -120,13 +120,14 @@ def test_a_tiff_with_an_unknown_order_of_planes_is_refused():
     assert "PlanarConfiguration" in refusal(bytes(data))
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_zeros_over_a_jpegs_last_bytes_are_not_taken_for_pixels(seed):
+@pytest.mark.parametrize("end", [b"\0\0\0", b"\0\0\xd9"])
+@pytest.mark.parametrize("seed", range(10))
+def test_zeros_over_a_jpegs_last_bytes_are_not_taken_for_pixels(seed, end):
     pixels = np.random.default_rng(seed).integers(0, 256, (16, 16, 3), np.uint8)
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", progressive=True)
     whole = read_picture(file.getvalue()).frames[0].pixels
     with contextlib.suppress(FileError):
-        np.testing.assert_array_equal(read_picture(file.getvalue()[:-3] + bytes(3)).frames[0].pixels, whole)
+        np.testing.assert_array_equal(read_picture(file.getvalue()[:-3] + end).frames[0].pixels, whole)
 
 
 def test_a_jpeg_strip_larger_than_its_page_is_refused_before_it_is_decoded():

@@ -54,12 +54,12 @@ def is_damaged(data: bytes) -> bool | None:
         return None
     whole = b"".join(copy).rstrip(b"\xff")
     colors = "CMYK" if frame_header[5] == 4 else "GRAY"
-    # Zeros may pad the last scan, whose own last byte may be zero too. Without an end marker to vouch for
-    # them, they are more likely what wiped it out.
-    unpadded = whole.rstrip(b"\0")
-    endings = [whole, *(whole[: len(unpadded) + kept] for kept in range(3))]
-    if lacks_end_marker(data) and data.endswith(bytes(2)):
-        endings = endings[1 : 3 if unpadded.endswith(b"\xff") else 2]  # a coded 0xFF is followed by a zero
+    # Zeros may pad the last scan, whose own last byte may be zero too. But those that have wiped out the end
+    # marker, or its first half, are no pixels.
+    is_wiped = data.endswith((b"\0\0", bytes([0, END]))) and lacks_end_marker(data)
+    unpadded = (whole.removesuffix(bytes([END])) if is_wiped else whole).rstrip(b"\0")
+    most_kept = unpadded.endswith(b"\xff") if is_wiped else 2  # a coded 0xFF is followed by a zero
+    endings = [whole] * (not is_wiped) + [whole[: len(unpadded) + kept] for kept in range(most_kept + 1)]
     for ending in dict.fromkeys(endings):
         try:
             simplejpeg.decode_jpeg(ending + END_MARKER, colors, min_height=1, min_width=1)
