@@ -1,6 +1,5 @@
 """A picture or an array, from whatever file holds it and to whatever file is named."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,11 +38,11 @@ def read(
     warn: Warn = ignore,
 ) -> Content:
     """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`."""
-    is_named_as_picture = isinstance(source, str) and extension_of(source) in READ_EXTENSIONS
-    data = read_if_small(os.fsdecode(source)) if is_named_as_picture else source
-    if kind_of(data, ("picture", "array")) == "picture":
+    if isinstance(source, str) and extension_of(source) in READ_EXTENSIONS:
+        source = read_if_small(source)
+    if kind_of(source, ("picture", "array")) == "picture":
         return read_picture(
-            data,
+            source,
             orient=orient,
             max_pixels=max_pixels or DEFAULT_MAX_PIXELS,
             warn=warn,
@@ -53,7 +52,7 @@ def read(
         )
     from preshape.io.array import read_array
 
-    return read_array(data, warn)
+    return read_array(source, warn)
 
 
 def write(

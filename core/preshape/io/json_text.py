@@ -89,8 +89,8 @@ def line_decoder(kind: type[_Value]) -> Callable[[bytes], _Value | None]:
     return decode
 
 
-def encode_line(value: object) -> bytes:
-    """What `line_decoder` reads."""
+def encode_own_json(value: object) -> bytes:
+    """What `line_decoder` reads, without a newline."""
     try:
         return msgspec.json.encode(value)
     except (UnicodeEncodeError, TypeError):  # such a name, or a NumPy float

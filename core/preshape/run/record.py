@@ -64,9 +64,9 @@ class Entry(NamedTuple):
     """A manifest's, without the keys that the fields above give. A loaded entry's are `_Packed`."""
 
     def encode(self) -> bytes:
-        from preshape.io.json_text import encode_line
+        from preshape.io.json_text import encode_own_json
 
-        text = encode_line(self if type(self.lines) is list else self._replace(lines=list(self.lines)))
+        text = encode_own_json(self if type(self.lines) is list else self._replace(lines=list(self.lines)))
         return b"%08x %b\n" % (zlib.crc32(text), text)
 
 

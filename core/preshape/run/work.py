@@ -1,7 +1,6 @@
 """What surrounds an operation, wherever it runs: its outputs appear together, guarded and recorded."""
 
 import contextlib
-import filecmp
 import os
 import threading
 from collections.abc import Mapping
@@ -201,6 +200,8 @@ def no_record(error: Exception) -> Note:
 
 
 def _holds_same_values(output: str, partial: str) -> bool:
+    import filecmp
+
     if filecmp.cmp(partial, output, shallow=False):
         return True
     from preshape.comparison import Side, Tolerance, compare_sides

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from preshape.errors import ArgumentError
 from preshape.ops.arguments import choice
-from preshape.plans.layouts import LAYOUTS as LAYOUTS
+from preshape.plans.layouts import LAYOUTS
 
 
 def row_axis(shape: tuple[int, ...], layout: str) -> int:

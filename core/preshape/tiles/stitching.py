@@ -15,8 +15,9 @@ from preshape.errors import ArgumentError, option, warn_caller
 from preshape.machine import require_array
 from preshape.ops.arguments import choice, numeric_array, whole_pair
 from preshape.plans.geometry import Size
+from preshape.plans.layouts import LAYOUTS
 from preshape.tiles.blending import BLENDS, Blend, blend_for
-from preshape.tiles.layout import LAYOUTS, row_axis, size_of, with_size
+from preshape.tiles.layout import row_axis, size_of, with_size
 
 
 def stitch(

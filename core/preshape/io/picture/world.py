@@ -75,8 +75,8 @@ def write_world_file(path: str, picture: Picture) -> None:
 def warn_of_old_world_file(path: str, written: Container[str], warn: Warn) -> None:
     """For a picture that replaces another. The old one's world file is not ours to remove."""
     stem, extension = os.path.splitext(path)
-    found = next(filter(os.path.isfile, (stem + each for each in _world_extensions(extension))), None)
-    if found and stem + _world_extensions(extension)[0] not in written:
+    names = [stem + each for each in _world_extensions(extension)]
+    if names[0] not in written and (found := next(filter(os.path.isfile, names), None)):
         warn(f"{found} was left beside the output, and may give it the place of the picture that it replaced")
 
 
