@@ -55,9 +55,6 @@ def _overview(
 
     preshape prepare samples/astronaut.jpg -o input.npy --model imagenet
     """
-    if not gc.isenabled():  # paused for the imports, which end here
-        gc.freeze()
-        gc.enable()
 
 
 def with_default(parameter: Any) -> str:
@@ -85,6 +82,10 @@ class _Parsing:
 class _Command(_Parsing, TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         flags.learn(self.params)
+        if not gc.isenabled():  # paused for the imports, which end with the command's function
+            getattr(files, ctx.info_name)
+            gc.freeze()
+            gc.enable()
         return super().invoke(ctx)
 
 

@@ -12,12 +12,12 @@ import os
 import re
 import threading
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import BinaryIO
 
 from preshape.errors import FileError
-from preshape.paths import split_name
+from preshape.paths import count_by_folder, split_name
 
 _PARTIAL_NAME = re.compile(r"\.preshape-([0-9a-f]{8})-[0-9a-f]{8}\.part")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -29,30 +29,22 @@ _unfinished: set[str] = set()
 
 def write_file(path: str, data: bytes | bytearray | memoryview) -> None:
     """Replace `path` with a file of these bytes. It is `atomic_file` with fewer system calls."""
-    with _Partial(path) as partial:
-        descriptor = partial.create_file()
-        try:
-            size = len(rest := memoryview(data).cast("B"))
-            while rest:
-                rest = rest[os.write(descriptor, rest) :]
-        finally:
-            os.close(descriptor)
-        _publish(partial.path, path, size)
+    _write(path, data, _held.get())
 
 
 @contextlib.contextmanager
 def atomic_file(path: str) -> Iterator[BinaryIO]:
     """A seekable binary file that replaces `path` if the block ends well. Missing folders are made."""
-    with _Partial(path) as partial:
+    with _Partial(path, _held.get()) as partial:
         raw = io.FileIO(partial.create_file(), "r+")
         raw.name = partial.path
         with io.BufferedRandom(raw) as file:
             yield file
-        _publish(partial.path, path, os.path.getsize(partial.path))
+        _publish(partial.path, path, os.path.getsize(partial.path), _held.get())
 
 
 class HeldBack:
-    """Within the block, outputs stay under their hidden names until `publish`. Any others are removed.
+    """Outputs of the block stay under their hidden names until `publish` or `discard`, or an error in it.
 
     They lie beside the path `whole` and carry its checksum, so that `remove_leftovers` finds them all by it.
     """
@@ -68,9 +60,17 @@ class HeldBack:
         self._token = _held.set(self)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _held.reset(self._token)
-        for partial, _size in self.files.values():
+        if error is not None:
+            self.discard()
+
+    def write(self, path: str, data: bytes) -> bool:
+        """As `write_file` does within the block. Gives whether there is a file for it to replace."""
+        return _write(path, data, self)
+
+    def discard(self) -> None:
+        for partial, _ in list(self.files.values()):
             _remove(partial)
             _unfinished.discard(partial)
 
@@ -109,7 +109,7 @@ def publish_partial(partial: str, path: str) -> None:
     """Make the output `path` of a file that `marker_beside` gave and others have filled."""
     if os.path.exists(path):
         _copy_permissions(path, partial)
-    _publish(partial, path, os.path.getsize(partial))
+    _publish(partial, path, os.path.getsize(partial), _held.get())
 
 
 @contextlib.contextmanager
@@ -117,7 +117,7 @@ def marker_beside(path: str) -> Iterator[str]:
     """An empty partial file of `path` that lasts as long as the block, as do folders made only for it."""
     missing = missing_folders(os.path.dirname(path))
     try:
-        with _Partial(path) as marker:
+        with _Partial(path, _held.get()) as marker:
             os.close(marker.open(0o600 if os.path.exists(path) else 0o666))
             yield marker.path
             _remove(marker.path)
@@ -129,7 +129,7 @@ def marker_beside(path: str) -> Iterator[str]:
 
 def new_partial(path: str) -> str:
     """An empty partial file of `path` that may outlive this process. `remove_leftovers` finds it."""
-    partial = _Partial(path)
+    partial = _Partial(path, _held.get())
     os.close(partial.open(0o600))
     return partial.path
 
@@ -155,16 +155,12 @@ def missing_folders(folder: str) -> list[str]:
     return missing
 
 
-def remove_leftovers(outputs: Iterable[str]) -> None:
-    """Remove the partial files that killed writers of these outputs left."""
-    leftovers: dict[str, dict[str, list[str]]] = {}
-    for output in outputs:
-        folder, name = split_name(output)
-        if folder not in leftovers:
-            leftovers[folder] = _partials_in(folder)
-        if leftovers[folder]:
-            for partial in leftovers[folder].pop(_checksum(name), ()):
-                _remove(partial)
+def remove_leftovers(outputs: Sequence[str], folders: Iterable[str] | None = None) -> None:
+    """Remove the partial files that killed writers of these outputs left. `folders` are theirs, if known."""
+    leftovers = {folder: _partials_in(folder) for folder in folders or count_by_folder(outputs)}
+    for folder, name in map(split_name, outputs) if any(leftovers.values()) else ():
+        for partial in leftovers[folder].pop(_checksum(name), ()):
+            _remove(partial)
 
 
 def abandon_writes() -> None:
@@ -177,10 +173,10 @@ def abandon_writes() -> None:
 class _Partial:
     """The hidden name of an output. A block that fails removes what has that name."""
 
-    __slots__ = ("_output", "path")
+    __slots__ = ("_held", "_output", "path", "replaces")
 
-    def __init__(self, output: str) -> None:
-        self._output, held = output, _held.get()
+    def __init__(self, output: str, held: HeldBack | None) -> None:
+        self._output, self._held = output, held
         folder, name = split_name(held.whole if held else os.fspath(output))
         self.path = f"{folder}.preshape-{_checksum(name)}-{os.urandom(4).hex()}.part"
 
@@ -193,7 +189,7 @@ class _Partial:
             _remove(self.path)
             if isinstance(error, OSError) and (error.errno in NO_ROOM or self.path in str(error.filename)):
                 error.filename = self._output
-        if error is not None or not _held.get():
+        if error is not None or not self._held:
             _unfinished.discard(self.path)
 
     def open(self, mode: int = 0o666) -> int:
@@ -206,7 +202,8 @@ class _Partial:
 
     def create_file(self) -> int:
         # Asked first, as an exception for a missing file costs more than the system call.
-        if not os.access(self._output, os.F_OK):
+        self.replaces = os.access(self._output, os.F_OK)
+        if not self.replaces:
             return self.open()
         if not os.path.isfile(self._output):
             raise FileError(f"the output {self._output} exists and is not a regular file")
@@ -215,8 +212,21 @@ class _Partial:
         return descriptor
 
 
-def _publish(partial: str, path: str, size: int) -> None:
-    if (held := _held.get()) is None:
+def _write(path: str, data: bytes | bytearray | memoryview, held: HeldBack | None) -> bool:
+    with _Partial(path, held) as partial:
+        descriptor, rest = partial.create_file(), data if type(data) is bytes else memoryview(data).cast("B")
+        try:
+            size = len(rest)
+            while (written := os.write(descriptor, rest)) < len(rest):
+                rest = memoryview(rest)[written:]
+        finally:
+            os.close(descriptor)
+        _publish(partial.path, path, size, held)
+    return partial.replaces
+
+
+def _publish(partial: str, path: str, size: int, held: HeldBack | None) -> None:
+    if held is None:
         os.replace(partial, path)
         return
     if path in held.files:

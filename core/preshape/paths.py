@@ -1,14 +1,14 @@
 """What a path's spelling means, to readers, writers and batches alike."""
 
 import contextlib
-import functools
 import os
+from collections import Counter
+from collections.abc import Iterable
 
 STANDARD_INPUT = STANDARD_OUTPUT = "-"
 YAML_EXTENSIONS = ("yaml", "yml")
 
 
-@functools.lru_cache(8)  # a job asks several times of its two paths
 def extension_of(path: str) -> str:
     """In lower case and without the dot; empty where there is none."""
     stem, _, extension = os.fspath(path).rpartition(".")
@@ -23,6 +23,13 @@ def split_name(path: str) -> tuple[str, str]:
     if os.altsep:
         name = name.rpartition(os.sep)[2]
     return path.removesuffix(name), name
+
+
+def count_by_folder(paths: Iterable[str]) -> Counter[str]:
+    """By the folders of `split_name`, without a call for each path."""
+    if os.altsep:
+        return Counter(split_name(path)[0] for path in paths)
+    return Counter([path[: path.rfind("/") + 1] for path in paths])
 
 
 class RelativePaths:

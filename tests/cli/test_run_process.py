@@ -79,8 +79,8 @@ def stop_in_the_middle_of_a_write(number, to_group):
 
 def test_after_kill_9_skip_existing_finishes_the_run_and_cleans_up(cli):
     stop_in_the_middle_of_a_write(signal.SIGKILL, to_group=True)
-    partial, *whole = listed("out")
-    assert (partial.startswith("."), whole) == (True, NAMES[:2])
+    *partials, first, second = listed("out")
+    assert ({name[0] for name in partials}, [first, second]) == ({"."}, NAMES[:2])
     assert cli(*PAD, "--skip-existing").err.startswith("3 files written, 2 skipped")
     assert_outputs(NAMES)
 

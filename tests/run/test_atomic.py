@@ -22,6 +22,10 @@ def test_outputs_that_are_held_back_appear_together_or_not_at_all():
         held.publish()
         write_file("a", b"never")
         write_file("other/c", b"never")
+    held.discard()
+    with pytest.raises(KeyError), HeldBack("a"):
+        write_file("a", b"never")
+        raise KeyError
     assert (sorted(os.listdir()), Path("a").read_bytes()) == (["a", "cache", "deep"], b"1")
 
 

@@ -161,8 +161,8 @@ def test_an_interrupt_cancels_what_is_queued_and_ends_running_chunks(cluster, mo
     with Client(cluster.address, set_as_default=False) as client:
         wait_until(lambda: not any(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
     assert outputs().items() < expected(jobs).items()
-    assert "out/9" in outputs()
-    assert "out/10" not in outputs()
+    assert "out/20" in outputs()
+    assert not {f"out/{number}" for number in range(20)} & outputs().keys()
     assert "out/399" not in outputs()
 
 

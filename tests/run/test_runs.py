@@ -264,3 +264,40 @@ def test_secondary_formats_give_way_in_a_walk_but_not_when_named():
     assert run(Copy(), formats, ["in/2.m"]) == {"in/2.m": "failed"}
     with pytest.raises(ArgumentError, match="would both be written"):
         run(Copy(), formats, ["in/0.m", "in/0.a"])
+
+
+@dataclass(frozen=True)
+class Quick(Operation):
+    """Its input says what else it does."""
+
+    command = "quick"
+
+    def __call__(self, task):
+        action, _, path = (text := read(task)).partition(" ")
+        task.write(task.output, text.encode())
+        task.describe()
+        if action == "also":
+            task.write(path, task.input.encode())
+        elif action == "change":
+            Path(path).write_text("changed")
+
+
+def test_a_job_that_fails_among_those_finished_with_it_fails_alone(monkeypatch):
+    def replace(partial, output, real=os.replace):
+        if output == "out/40.a":
+            raise PermissionError(13, "Permission denied")
+        real(partial, output)
+
+    monkeypatch.setattr("preshape.workers.feeder.chunk_size", lambda *_: 70)
+    monkeypatch.setattr(os, "replace", replace)
+    texts = {f"{number:02}.a": str(number) for number in range(70)}
+    texts |= {"03.a": "bad", "05.a": "change in/05.a", "10.a": "also out/both", "11.a": "also out/both"}
+    make({f"in/{name}": text for name, text in texts.items()} | {"out/07.a": "mine"})
+    failed = ["03.a", "05.a", "07.a", "11.a", "40.a"]
+    statuses = run(Quick(), jobs=1, manifest="m.jsonl")
+    assert statuses == {f"in/{name}": "failed" if name in failed else "ok" for name in texts}
+    written = {name: text.encode() for name, text in texts.items() if name not in failed}
+    assert contents("out") == written | {"07.a": b"mine", "both": b"in/10.a"}
+    assert lines("m.jsonl", "output_name") == [(name,) for name in written]
+    again = run(Quick(), skip_existing=True, dry_run=True)
+    assert [name for name in texts if again[f"in/{name}"] != "skipped"] == failed

@@ -1,5 +1,6 @@
 """The limits of nested control groups, and workers that keep within them."""
 
+import functools
 import itertools
 import sys
 import time
@@ -73,6 +74,7 @@ def most_at_once(times):
 @pytest.mark.parametrize(("size", "least", "most"), [(MB, 2, 4), (120 * MB, 1, 1), (900 * MB, 1, 1)])
 def test_items_in_flight_are_bounded_by_memory(cgroups, kind, size, least, most):
     cgroups("0::/", {"memory.max": 1000 * MB})
-    with ThreadPool(hold, 200) if kind == "threads" else ProcessPool(hold, 200, "fork") as pool:
-        times = [each for _, each in feed(pool, [size] * 8)]
+    each = functools.partial(map, hold)
+    with ThreadPool(each, 200) if kind == "threads" else ProcessPool(each, 200, "fork") as pool:
+        times = [result for _, result in feed(pool, [size] * 8)]
     assert least <= most_at_once(times) <= most

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -30,13 +31,13 @@ def spin(item):
     os.write(1, b"%d\\n" % os.getpid())
     sum(itertools.repeat(0))
 
-with ProcessPool(spin, 2, "fork") as pool:
+with ProcessPool(lambda items: map(spin, items), 2, "fork") as pool:
     list(feed(pool, range(2)))
 """
 
 
 def run(function, items, workers=3, method="fork", ordered=False):
-    with ProcessPool(function, workers, method) as pool:
+    with ProcessPool(partial(map, function), workers, method) as pool:
         return list(feed(pool, items, ordered=ordered))
 
 
@@ -118,7 +119,7 @@ def test_workers_do_not_run_far_ahead_of_a_slow_item(tmp_path):
             return len(os.listdir(tmp_path))
         return time.sleep(0.03)
 
-    with ProcessPool(work, 2, "fork") as pool:
+    with ProcessPool(partial(map, work), 2, "fork") as pool:
         assert next(feed(pool, range(200), ordered=True))[1] <= 8
 
 

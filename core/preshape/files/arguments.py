@@ -1,5 +1,6 @@
 """Checks of the keywords that several commands share."""
 
+import itertools
 import os
 import reprlib
 from collections import Counter
@@ -46,13 +47,10 @@ def refuse_without_pictures(orient: bool | None, max_pixels: int | None) -> None
 
 def add_sidecars(run: Run) -> None:
     """Give the jobs that turn pictures into pictures their world files and the like."""
-    for number, found in enumerate(sidecars_of([job.input for job in run.jobs])):
+    sidecars = sidecars_of([job.input for job in run.jobs], run.finder.others)
+    for number, found in itertools.compress(enumerate(sidecars), sidecars):
         job = run.jobs[number]
-        if (
-            found
-            and extension_of(job.input) in READ_EXTENSIONS
-            and extension_of(job.output) in WRITE_EXTENSIONS
-        ):
+        if extension_of(job.input) in READ_EXTENSIONS and extension_of(job.output) in WRITE_EXTENSIONS:
             run.jobs[number] = job._replace(sidecars=found)
             run.report.ignored -= Counter(map(extension_of, found))
 

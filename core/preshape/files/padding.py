@@ -311,7 +311,7 @@ class Padding(Operation):
     def _write(self, task: Task, target: Kind, array: NDArray[Any], tiff: Any = None) -> None:
         task.wrote(array.shape, natural_dtype(array) if array.dtype == object else array.dtype)
         if target == "JSON":
-            task.write_text(task.output, encode_json_array(array))
+            task.write(task.output, encode_json_array(array))
         elif target != "picture":
             write_array(task.output, array)
         elif self.as_array and extension_of(task.output) in ("tif", "tiff"):

@@ -211,7 +211,7 @@ class Remapping(Operation):
         else:
             outputs, texts = self._remap_picture_files(task, form, tiles, counts)
         for output, text in zip(outputs, texts, strict=True):
-            task.write_text(output, text)
+            task.write(output, text)
         for key, count in {**counts, "inputs": len(task.data), "outputs": len(outputs)}.items():
             setattr(task.result, key, count)
         if outputs is tiles:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,7 +14,8 @@ from preshape.errors import ArgumentError, FileError, option
 from preshape.files.arguments import add_sidecars, checked_metadata, checked_quality
 from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
-from preshape.io.content import ARRAY_EXTENSIONS, write
+from preshape.files.shortcut import Shortcuts
+from preshape.io.content import ARRAY_EXTENSIONS, shape_and_dtype, write
 from preshape.io.kinds import kind_of
 from preshape.io.picture import (
     DEFAULT_MAX_PIXELS,
@@ -24,8 +25,9 @@ from preshape.io.picture import (
     MetadataPolicy,
     Picture,
     array_to_picture,
-    is_lossy,
+    codec_for,
     require_labels_kept,
+    write_picture,
 )
 from preshape.ops.arguments import choice, optional_choice, switch
 from preshape.paths import extension_of
@@ -44,6 +46,7 @@ FORMATS = Formats(
     secondary={"npz", *SUBSTITUTE_EXTENSIONS},
     substitutes=SUBSTITUTE_EXTENSIONS,
 )
+_HOST = load_backend("numpy")
 
 
 @command
@@ -171,10 +174,12 @@ def resize(
 
 def _refuse_unsuited(run: Run, pipeline: Pipeline, layout: str | None) -> None:
     """What, going by their names, suits none of the files."""
-    outputs = {extension_of(job.output) for job in run.jobs}
-    if outputs.isdisjoint(("", *ARRAY_EXTENSIONS)):
+    needs_arrays = pipeline.normalizes or pipeline.read.color == "bgr"
+    has_folder = any(map(os.path.isdir, run.options.inputs))
+    outputs = {extension_of(job.output) for job in run.jobs} if needs_arrays or not has_folder else set()
+    if needs_arrays and outputs.isdisjoint(("", *ARRAY_EXTENSIONS)):
         _without_layout(pipeline, max(outputs, key=lambda each: each.startswith("tif")))
-    if not any(map(os.path.isdir, run.options.inputs)):  # what a folder holds today is no usage error
+    if not has_folder:  # what a folder holds today is no usage error
         inputs = {extension_of(job.input) for job in run.jobs}
         only_pictures = inputs <= {*READ_EXTENSIONS} and outputs.isdisjoint(ARRAY_EXTENSIONS)
         refuse_unused(option("layout"), layout and only_pictures, "without a .npy input or output")
@@ -191,6 +196,7 @@ class Resizing(RecipeOperation):
     """Of the arrays that are read."""
     quality: int | None = None
     metadata: MetadataPolicy = "safe"
+    _shortcuts: Shortcuts = field(default_factory=Shortcuts, compare=False, repr=False)
 
     def __call__(self, task: Task) -> None:
         pipeline, extension = self.recipe.pipeline, extension_of(task.output)
@@ -201,32 +207,41 @@ class Resizing(RecipeOperation):
             return
         if kind == "archive":
             raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
-        content = self._settled(
-            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sidecars), task.input
-        )
+        content = read_source(pipeline, task.input, _HOST, task.warn, task.sidecars)
+        content = settled(pipeline, content, task.input, _HOST, self.layout)
         if extension in ARRAY_EXTENSIONS:
             task.wrote(*write(task.output, _to_array(pipeline, content, task)))
             return
         assert isinstance(content, Picture | np.ndarray)
         require_labels_kept(task.output, content, task.input, self.quality)
-        if isinstance(content, Picture):
+        if not isinstance(content, Picture):
+            self._write_picture(task, self._array_to_picture(np.asarray(content), task))
+        elif not self._shortcuts.take(task, content, extension):
             pipeline = _without_layout(pipeline, extension)
-            picture = run_to_picture(pipeline, content, select_backend(pipeline, content, task), task.warn)
-        else:
-            picture = self._array_to_picture(np.asarray(content), task)
-        task.wrote(*write(task.output, picture, quality=self.quality, metadata=self.metadata, warn=task.warn))
-        if pipeline.read.like and is_lossy(task.output, picture, self.quality):
+            made = run_to_picture(pipeline, content, select_backend(pipeline, content, task), task.warn)
+            self._shortcuts.learn(
+                task, pipeline, content, made, self._write_picture(task, made), self.quality
+            )
+
+    def _write_picture(self, task: Task, picture: Picture) -> Picture:
+        written = write_picture(
+            task.output, picture, quality=self.quality, metadata=self.metadata, warn=task.warn
+        )
+        task.wrote(*shape_and_dtype(written))
+        if self.recipe.pipeline.read.like and codec_for(task.output, picture, self.quality)[1] is not None:
             task.warn(
                 f"the output format is lossy, so its values are not those of {option('like')}; "
                 "write .png or .npy"
             )
+        return written
 
     def _resize_arrays(self, task: Task) -> None:
         from preshape.io.array import map_arrays
 
         def change(array: Any, name: str) -> NDArray[Any]:
             path = f"{task.input}:{name}"  # its name in an archive may also say that it is a mask
-            return _to_array(self.recipe.pipeline, self._settled(np.asarray(array), path), task)
+            pipeline = self.recipe.pipeline
+            return _to_array(pipeline, settled(pipeline, np.asarray(array), path, _HOST, self.layout), task)
 
         task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=2))
 
@@ -240,9 +255,6 @@ class Resizing(RecipeOperation):
             unrounded = array.dtype.newbyteorder("=")
             return Picture(tuple(replace(frame, unrounded=unrounded) for frame in picture.frames))
         return picture
-
-    def _settled(self, content: Content, path: str) -> Content:
-        return settled(self.recipe.pipeline, content, path, load_backend("numpy"), self.layout)
 
 
 def _to_array(pipeline: Pipeline, content: Content, task: Task) -> NDArray[Any]:

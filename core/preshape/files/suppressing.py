@@ -183,7 +183,7 @@ class Suppressing(Operation):
             remove_leftovers([self.preview])
             with at_once():
                 write_picture(self.preview, sheet)
-        task.write_text(task.output, text)
+        task.write(task.output, text)
 
     def _read(self, task: Task) -> Found:
         if extension_of(task.name) not in JSON_EXTENSIONS and format_of(task.input, task.name) == "YOLO":

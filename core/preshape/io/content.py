@@ -19,6 +19,7 @@ from preshape.io.picture import (
     read_picture,
     write_picture,
 )
+from preshape.io.picture.formats import format_of_content
 from preshape.io.sources import Source, read_if_small
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
@@ -40,7 +41,8 @@ def read(
     """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`."""
     if isinstance(source, str) and extension_of(source) in READ_EXTENSIONS:
         source = read_if_small(source)
-    if kind_of(source, ("picture", "array")) == "picture":
+    is_picture = isinstance(source, bytes) and format_of_content(source)  # the usual case, told soonest
+    if is_picture or kind_of(source, ("picture", "array")) == "picture":
         return read_picture(
             source,
             orient=orient,
@@ -71,6 +73,10 @@ def write(
         write_array(path, array)
         return array.shape, array.dtype
     picture = content if isinstance(content, Picture) else array_to_picture(content)
-    first, *others = write_picture(path, picture, quality=quality, metadata=metadata, warn=warn).frames
+    return shape_and_dtype(write_picture(path, picture, quality=quality, metadata=metadata, warn=warn))
+
+
+def shape_and_dtype(picture: Picture) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    first, *others = picture.frames
     shape = (len(others) + 1, *np.atleast_3d(first.pixels).shape) if others else first.pixels.shape
     return shape, first.pixels.dtype

@@ -5,15 +5,18 @@ import os
 from typing import Any, BinaryIO
 
 from preshape.errors import ArgumentError
+from preshape.machine import ALWAYS_FITS
 
 Source = str | bytes
 
-_SMALL = 1 << 20
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def as_source(value: Any) -> Source | None:
     """For a path, a file's bytes or an open binary file, which is read from where it stands. Else None."""
-    if isinstance(value, str | os.PathLike):
+    if isinstance(value, str):
+        return value
+    if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
@@ -26,10 +29,10 @@ def as_source(value: Any) -> Source | None:
 
 def read_if_small(path: str) -> Source:
     """The file's bytes, which spares opening it twice, or else its path."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # half a file object's system calls
+    descriptor = os.open(path, _READING)  # half a file object's system calls
     try:
         size = os.fstat(descriptor).st_size
-        return data if size < _SMALL and len(data := os.read(descriptor, size + 1)) == size else path
+        return data if size <= ALWAYS_FITS and len(data := os.read(descriptor, size + 1)) == size else path
     finally:
         os.close(descriptor)
 

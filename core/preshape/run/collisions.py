@@ -1,16 +1,17 @@
 """Refuse, before any work, outputs that would replace an input or each other.
 
-Only a hash is kept for each file, as there may be millions. Equal hashes are then looked into.
+At most a hash is kept for each file, as there may be millions. Equal hashes are then looked into.
 """
 
 import functools
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
 from preshape.atomic import missing_folders
 from preshape.errors import ArgumentError, option
-from preshape.paths import extension_of, split_name
+from preshape.paths import count_by_folder, extension_of, split_name
 from preshape.run.formats import Formats
 from preshape.run.pipes import STANDARD_INPUTS
 from preshape.run.results import Report
@@ -43,30 +44,27 @@ class _Places:
 
 
 def refuse_collisions(jobs: Sequence[Job], inputs: Sequence[str], formats: Formats = _PLAIN) -> None:
-    places = _Places()
-    taken: set[int] = set()
-    for job in jobs:
-        if hash(key := places.key(job.output, formats)) in taken:
-            other = next(each for each in jobs if places.key(each.output, formats) == key)
-            if other is not job:
-                what = "have outputs of one name," if formats.parts else "both be written to"
-                raise ArgumentError(f"{other.input} and {job.input} would {what} {job.output}")
-        taken.add(hash(key))
-
+    places, outputs = _Places(), [job.output for job in jobs]
+    reals = set(map(places.of, count_by_folder(outputs)))
+    # Usually no folder has two spellings, and so only outputs that are spelled alike can clash.
+    is_literal = len(reals) == len(places.folders) and _fold is str and not formats.parts
+    if not is_literal or len(set(outputs)) < len(outputs):
+        _refuse_clashes(jobs, formats, places)
     if formats.parts:
         _refuse_replacing_inputs(inputs, _existing_parts(jobs, formats, places))
         return
     if any(map(os.path.isdir, places.folders.values())):
         _refuse_replacing_inputs(inputs, ((job.output, places.of(job.output)) for job in jobs))
-    input_folders = _with_ancestors(map(os.path.realpath, {split_name(each)[0] for each in inputs}))
-    for folder in input_folders | _with_ancestors(places.folders.values()):
-        if hash(_fold(folder)) in taken:
-            for job in (each for each in jobs if places.key(each.output) == _fold(folder)):
-                raise ArgumentError(
-                    f"{job.output} would replace a folder of inputs; choose another {option('output')}"
-                    if folder in input_folders
-                    else f"{job.output}, the output of {job.input}, is also a folder of other outputs"
-                )
+    input_folders = _with_ancestors(map(os.path.realpath, count_by_folder(inputs)))
+    folders = {_fold(each): each for each in input_folders | _with_ancestors(reals)}
+    parents = {split_name(each)[0] for each in folders}.intersection(map(_fold, reals))
+    for job in jobs if parents else ():
+        if folder := folders.get(places.key(job.output)):
+            raise ArgumentError(
+                f"{job.output} would replace a folder of inputs; choose another {option('output')}"
+                if folder in input_folders
+                else f"{job.output}, the output of {job.input}, is also a folder of other outputs"
+            )
 
 
 def refuse_named_file(
@@ -104,7 +102,7 @@ def require_folder(path: str, name: str = "output") -> str:
 
 def without_clashes(jobs: list[Job], formats: Formats, report: Report) -> list[Job]:
     """Leave out each optional job whose output is that of one that is not, or of an earlier one."""
-    if not any(job.optional for job in jobs):
+    if not any(map(operator.attrgetter("optional"), jobs)):
         return jobs
     places, owners = _Places(), dict[str, Job]()
     for job in sorted(jobs, key=lambda job: job.optional):
@@ -117,6 +115,17 @@ def without_clashes(jobs: list[Job], formats: Formats, report: Report) -> list[J
         else:
             kept.append(job)
     return kept
+
+
+def _refuse_clashes(jobs: Sequence[Job], formats: Formats, places: _Places) -> None:
+    taken: set[int] = set()
+    for job in jobs:
+        if hash(key := places.key(job.output, formats)) in taken:
+            other = next(each for each in jobs if places.key(each.output, formats) == key)
+            if other is not job:
+                what = "have outputs of one name," if formats.parts else "both be written to"
+                raise ArgumentError(f"{other.input} and {job.input} would {what} {job.output}")
+        taken.add(hash(key))
 
 
 def _refuse_other_data(name: str, path: str, noun: str, mark: bytes) -> None:

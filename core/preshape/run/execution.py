@@ -7,7 +7,7 @@ from typing import Any
 
 from preshape.atomic import HeldBack, marker_beside, remove_leftovers
 from preshape.errors import FileError
-from preshape.paths import STANDARD_OUTPUT, extension_of
+from preshape.paths import STANDARD_OUTPUT, count_by_folder, extension_of
 from preshape.run.formats import Formats
 from preshape.run.options import Options
 from preshape.run.pools import open_pool
@@ -61,10 +61,10 @@ class Execution:
             )
         finished = self._start(pending, len(settled))
         yield from settled
-        for number, done in finished:
-            if self._manifest and done.entry:
-                self._manifest.add(positions[number], done.entry)
-            yield done.result
+        for number, (result, entry, _) in finished:
+            if self._manifest and entry:
+                self._manifest.add(positions[number], entry)
+            yield result
 
     def stacked(self, jobs: Sequence[Job], failures: list[Result], stacking: Stacking) -> Iterator[Result]:
         """To the record, a stack is one job that is made from all the inputs."""
@@ -77,7 +77,7 @@ class Execution:
             return
         if self._options.dry_run:
             yield from failures
-            yield from (done.result for _, done in self._start(jobs, len(failures)))
+            yield from (result for _, (result, _, _) in self._start(jobs, len(failures)))
             return
         partial = self._resources.enter_context(marker_beside(output))
         in_place = stacking.one_row_each and extension_of(output) == "npy"
@@ -116,7 +116,8 @@ class Execution:
             return False
         if entry.input != wanted.input and not self._options.dry_run:
             entry = entry._replace(input=wanted.input, input_name=wanted.input_name, stamp=wanted.stamp)
-            self._work.append(entry, self._report.warn)
+            if note := self._work.append([entry]):
+                self._report.warn(note)
         if self._manifest:
             self._manifest.add(position, entry)
         return True
@@ -129,17 +130,20 @@ class Execution:
     def _remove_leftovers(self, jobs: Sequence[Job]) -> None:
         """Those of a killed run; and at the end those of killed workers, before the manifest is settled."""
         if not self._options.dry_run and jobs and jobs[0].output != STANDARD_OUTPUT:
-            remove_leftovers(job.output for job in jobs)
-            self._resources.callback(remove_leftovers, (job.output for job in jobs))
+            folders = count_by_folder(outputs := [job.output for job in jobs])
+            remove_leftovers(outputs, folders)
+            self._resources.callback(remove_leftovers, outputs, folders)
 
     def _start(self, jobs: Sequence[Job], settled: int) -> Iterator[tuple[int, Done]]:
         work, options = self._work, self._options
-        finished: Iterator[tuple[int, Any]] = enumerate(Done(Result(job.input, job.output)) for job in jobs)
+        finished: Iterator[tuple[int, Any]] = enumerate(
+            (Result(job.input, job.output), None, None) for job in jobs
+        )
         if jobs and not options.dry_run:
             work.device.plan_for(len(jobs), options.jobs)
             self._resources.callback(work.end)
-            pool = self._resources.enter_context(open_pool(work, jobs, options))
-            finished = feed(pool, jobs, ordered=work.stack is not None)
+            pool, items = open_pool(work, jobs, options)
+            finished = feed(self._resources.enter_context(pool), items, ordered=work.stack is not None)
         if options.on_start:
             options.on_start(settled + len(jobs), settled)
         return (
@@ -149,7 +153,7 @@ class Execution:
 
 
 def _crashed(job: Job, crash: WorkerCrashed) -> Done:
-    return Done(Result(job.input, job.output).fail(crash.cause))
+    return Result(job.input, job.output).fail(crash.cause), None, None
 
 
 def _as_rows(entry: Entry, first: int) -> Iterator[dict[str, Any]]:

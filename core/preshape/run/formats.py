@@ -33,11 +33,15 @@ class Formats:
 
     def rename(self, name: str, extension: str, chosen: str | None) -> str:
         """The output's name for an input's, which has `extension`. `chosen` is that of all outputs."""
-        wanted = chosen or (extension if extension in self.keeps else self.default)
-        if (wanted := wanted or self.substitutes.get(extension)) is None:
+        if (wanted := self.new_extension(extension, chosen)) is None:
             return name
         stem = name.rpartition(".")[0] if extension else name
         return stem if wanted in self.folders else f"{stem}.{wanted}"
+
+    def new_extension(self, extension: str, chosen: str | None) -> str | None:
+        """None where the output keeps the input's name as it is."""
+        wanted = chosen or (extension if extension in self.keeps else self.default)
+        return wanted or self.substitutes.get(extension)
 
     def whole_of(self, path: str) -> str:
         """The job's output after which a part of this name would be named."""

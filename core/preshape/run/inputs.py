@@ -13,7 +13,7 @@ from preshape.run.options import Options, is_folder
 from preshape.run.pipes import STANDARD_INPUTS
 from preshape.run.results import Report, Result
 from preshape.run.task import Job
-from preshape.run.walk import read_tree
+from preshape.run.walk import Tree, read_tree
 
 _REPEATED_LINK = "is a link that was followed already by another path, so its files are not taken again"
 _VALUE = re.compile(r"[x\N{MULTIPLICATION SIGN}]|(?=.*\d)[\d.,:%x\N{MULTIPLICATION SIGN}]+", re.IGNORECASE)
@@ -27,6 +27,8 @@ class Finder:
         self.failures: list[Result] = []
         self.pipes: list[str] = []
         """The inputs that can be read only once."""
+        self.others: dict[str, list[str]] = {}
+        """For each folder that was searched for inputs, the names of its files that are none."""
 
     def find_jobs(
         self, options: Options, formats: Formats, extension: str | None, output: str, *, one_output: bool
@@ -38,19 +40,32 @@ class Finder:
         jobs, prefix = list[Job](), os.path.join(output, formats.subfolder, "")
         reads, secondary = frozenset(formats.reads), frozenset(formats.secondary)
 
-        def add(source: str, name: str, own_extension: str, optional: bool = False) -> None:
+        def add(source: str, name: str, own_extension: str) -> None:
             target = output if one_output else prefix + formats.rename(name, own_extension, extension)
-            jobs.append(Job(source, target, name, optional))
+            jobs.append(Job(source, target, name))
+
+        def add_folder(root: str) -> None:
+            keeps_name = {each for each in reads if formats.new_extension(each, extension) is None}
+            for below, names in self._tree(root, output).listing():
+                others = self.others[root + below] = []
+                for name in names:
+                    if (own := extension_of(name)) not in reads:
+                        others.append(name)
+                        self._report.ignored[own] += 1
+                        continue
+                    name = below + name
+                    target = name if own in keeps_name else formats.rename(name, own, extension)
+                    jobs.append(
+                        Job(root + name, output if one_output else prefix + target, name, own in secondary)
+                    )
 
         # In a stack, a file that is given twice is two rows, as the caller's labels will expect.
         for source in options.inputs if one_output else dict.fromkeys(options.inputs):
             if is_folder(source):
-                names, folder = self.walk(source, exclude=output), os.path.join(source, "")
-                for name in sorted(names) if one_output else names:
-                    if (own := extension_of(name)) in reads:
-                        add(folder + name, name, own, own in secondary)
-                    else:
-                        self._report.ignored[own] += 1
+                first = len(jobs)
+                add_folder(os.path.join(source, ""))
+                if one_output:
+                    jobs[first:] = sorted(jobs[first:], key=lambda job: job.name)
             elif source == STANDARD_INPUT and not (one_output or extension or formats.default):
                 cure = (
                     option("format") if formats.parts else f"{option('output')} a file, or {option('format')}"
@@ -75,12 +90,15 @@ class Finder:
 
     def walk(self, root: str, exclude: str | None = None) -> Iterator[str]:
         """The relative paths of the visible files below `root`."""
+        return (below + name for below, names in self._tree(root, exclude).listing() for name in names)
+
+    def _tree(self, root: str, exclude: str | None) -> Tree:
         tree = read_tree(root, exclude)
         for path, error in tree.errors:
             self.fail(path, error)
         for path in tree.repeated_links:
             self._report.warn(_REPEATED_LINK, path)
-        return (below + name for below, names in tree.listing() for name in names)
+        return tree
 
     def fail(self, path: str, error: Exception) -> None:
         self.failures.append(Result(path, None).fail(describe_error(error, path)))

@@ -29,17 +29,24 @@ _MIN_BYTES_FOR_SUBPROCESS = 4 << 20
 _SHARE_FILES = "workers need the same files under the same paths"
 
 
-def open_pool(work: Work, jobs: Sequence[Job], options: Options) -> contextlib.AbstractContextManager[Pool]:
+def open_pool(
+    work: Work, jobs: Sequence[Job], options: Options
+) -> tuple[contextlib.AbstractContextManager[Pool], Sequence[object]]:
+    """The pool, and what to feed it for each job."""
     if options.scheduler is not None:
-        return _cluster(work, jobs, options.scheduler)
+        return _cluster(work, jobs, options.scheduler), jobs
     workers = min(options.jobs or usable_cores(), len(jobs))
     if method := start_method(jobs, options.device, options.spawn):
         from preshape.workers.processes import ProcessPool
 
         work.device.share(workers, forks=method == "fork")
         with contextlib.suppress(OSError, NotImplementedError):  # no more processes, or no semaphores
-            return ProcessPool(work, workers, method)
-    return ThreadPool(work, workers)
+            if method != "fork":
+                return ProcessPool(work, workers, method), jobs
+            # A forked worker has the jobs already, and needs only their numbers.
+            pool = ProcessPool(lambda numbers: work(map(jobs.__getitem__, numbers)), workers, method)
+            return pool, range(len(jobs))
+    return ThreadPool(work, workers), jobs
 
 
 def start_method(jobs: Sequence[Job], device: str, may_spawn: bool) -> str | None:

@@ -63,12 +63,6 @@ class Entry(NamedTuple):
     lines: list[dict[str, Any]]
     """A manifest's, without the keys that the fields above give. A loaded entry's are `_Packed`."""
 
-    def encode(self) -> bytes:
-        from preshape.io.json_text import encode_own_json
-
-        text = encode_own_json(self if type(self.lines) is list else self._replace(lines=list(self.lines)))
-        return b"%08x %b\n" % (zlib.crc32(text), text)
-
 
 class _Packed(bytes):
     """An entry's lines in a fifth of the memory, as most runs never look at them. It can only be iterated."""
@@ -108,8 +102,8 @@ class Appender:
         self._folder, self._lock = folder, threading.Lock()
         self._descriptor, self._opened_by = -1, 0
 
-    def append(self, entry: Entry) -> None:
-        line = b"\n" + entry.encode()  # the one before may have been cut short by a full disk
+    def append(self, entries: Iterable[Entry]) -> None:
+        lines = b"\n" + _encode(entries)  # the one before may have been cut short by a full disk
         with self._lock:
             if self._opened_by != os.getpid():  # a lock is shared with those who inherit its descriptor
                 self._open()
@@ -118,7 +112,7 @@ class Appender:
                 self._open()
                 is_locked = lock(self._descriptor)
             try:
-                if os.write(self._descriptor, line) < len(line):
+                if os.write(self._descriptor, lines) < len(lines):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             finally:
                 if is_locked:
@@ -218,7 +212,14 @@ class Record:
             )
 
         remove_leftovers([self._folder + NAME])
-        write_file(self._folder + NAME, b"".join(what_is_left(entry).encode() for entry in entries))
+        write_file(self._folder + NAME, _encode(map(what_is_left, entries)))
+
+
+def _encode(entries: Iterable[Entry]) -> bytes:
+    from preshape.io.json_text import encode_own_json
+
+    whole = (each if type(each.lines) is list else each._replace(lines=list(each.lines)) for each in entries)
+    return b"".join([b"%08x %b\n" % (zlib.crc32(text), text) for text in map(encode_own_json, whole)])
 
 
 def _decode(lines: Iterable[bytes]) -> Iterator[Entry]:

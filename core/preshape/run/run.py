@@ -157,9 +157,9 @@ class Run:
             raise ArgumentError(
                 f"{option('scheduler')} needs files: workers cannot read standard input or a pipe"
             )
-        inputs = [
-            *self.protected,
-            *(each for job in self.jobs for each in (job.input, *job.sources, *job.sidecars)),
+        inputs = self.protected + [job.input for job in self.jobs]
+        inputs += [
+            each for job in self.jobs if job.sources or job.sidecars for each in job.sources + job.sidecars
         ]
         writers = self.jobs[: 1 if self._is_stack else None] if self.options.output else []
         named = [("manifest", self.report.manifest)] if self.report.manifest else []

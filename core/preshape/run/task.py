@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from preshape.run.record import Output
     from preshape.run.stack import Rows
 
+_MOST_UNWRITTEN_BYTES = 1 << 16
 _DTYPE_NAMES: dict[np.dtype[Any], str] = {}
 """NumPy spells a name out in Python each time, which takes as long as resizing a thumbnail."""
 
@@ -59,6 +60,7 @@ class Task:
         "rows",
         "sidecars",
         "sources",
+        "unwritten",
         "wanted",
         "warn",
     )
@@ -70,6 +72,8 @@ class Task:
         self.rows = rows
         """Takes the arrays in place of `output`, where the run makes a stack."""
         self.lines: list[dict[str, Any]] = []
+        self.unwritten: bytes | None = None
+        """A small `output`, which the run writes along with others."""
         self.wanted: Callable[[list[dict[str, Any]]], list[bool]] | None = None
         """If set, it says by their lines which of a picture's tiles are to be written."""
 
@@ -108,11 +112,13 @@ class Task:
         if arrays:
             self.result.arrays = arrays
 
-    def write_text(self, output: str, text: bytes) -> None:
+    def write(self, output: str, data: bytes) -> None:
         if output == STANDARD_OUTPUT:
-            self.result.text = text
+            self.result.text = data
+        elif output == self.output and len(data) <= _MOST_UNWRITTEN_BYTES:
+            self.unwritten = data
         else:
-            write_file(output, text)
+            write_file(output, data)
 
 
 class Operation(abc.ABC):

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from preshape.atomic import NO_ROOM, HeldBack
 from preshape.errors import (
@@ -29,18 +29,21 @@ from preshape.run.stack import Rows, StackFiles
 from preshape.run.task import Job, Operation, Task
 
 _publishing = threading.Lock()
+_GROUP = 32
+"""So many quick jobs are finished together: they share an append to the record, and each step's code stays in
+the processor's caches. More would leave another run longer to take one of their names."""
 
-
-class Done(NamedTuple):
-    result: Result
-    entry: Entry | None = None
-    """Only where a manifest or a stack needs it."""
-    rows: Rows | None = None
+# Plain tuples, as named ones take as long to make and pickle as a thumbnail takes to resize.
+Done = tuple[Result, Entry | None, Rows | None]
+"""The entry is given only where a manifest or a stack needs it."""
+_Attempt = tuple[Job, Job, Task, HeldBack, Stamp | None]
+"""The job as it was typed and as it is found here, and what its operation left."""
+_Claim = tuple[Job, Entry, HeldBack, Warn]
 
 
 @dataclass
 class Work:
-    """The function that threads, processes and a cluster all map over the jobs."""
+    """The function that threads, processes and a cluster all call on chunks of the jobs."""
 
     operation: Operation
     device: DeviceChoice
@@ -66,34 +69,25 @@ class Work:
         self._appender = record.Appender(self.folder)
         self._options = checksum_of(self.operation.options())
 
-    def __call__(self, typed: Job) -> Done:
-        self._require_run()
-        job, result = self._located(typed), Result(typed.input, typed.output)
-        task = Task(job, result, self.device, self.stack and Rows(self.stack, job.row))
-        token = warnings_go_to.set(task.warn)
+    def __call__(self, jobs: Iterable[Job]) -> list[Done]:
+        finished: list[Done] = []
+        group: list[_Attempt] = []
         try:
-            with HeldBack(job.output) as held:
-                stamp = self._operate(task)
-                entry = self.entry_of(typed if job.input in self.copies.values() else job, stamp, task.lines)
-                if task.rows:
-                    task.rows.finish()
-                elif job.output != STANDARD_OUTPUT:
-                    self.publish(job, entry, held, task.warn)
-        except UnavailableError:
+            for typed in jobs:
+                self._require_run()
+                job = self._located(typed) if self.copies or self.directory else typed
+                result, held = Result(typed.input, typed.output), HeldBack(job.output)
+                task = Task(job, result, self.device, self.stack and Rows(self.stack, job.row))
+                group.append((typed, job, task, held, self._operate(job, task, held)))
+                # Only a job's own output is known to have a name that no other job's has.
+                if len(group) == _GROUP or task.rows or len(held.files) > (job.output in held.files):
+                    finished += self._finish(group)
+                    group = []
+            return finished + self._finish(group)
+        except BaseException:
+            for *_, held, _ in group:
+                held.discard()
             raise
-        except Exception as error:
-            message = describe_error(error, job.input)
-            for real, named in ((job.input, typed.input), (job.output, typed.output)):
-                message = message.replace(real, named)
-            result.fail(message, ignored=job.optional and isinstance(error, UnsuitableFileError))
-            return Done(result)
-        finally:
-            warnings_go_to.reset(token)
-        if self.substitutes and (own := extension_of(job.input)) in self.substitutes:
-            task.warn(
-                Note(f"became .{self.substitutes[own]}, as .{own} cannot be written; see {option('format')}")
-            )
-        return Done(result, entry if self.manifest or self.stack else None, task.rows)
 
     def entry_of(self, job: Job, stamp: Stamp, lines: list[dict[str, Any]]) -> Entry:
         """Its outputs are filled in as they are published."""
@@ -116,49 +110,119 @@ class Work:
         return output.removeprefix(self.folder).replace(os.sep, "/")
 
     def publish(self, job: Job, entry: Entry, held: HeldBack, warn: Warn) -> None:
-        """In an order that leaves the record true wherever the process is killed."""
-        for output, (partial, size) in held.files.items():
-            name, replaces = self.name_of(output), None
-            if os.access(output, os.F_OK):
-                status = os.stat(output)
-                self._refuse_to_lose(job, output, status, partial)
-                if name not in job.owned and extension_of(output) in WRITE_EXTENSIONS:
-                    warn_of_old_world_file(output, held.files, warn)
-                replaces = status.st_size, status.st_mtime_ns
-            entry.outputs[name] = Output(size, replaces)
-        with _publishing:
-            self._require_run()
-            if self.records:
-                self.append(entry, warn)
-            for name in job.superseded:
-                with contextlib.suppress(FileNotFoundError):
-                    if name not in entry.outputs and job.owned[name].may_replace(os.stat(self.folder + name)):
-                        os.unlink(self.folder + name)
-            held.publish()
+        """The outputs of a job that was done elsewhere."""
+        self._claim(job, entry, held, warn)
+        for _, error in self._commit([(job, entry, held, warn)]):
+            raise error
 
     def end(self) -> None:
         """Threads cannot be stopped, so wait for one that is publishing, and let no other begin."""
         with _publishing:
             self._is_over = True
 
-    def append(self, entry: Entry, warn: Warn) -> None:
+    def append(self, entries: list[Entry]) -> Note | None:
+        """A note, if there can be no record."""
         try:
-            if not entry.outputs:
+            if not entries[0].outputs:  # else a partial file has made the folder
                 os.makedirs(self.folder or os.curdir, exist_ok=True)
-            self._appender.append(entry)
+            self._appender.append(entries)
         except OSError as error:
             if error.errno in NO_ROOM:  # an output without its line would block the run that resumes
                 raise OSError(error.errno, error.strerror, self.folder + record.NAME) from error
-            warn(no_record(error))
+            return no_record(error)
+        return None
 
-    def _operate(self, task: Task) -> Stamp:
-        stamp = stamp_of(read := task.sources + task.sidecars)
+    def _operate(self, job: Job, task: Task, held: HeldBack) -> Stamp | None:
+        """The sources' stamp from before they were read, or None if the job has failed."""
+        token = warnings_go_to.set(task.warn)
         try:
-            self.operation(task)
-        finally:  # a change also explains any error
-            if stamp_of(read) != stamp:
-                raise FileError("changed while it was read; run again once it is written")
+            stamp = stamp_of(task.sources + task.sidecars)
+            try:
+                with held:
+                    self.operation(task)
+            except Exception:
+                _require_unchanged(task, stamp)  # a change explains any error
+                raise
+        except UnavailableError:
+            raise
+        except Exception as error:
+            _fail(job, task.result, error)
+            return None
+        finally:
+            warnings_go_to.reset(token)
         return stamp
+
+    def _finish(self, group: list[_Attempt]) -> list[Done]:
+        finished: list[Done] = []
+        claims, claimants = list[_Claim](), list[int]()
+        for typed, job, task, held, stamp in group:
+            done: Done = task.result, None, None
+            try:
+                if stamp is not None:
+                    _require_unchanged(task, stamp)
+                    entry = self.entry_of(typed if typed.input in self.copies else job, stamp, task.lines)
+                    if task.rows:
+                        task.rows.finish()
+                    elif job.output != STANDARD_OUTPUT:
+                        self._claim(job, entry, held, task.warn, task.unwritten)
+                        claims.append((job, entry, held, task.warn))
+                        claimants.append(len(finished))
+                    if self.manifest or self.stack:
+                        done = task.result, entry, task.rows
+            except Exception as error:
+                held.discard()
+                _fail(job, task.result, error)
+            finished.append(done)
+        for number, failure in self._commit(claims) if claims else ():
+            (job, _, held, _), result = claims[number], finished[claimants[number]][0]
+            held.discard()
+            _fail(job, result, failure)
+            finished[claimants[number]] = result, None, None
+        return finished
+
+    def _claim(self, job: Job, entry: Entry, held: HeldBack, warn: Warn, data: bytes | None = None) -> None:
+        """Fill in the entry's outputs, unless a file that must stay is in the way. `data` is unwritten."""
+        is_free = data is not None and not held.write(job.output, data)
+        for output, (partial, size) in held.files.items():
+            is_own = output == job.output
+            name, replaces = entry.whole if is_own else self.name_of(output), None
+            if not (is_own and is_free) and os.access(output, os.F_OK):
+                status = os.stat(output)
+                self._refuse_to_lose(job, output, status, partial)
+                if name not in job.owned and extension_of(output) in WRITE_EXTENSIONS:
+                    warn_of_old_world_file(output, held.files, warn)
+                replaces = status.st_size, status.st_mtime_ns
+            entry.outputs[name] = Output(size, replaces)
+
+    def _commit(self, claims: list[_Claim]) -> list[tuple[int, OSError]]:
+        """In an order that leaves the record true wherever the process is killed. Gives those that fail."""
+        failures = []
+        with _publishing:
+            self._require_run()
+            try:
+                note = self.append([claim[1] for claim in claims]) if self.records else None
+            except OSError as error:
+                return [(number, error) for number in range(len(claims))]
+            for number, (job, entry, held, warn) in enumerate(claims):
+                try:
+                    if job.superseded:
+                        self._remove_superseded(job, entry)
+                    held.publish()
+                except OSError as error:
+                    failures.append((number, error))
+                    continue
+                if note:
+                    warn(note)
+                if self.substitutes and (own := extension_of(job.input)) in self.substitutes:
+                    cause = f"as .{own} cannot be written; see {option('format')}"
+                    warn(Note(f"became .{self.substitutes[own]}, {cause}"))
+        return failures
+
+    def _remove_superseded(self, job: Job, entry: Entry) -> None:
+        for name in job.superseded:
+            with contextlib.suppress(FileNotFoundError):
+                if name not in entry.outputs and job.owned[name].may_replace(os.stat(self.folder + name)):
+                    os.unlink(self.folder + name)
 
     def _refuse_to_lose(self, job: Job, output: str, status: os.stat_result, partial: str) -> None:
         if (owned := job.owned.get(self.name_of(output))) and owned.may_replace(status):
@@ -192,6 +256,17 @@ class Work:
         """On a cluster, this also catches a worker that joined late without the files."""
         if self._is_over or (self.marker and not os.path.exists(self.marker)):
             raise UnavailableError(f"it does not share the output folder {self.folder}, or the run is over")
+
+
+def _require_unchanged(task: Task, stamp: Stamp) -> None:
+    if stamp_of(task.sources + task.sidecars) != stamp:
+        raise FileError("changed while it was read; run again once it is written")
+
+
+def _fail(job: Job, result: Result, error: Exception) -> None:
+    message = describe_error(error, job.input).replace(job.input, result.input)
+    message = message.replace(job.output, result.output or job.output)
+    result.fail(message, ignored=job.optional and isinstance(error, UnsuitableFileError))
 
 
 def no_record(error: Exception) -> Note:

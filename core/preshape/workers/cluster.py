@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from preshape.errors import ArgumentError, UnavailableError, describe_error, option
 from preshape.version import __version__
-from preshape.workers.feeder import Reply, run_chunk
+from preshape.workers.feeder import ChunkFunction, Reply, run_chunk
 from preshape.workers.memory import reuse_freed_memory
 
 if TYPE_CHECKING:
@@ -35,9 +35,7 @@ _CHUNKS_PER_SECOND = 100
 class ClusterPool:
     """Made in the thread that runs the client, and used from another."""
 
-    def __init__(
-        self, client: "Client", function: Callable[[Any], Any], address: str, patience: float
-    ) -> None:
+    def __init__(self, client: "Client", function: ChunkFunction, address: str, patience: float) -> None:
         self._client, self._function, self._address, self._patience = client, function, address, patience
         self._loop = asyncio.get_running_loop()
         self._threads, self._next_count = 0, 0.0
@@ -111,7 +109,7 @@ class ClusterPool:
 
 
 @contextlib.contextmanager
-def connect(function: Callable[[Any], Any], address: str) -> Iterator[ClusterPool]:
+def connect(function: ChunkFunction, address: str) -> Iterator[ClusterPool]:
     """Leaving the block cancels whatever is still queued."""
     patience = _patience()
     try:
@@ -136,7 +134,7 @@ def connect(function: Callable[[Any], Any], address: str) -> Iterator[ClusterPoo
 
 
 async def _hold(
-    function: Callable[[Any], Any],
+    function: ChunkFunction,
     address: str,
     patience: float,
     opened: Future[ClusterPool],
@@ -183,7 +181,7 @@ def unpack(version: str, call: bytes) -> bytes:
     return pickle.dumps(pickle.loads(call)())
 
 
-def _run_chunk(function: Callable[[Any], Any], items: Sequence[Any], chunk_seconds: float) -> Reply:
+def _run_chunk(function: ChunkFunction, items: Sequence[Any], chunk_seconds: float) -> Reply:
     reuse_freed_memory()
     return run_chunk(function, items, chunk_seconds)
 

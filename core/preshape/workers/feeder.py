@@ -4,7 +4,7 @@ import heapq
 import queue
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +17,9 @@ CHUNKS_AHEAD = 4
 """For each worker, beyond the results that a caller who wants them in order has taken."""
 _SECONDS_BETWEEN_COUNTS = 1
 _OVERRUN = 2.5
+
+ChunkFunction = Callable[[Iterator[Any]], Iterable[Any]]
+"""Gives a result for each item, in order. It sees a whole chunk, so that it can share work between them."""
 
 
 class Reply(NamedTuple):
@@ -45,16 +48,21 @@ class Pool(Protocol):
         """The latest."""
 
 
-def run_chunk(function: Callable[[Any], Any], items: Sequence[Any], chunk_seconds: float) -> Reply:
-    results, started = [], time.perf_counter()
-    for item in items:
-        try:
-            results.append(function(item))
-        finally:
+def run_chunk(function: ChunkFunction, items: Sequence[Any], chunk_seconds: float) -> Reply:
+    started = time.perf_counter()
+
+    def while_there_is_time() -> Iterator[Any]:
+        deadline = started + _OVERRUN * chunk_seconds
+        for item in items:
+            yield item
+            if time.perf_counter() > deadline:
+                return
             release_memory()
-        if time.perf_counter() - started > _OVERRUN * chunk_seconds:
-            break
-    return Reply(results, time.perf_counter() - started)
+
+    try:
+        return Reply(list(function(while_there_is_time())), time.perf_counter() - started)
+    finally:
+        release_memory()
 
 
 def chunk_size(remaining: int, workers: int, chunk_seconds: float, item_seconds: float | None) -> int:

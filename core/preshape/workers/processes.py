@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import mmap
 import multiprocessing
 import os
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple, Self, cast
 from preshape.atomic import abandon_writes
 from preshape.errors import UnavailableError, option
 from preshape.machine import core_share, shared_memory_limit, usable_cores
-from preshape.workers.feeder import Reply, run_chunk
+from preshape.workers.feeder import ChunkFunction, Reply, run_chunk
 from preshape.workers.memory import Ledger, affordable, reuse_freed_memory
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -29,12 +30,12 @@ _ADVICE = {
     "SIGBUS": "the file may have been cut short while it was read",
 }
 
-_function: Callable[[Any], Any]
+_function: ChunkFunction
 """In a worker. It is sent once, and not with each chunk."""
 
 
 class _Setup(NamedTuple):
-    function: Callable[[Any], Any]
+    function: ChunkFunction
     reservations: Any
     memory: int
     cores: int
@@ -46,7 +47,7 @@ class ProcessPool:
 
     chunk_seconds = 0.04
 
-    def __init__(self, function: Callable[[Any], Any], workers: int, method: str) -> None:
+    def __init__(self, function: ChunkFunction, workers: int, method: str) -> None:
         """`method` is one of multiprocessing's ways to start a process."""
         self._function, self._count, self._method = function, max(1, min(workers, _most_workers())), method
         self._start()
@@ -132,6 +133,7 @@ def _serve(setup: _Setup, number: int, target: Callable[..., None], arguments: t
     global _function
     _function = setup.function
     _follow_parent()
+    gc.freeze()  # or each collection would visit all that was inherited, and so copy its pages
     reuse_freed_memory()
     warnings.filters = setup.warning_filters  # a spawned process starts with the defaults
     core_share.set(setup.cores)

@@ -2,13 +2,14 @@
 
 import contextlib
 import contextvars
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from preshape.machine import usable_memory
-from preshape.workers.feeder import Reply, feed, run_chunk
+from preshape.workers.feeder import ChunkFunction, Reply, feed, run_chunk
 from preshape.workers.memory import Ledger, affordable
 
 Item = TypeVar("Item")
@@ -20,7 +21,7 @@ class ThreadPool:
 
     chunk_seconds = 0.002
 
-    def __init__(self, function: Callable[[Any], Any], workers: int) -> None:
+    def __init__(self, function: ChunkFunction, workers: int) -> None:
         limit = usable_memory()
         self._function, self._count = function, max(1, min(workers, affordable(limit)))
         ledger, numbers = Ledger(bytearray(Ledger.size(self._count)), limit), itertools.count()
@@ -54,5 +55,5 @@ def map_on_threads(
     function: Callable[[Item], Result], items: Sequence[Item], workers: int, *, ordered: bool = False
 ) -> Iterator[Iterator[Result]]:
     """Give a result per item, as each finishes or `ordered` as the items are. Exceptions are raised again."""
-    with ThreadPool(function, min(workers, len(items))) as pool:
+    with ThreadPool(functools.partial(map, function), min(workers, len(items))) as pool:
         yield (result for _, result in feed(pool, items, ordered=ordered))

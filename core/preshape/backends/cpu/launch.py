@@ -1,5 +1,7 @@
 """The call that all resizing kernels share: a batch in, a new batch out, and its rows between threads."""
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from preshape.backends.cpu.kernel import Kernel
-from preshape.backends.cpu.spread import spread
+from preshape.backends.cpu.spread import LEAST_BYTES_TO_SPREAD, spread
 from preshape.machine import require_memory
 from preshape.plans.tables import Resampling
 
@@ -27,14 +29,16 @@ def launcher(
     moved = read_bytes + height * width * channels * dtype.itemsize
     require_memory(sum(size * each.itemsize for size, each in buffers), "filtering so many rows into one")
 
+    def run(images: NDArray[Any], result: NDArray[Any], start: int, stop: int) -> None:
+        kernel(images, result, start, stop, *itertools.starmap(np.empty, buffers), *tables)
+
     def launch(images: NDArray[Any]) -> NDArray[Any]:
         count = len(images)
         result = np.empty((count, height, width, channels), dtype)
-
-        def run(start: int, stop: int) -> None:
-            kernel(images, result, start, stop, *[np.empty(*each) for each in buffers], *tables)
-
-        spread(run, count * height, count * moved)
+        if count * moved < LEAST_BYTES_TO_SPREAD:  # and soon done, so each call on the way would show
+            run(images, result, 0, count * height)
+        else:
+            spread(functools.partial(run, images, result), count * height, count * moved)
         return result
 
     return launch

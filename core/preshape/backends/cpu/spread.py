@@ -11,6 +11,7 @@ from preshape.machine import usable_cores
 
 # Waking a thread takes some 50 microseconds, so each must have several times that to do.
 _LEAST_BYTES_PER_THREAD = 1 << 20
+LEAST_BYTES_TO_SPREAD = 2 * _LEAST_BYTES_PER_THREAD
 # Several, so that a core that is late or shared takes fewer of them.
 _PARTS_PER_THREAD = 4
 

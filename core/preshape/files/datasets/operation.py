@@ -114,7 +114,7 @@ class WithCompanions(Operation):
             moved = move_file(file, picture, self.min_visible)
         for objects, target in zip(moved.objects, picture.targets, strict=True):
             output = companion_path(target.name, target.path, LABELS, extension_of(task.sources[1]))
-            task.write_text(output, encode_for(file, objects, target, output))
+            task.write(output, encode_for(file, objects, target, output))
         vars(task.result).update(moved.counts)
 
     def _write_masks(self, task: Task, mask: Content, extension: str, picture: Picture) -> None:

@@ -188,7 +188,8 @@ class DatasetRun(Run):
             )
 
         def count(result: Result) -> None:
-            totals.update({key: getattr(result, key) for key in COUNTS if result.read is not None})
+            if result.read is not None:
+                totals.update({key: getattr(result, key) for key in COUNTS})
             if observe:
                 observe(result)
 

@@ -76,7 +76,7 @@ class _Writing(Operation):
     text: bytes = field(compare=False)
 
     def __call__(self, task: Task) -> None:
-        task.write_text(task.output, self.text)
+        task.write(task.output, self.text)
 
 
 def write_recorded(run: Run, source: str, output: str, text: bytes) -> None:

@@ -21,13 +21,13 @@ from preshape.io.picture.formats import (
 )
 from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, require_pixels
 from preshape.io.picture.masks import is_mask
-from preshape.io.picture.model import Frame, Picture
+from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.orientation import TURNED, Orient, turn_upright
 from preshape.io.picture.privacy import METADATA_POLICIES, MetadataPolicy
 from preshape.io.picture.reading import picture_of_image, read_picture
 from preshape.io.picture.stacking import MOST_COLOR_CHANNELS, array_to_picture, as_nhwc, picture_to_array
 from preshape.io.picture.world import sidecars_of
-from preshape.io.picture.writing import is_lossy, require_labels_kept, write_picture
+from preshape.io.picture.writing import codec_for, require_labels_kept, write_picture
 
 __all__ = [
     "DEFAULT_MAX_PIXELS",
@@ -39,16 +39,17 @@ __all__ = [
     "TURNED",
     "WRITE_EXTENSIONS",
     "Frame",
+    "Metadata",
     "MetadataPolicy",
     "Orient",
     "Picture",
     "array_to_picture",
     "as_nhwc",
+    "codec_for",
     "convert_color",
     "expand",
     "fill_16_bits",
     "flatten",
-    "is_lossy",
     "is_mask",
     "is_opaque",
     "picture_of_image",

@@ -76,7 +76,8 @@ class Metadata:
     world: WorldFile | None = None
 
 
-@dataclass(frozen=True)
+# Neither is changed once it is made. Frozen ones would take four times as long to make.
+@dataclass(slots=True)
 class Frame:
     """A still picture, one frame of an animation as it is shown, or one page."""
 
@@ -191,7 +192,7 @@ class Frame:
         return palette
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Picture:
     frames: tuple[Frame, ...]
     """At least one. The pages of a TIFF may differ in size and mode."""

@@ -20,13 +20,11 @@ from preshape.io.picture.limits import DEFAULT_MAX_PIXELS, DecodeOptions
 from preshape.io.picture.model import Metadata, Picture, Size
 from preshape.io.picture.orientation import Orient, turn_upright, turn_wanted, turned_size
 from preshape.io.picture.world import with_sidecars
+from preshape.io.sources import read_if_small, size_of
 from preshape.machine import require_memory
 
 if TYPE_CHECKING:
     from PIL import Image
-
-_SNIFF_FIRST_ABOVE = 32 << 20
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def read_picture(
@@ -44,7 +42,7 @@ def read_picture(
     `least_size` maps the picture's size to the least that the caller needs, and so lets a JPEG be decoded at
     a half, a quarter or an eighth of its size. `sidecars` are what `sidecars_of` found for the file.
     """
-    data = bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else _read_bytes(source)
+    data = bytes(source) if isinstance(source, (bytes, bytearray)) else _read_bytes(os.fspath(source))
     found = _format_of(data)
 
     def least_stored_size(stored: Size, metadata: Metadata) -> Size:
@@ -99,19 +97,11 @@ def _unreadable(found: Format, error: Exception) -> FileError:
     return FileError(f"cannot be read as {found.name}: {cause or 'it is damaged'}")
 
 
-def _read_bytes(path: str | os.PathLike[str]) -> bytes:
-    descriptor = os.open(path, _READ_FLAGS)
-    try:
-        size = os.fstat(descriptor).st_size
-        if size > _SNIFF_FIRST_ABOVE:
-            _format_of(os.read(descriptor, SIGNATURE_LENGTH))
-            require_memory(size, "reading the file")
-            os.lseek(descriptor, 0, os.SEEK_SET)
-        # One call reads an ordinary file, in half the system calls of a file object.
-        data = os.read(descriptor, size + 1) if size <= _SNIFF_FIRST_ABOVE else b""
-        if len(data) == size:
-            return data
-        with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            return data + file.readall()
-    finally:
-        os.close(descriptor)
+def _read_bytes(path: str) -> bytes:
+    if isinstance(data := read_if_small(path), bytes):
+        return data
+    with open(path, "rb", buffering=0) as file:
+        _format_of(file.read(SIGNATURE_LENGTH))
+        require_memory(size_of(file), "reading the file")
+        file.seek(0)
+        return file.readall()

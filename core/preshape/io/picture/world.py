@@ -1,11 +1,9 @@
 """World files, which lie beside a picture of any format and give its place on the map."""
 
 import contextlib
-import itertools
 import math
 import os
-from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import numpy as np
 from preshape.atomic import write_file
 from preshape.errors import FileError, Warn
 from preshape.io.picture.model import Frame, Picture, WorldFile
-from preshape.paths import split_name
+from preshape.paths import count_by_folder, split_name
 from preshape.transform import Transform
 
 _LEFT_BEHIND = (".msk", ".aux.xml")
@@ -25,23 +23,23 @@ _LOOKED_UP_SINGLY = 64
 _LONGEST = 1 << 16
 
 
-def sidecars_of(paths: Sequence[str]) -> list[tuple[str, ...]]:
-    """For each picture, the files beside it that say more about it. Its world file comes first."""
-    folders: dict[str, list[int]] = defaultdict(list)
-    for number, path in enumerate(paths):
-        folders[split_name(path)[0]].append(number)
-    found: list[tuple[str, ...]] = [()] * len(paths)
-    for folder, numbers in folders.items():
-        exists: Callable[[str], bool] = os.path.isfile
-        if len(numbers) > _LOOKED_UP_SINGLY:
-            with contextlib.suppress(OSError):
-                names = os.listdir(folder or os.curdir)
-                if not (listed := {folder + name for name in names if name.endswith(_ENDINGS)}):
-                    continue
-                exists = listed.__contains__
-        for number in numbers:
-            found[number] = _sidecars(paths[number], exists)
-    return found
+def sidecars_of(paths: Sequence[str], others: Mapping[str, Sequence[str]] = {}) -> list[tuple[str, ...]]:
+    """For each picture, the files beside it that say more about it. Its world file comes first.
+
+    `others` has the names of the files that are no pictures, for the folders that have been listed already.
+    """
+    tests: dict[str, Callable[[str], bool]] = {}
+    for folder, count in count_by_folder(paths).items():
+        names = others.get(folder)
+        with contextlib.suppress(OSError):
+            names = os.listdir(folder or os.curdir) if names is None and count > _LOOKED_UP_SINGLY else names
+        if names is None:
+            tests[folder] = os.path.isfile
+        elif listed := {folder + name for name in names if name.endswith(_ENDINGS)}:
+            tests[folder] = listed.__contains__
+    if not tests:
+        return [()] * len(paths)
+    return [_sidecars(path, test) if (test := tests.get(split_name(path)[0])) else () for path in paths]
 
 
 def with_sidecars(picture: Picture, sidecars: Sequence[str], warn: Warn) -> Picture:
@@ -74,21 +72,26 @@ def write_world_file(path: str, picture: Picture) -> None:
 
 def warn_of_old_world_file(path: str, written: Container[str], warn: Warn) -> None:
     """For a picture that replaces another. The old one's world file is not ours to remove."""
-    stem, extension = os.path.splitext(path)
-    names = [stem + each for each in _world_extensions(extension)]
-    if names[0] not in written and (found := next(filter(os.path.isfile, names), None)):
+    if not _world_file(path, written.__contains__) and (found := _world_file(path, os.path.isfile)):
         warn(f"{found} was left beside the output, and may give it the place of the picture that it replaced")
 
 
 def _sidecars(path: str, exists: Callable[[str], bool]) -> tuple[str, ...]:
-    stem, extension = os.path.splitext(path)
+    world = _world_file(path, exists)
+    projection = world and _beside(path, [".prj"], exists)
+    return *filter(None, (world, projection)), *filter(exists, (path + each for each in _LEFT_BEHIND))
 
-    def first_of(extensions: Sequence[str]) -> list[str]:
-        names = (stem + spelling for each in extensions for spelling in (each, each.upper()))
-        return list(itertools.islice(filter(exists, names), 1))
 
-    world = first_of(_world_extensions(extension))
-    return (*world, *(world and first_of([".prj"])), *filter(exists, (path + each for each in _LEFT_BEHIND)))
+def _world_file(path: str, exists: Callable[[str], bool]) -> str | None:
+    return _beside(path, _world_extensions(os.path.splitext(path)[1]), exists)
+
+
+def _beside(path: str, extensions: Sequence[str], exists: Callable[[str], bool]) -> str | None:
+    """The first file of the same stem with one of the extensions, in lower or upper case."""
+    stem = os.path.splitext(path)[0]
+    return next(
+        filter(exists, (stem + spelled for each in extensions for spelled in (each, each.upper()))), None
+    )
 
 
 def _world_extensions(extension: str) -> list[str]:

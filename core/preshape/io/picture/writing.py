@@ -20,7 +20,7 @@ from preshape.io.picture.color import (
     without_alpha,
 )
 from preshape.io.picture.exif import describe, is_placeholder_dpi, refresh_exif, refresh_xmp
-from preshape.io.picture.formats import DEFAULT_QUALITY, Format, format_of_output, load_codec
+from preshape.io.picture.formats import DEFAULT_QUALITY, Codec, Format, format_of_output, load_codec
 from preshape.io.picture.masks import LOSSY_SOURCES, is_mask
 from preshape.io.picture.model import Frame, Metadata, Picture
 from preshape.io.picture.privacy import MetadataPolicy, apply_policy
@@ -75,9 +75,10 @@ def encode_picture(
     return load_codec(target.name).encode(picture, chosen, warn), picture
 
 
-def is_lossy(path: str, picture: Picture, quality: int | None = None) -> bool:
-    """Whether `write_picture` would use a codec that changes values."""
-    return _choose_quality(_target(path, picture), picture, quality) is not None
+def codec_for(path: str, picture: Picture, quality: int | None = None) -> tuple[Codec, int | None]:
+    """The one that `write_picture` would use, and its quality, which is None where no value changes."""
+    target = _target(path, picture)
+    return load_codec(target.name), _choose_quality(target, picture, quality)
 
 
 def require_labels_kept(
