@@ -53,7 +53,7 @@ def refuse_collisions(jobs: Sequence[Job], inputs: Sequence[str], formats: Forma
     if formats.parts:
         _refuse_replacing_inputs(inputs, _existing_parts(jobs, formats, places))
         return
-    if any(map(os.path.isdir, places.folders.values())):
+    if not all(map(_is_vacant, reals)):
         _refuse_replacing_inputs(inputs, ((job.output, places.of(job.output)) for job in jobs))
     input_folders = _with_ancestors(map(os.path.realpath, count_by_folder(inputs)))
     folders = {_fold(each): each for each in input_folders | _with_ancestors(reals)}
@@ -141,7 +141,7 @@ def _refuse_replacing_inputs(inputs: Sequence[str], outputs: Iterable[tuple[str,
     """`outputs` are paths as they were typed, each with its place."""
     identities = functools.cache(lambda: {hash(_identity(each)) for each in inputs})
     for output, place in outputs:
-        if os.access(place, os.F_OK) and (identity := _identity(place)) and hash(identity) in identities():
+        if (identity := _identity(place)) and hash(identity) in identities():
             for source in (each for each in inputs if _identity(each) == identity):
                 raise ArgumentError(
                     f"{output} would replace the input {source}; choose another {option('output')}"
@@ -154,6 +154,14 @@ def _existing_parts(jobs: Sequence[Job], formats: Formats, places: _Places) -> I
         for name in os.listdir(real) if os.path.isdir(real) else ():
             if (whole := formats.whole_of(name)) != name and _fold(real + whole) in wholes:
                 yield folder + name, real + name
+
+
+def _is_vacant(folder: str) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return next(entries, None) is None
+    except OSError:
+        return not os.path.isdir(folder)
 
 
 def _identity(path: str) -> tuple[int, int] | None:

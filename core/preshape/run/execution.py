@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from preshape.run.options import Options
 from preshape.run.pools import open_pool
 from preshape.run.record import Entry, Record, has_record
 from preshape.run.results import Report, Result
-from preshape.run.resuming import current_entry, wanted_entry, with_owned_outputs
+from preshape.run.resuming import WithOwnedOutputs, current_entry, wanted_entry, with_owned_outputs
 from preshape.run.stack import RecordList, Stack, StackFiles, Stacking
 from preshape.run.task import Job
 from preshape.run.work import Done, Work, no_record
@@ -33,34 +34,38 @@ class Execution:
             try:
                 self._record.load(compacts=not options.dry_run)
             except (OSError, FileError) as error:
-                work.records = False
+                work.records, self._record = False, Record(work.folder)
                 report.warn(no_record(error))
         elif options.output:  # one that is there already must not come to describe other files
             work.records = has_record(work.folder)
         if report.manifest and not options.dry_run:
             from preshape.run.manifest import Manifest
 
-            self._manifest = Manifest(report.manifest, work.folder, self._record.makers, formats.subfolder)
+            self._manifest = Manifest(report.manifest, work.folder, self._record, formats.subfolder)
             resources.callback(self._manifest.finish)
 
     def results(self, jobs: Sequence[Job], failures: list[Result]) -> Iterator[Result]:
         """Those that need no work come first."""
         self._remove_leftovers(jobs)
-        pending, positions, settled = list(jobs), list(range(len(jobs))), list(failures)
-        if self._record:
-            pending, positions = [], []
+        pending, skipped = jobs, list[Job]()
+        positions: Sequence[int] = range(len(jobs))
+        if self._record and self._options.skip_existing:
+            positions = array("q")
             for position, job in enumerate(jobs):
-                if self._skips(position, wanted := wanted_entry(self._work, job)):
-                    settled.append(Result(job.input, job.output, "skipped"))
+                if self._skips(position, wanted_entry(self._work, job)):
+                    skipped.append(job)
                 else:
-                    pending.append(with_owned_outputs(job, self._record, wanted))
                     positions.append(position)
+            pending = [jobs[position] for position in positions]
         if self._manifest:
             self._withdraw(
                 dict(zip((self._work.name_of(job.output) for job in pending), positions, strict=True))
             )
-        finished = self._start(pending, len(settled))
-        yield from settled
+        if self._record and not self._options.dry_run:
+            pending = WithOwnedOutputs(pending, self._record, self._work)
+        finished = self._start(pending, len(failures) + len(skipped))
+        yield from failures
+        yield from (Result(job.input, job.output, "skipped") for job in skipped)
         for number, (result, entry, _) in finished:
             if self._manifest and entry:
                 self._manifest.add(positions[number], entry)

@@ -18,7 +18,7 @@ from preshape.io.json_text import line_decoder, read_json_text
 from preshape.io.manifest import encode_line
 from preshape.paths import STANDARD_INPUT, RelativePaths
 from preshape.run.locks import locked_folder
-from preshape.run.record import Entry
+from preshape.run.record import Entry, Record
 
 _Signature = tuple[int, int, int] | None
 
@@ -29,10 +29,10 @@ class _Output(msgspec.Struct):
 
 
 class Manifest:
-    def __init__(self, path: str, folder: str, makers: Mapping[str, Entry], subfolder: str = "") -> None:
-        """`folder` is that of the outputs, and `makers` is from its record. Names start at `subfolder`."""
+    def __init__(self, path: str, folder: str, record: Record, subfolder: str = "") -> None:
+        """`folder` is that of the outputs, and of their `record`. Names start at `subfolder`."""
         self._below = f"{subfolder}/" if subfolder else ""
-        self._path, self._folder, self._makers = path, folder, makers
+        self._path, self._folder, self._record = path, folder, record
         self._own_folder = os.path.dirname(path)
         self._from_manifest = RelativePaths(self._own_folder)
         self._real_folder = os.path.join(os.path.realpath(folder), "")
@@ -100,18 +100,27 @@ class Manifest:
     def _others(self) -> list[bytes]:
         """The lines of other runs' outputs that are still in this folder."""
         lines: list[bytes] = []
-        remade: dict[int, dict[str, list[dict[str, Any]]]] = {}
+        remade: dict[int, dict[str, list[bytes]] | None] = {}
         for name, line in self._read():
             if name in self._described:
                 self._place = len(lines) if self._place is None else min(self._place, len(lines))
             elif name is None or not os.access(self._folder + name, os.F_OK):
                 continue
-            elif (entry := self._makers.get(name)) is None or entry.manifest == self._name:
+            elif (maker := self._record.maker_of(name)) is None:
                 lines.append(line)
-            else:  # a run that did not keep this manifest has written it since
-                if id(entry) not in remade:
-                    remade[id(entry)] = _by_output(entry)
-                lines += (self._encode(entry, each) for each in remade[id(entry)].pop(name, ()))
+            else:
+                if maker not in remade:
+                    remade[maker] = self._remade_lines(self._record.entry(maker))
+                lines += [line] if (own := remade[maker]) is None else own.pop(name, ())
+        return lines
+
+    def _remade_lines(self, entry: Entry) -> dict[str, list[bytes]] | None:
+        """By output, if it was made by a run that did not keep this manifest."""
+        if entry.manifest == self._name:
+            return None
+        lines = defaultdict(list)
+        for line in entry.lines:
+            lines[line.get("output", entry.whole)].append(self._encode(entry, line))
         return lines
 
     def _read(self) -> Iterator[tuple[str | None, bytes]]:
@@ -136,13 +145,6 @@ class Manifest:
             "output_name": name.removeprefix(self._below),
         }
         return encode_line(line | paths)
-
-
-def _by_output(entry: Entry) -> dict[str, list[dict[str, Any]]]:
-    lines = defaultdict(list)
-    for line in entry.lines:
-        lines[line.get("output", entry.whole)].append(line)
-    return lines
 
 
 def _signature(path: str) -> _Signature:

@@ -5,19 +5,23 @@ of the rest, a space, and an `Entry` as a JSON array. The last line that names a
 line counts for nothing. Names and inputs are relative to the folder, with slashes.
 """
 
+import bisect
 import contextlib
 import errno
-import marshal
+import io
+import itertools
 import os
 import stat
-import sys
 import threading
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, cast
 
-from preshape.atomic import remove_leftovers, write_file
+import numpy as np
+from numpy.typing import NDArray
+
+from preshape.atomic import atomic_file, remove_leftovers
 from preshape.errors import FileError
 from preshape.paths import STANDARD_INPUT, split_name
 from preshape.run.locks import lock, unlock
@@ -61,16 +65,7 @@ class Entry(NamedTuple):
     manifest: str | None
     """The one that its run kept true."""
     lines: list[dict[str, Any]]
-    """A manifest's, without the keys that the fields above give. A loaded entry's are `_Packed`."""
-
-
-class _Packed(bytes):
-    """An entry's lines in a fifth of the memory, as most runs never look at them. It can only be iterated."""
-
-    __slots__ = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from marshal.loads(self)
+    """A manifest's, without the keys that the fields above give."""
 
 
 def stamp_of(paths: Iterable[str]) -> Stamp:
@@ -135,106 +130,148 @@ class Appender:
 
 
 class Record:
-    """A folder's record, as it was when the run began."""
+    """A folder's record, as it was when the run began. An entry is known by its number.
+
+    It is kept as text, and an entry is decoded when it is asked for: as objects they take ten times the room.
+    """
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self.makers: dict[str, Entry] = {}
-        """The entry that holds for each output."""
-        self._by_input: dict[str, list[Entry]] = defaultdict(list)
-        self._by_time: dict[tuple[str, int], Entry] = {}
+        self._folder, self._text, self._starts = folder, b"", array("q")
+        self._by_output, self._by_input, self._by_whole = _Index(), _Index(), _Index()
+        self._holds = bytearray()
+        self._latest: tuple[int, Entry] | None = None
 
     def load(self, *, compacts: bool) -> None:
         """Raises `OSError` or `FileError` for one that cannot be added to."""
         if not os.path.lexists(self._folder + NAME):
             return
-        from preshape.io.json_text import gc_paused
-
-        with open(os.open(self._folder + NAME, os.O_RDWR | _FLAGS), "rb") as file, gc_paused():
+        with open(os.open(self._folder + NAME, os.O_RDWR | _FLAGS), "rb") as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise FileError("it is not a regular file")
             is_locked = lock(file.fileno()) and os.fstat(file.fileno()).st_nlink
-            entries, count = self._replay(file)
-            if compacts and is_locked and count > 2 * len(entries) + _LEAST_LINES_TO_DROP:
+            self._replay(file.read())
+            if compacts and is_locked and len(self._holds) > 2 * self._holds.count(1) + _LEAST_LINES_TO_DROP:
                 with contextlib.suppress(OSError, FileError):
-                    self._compact(entries)
-            for entry in entries:
-                self._by_input[entry.input].append(entry)
-                self._by_time[entry.whole, entry.stamp[1]] = entry
+                    self._compact()
 
     def __bool__(self) -> bool:
-        return bool(self._by_input)
+        return bool(self._holds)
 
-    def entries_of(self, source: str, stamp: Stamp, whole: str) -> list[Entry]:
+    def entry(self, number: int) -> Entry:
+        if self._latest is None or self._latest[0] != number:
+            start = self._starts[number]
+            self._latest = (
+                number,
+                cast(Entry, self._decode(self._text[start : self._text.index(b"\n", start)])),
+            )
+        return self._latest[1]
+
+    def maker_of(self, name: str) -> int | None:
+        """The entry that holds for an output."""
+        return numbers[-1] if (numbers := self._by_output.find(name)) else None
+
+    def entries_of(self, source: str, stamp: Stamp, whole: str) -> list[int]:
         """Those of an input, oldest first: by its path, or by its name, size and time if it has moved."""
-        found = self._by_input.get(source, [])
-        moved = self._by_time.get((whole, stamp[1]))
-        if (
-            moved
-            and moved.input not in (source, STANDARD_INPUT)
-            and (split_name(moved.input)[1], moved.stamp[0]) == (split_name(source)[1], stamp[0])
-            and not os.path.lexists(self._folder + moved.input)
-        ):
-            return [*found, moved]
+        found = [number for number in self._by_input.find(source) if self._holds[number]]
+        for number in reversed(self._by_whole.find(whole)):
+            if self._holds[number] and (moved := self.entry(number)).stamp[1] == stamp[1]:
+                has_moved = (
+                    moved.input not in (source, STANDARD_INPUT)
+                    and (split_name(moved.input)[1], moved.stamp[0]) == (split_name(source)[1], stamp[0])
+                    and not os.path.lexists(self._folder + moved.input)
+                )
+                return [*found, number] if has_moved else found
         return found
 
-    def outputs_of(self, entry: Entry) -> dict[str, Output]:
+    def outputs_of(self, number: int) -> dict[str, Output]:
         """Those that nothing has been made over since."""
-        return {name: output for name, output in entry.outputs.items() if self.makers.get(name) is entry}
+        outputs = self.entry(number).outputs
+        return {name: output for name, output in outputs.items() if self.maker_of(name) == number}
 
-    def is_intact(self, entry: Entry) -> bool:
+    def is_intact(self, number: int) -> bool:
         try:
-            return all(
-                self.makers.get(name) is entry
-                and stat.S_ISREG((status := os.stat(self._folder + name)).st_mode)
-                and output.is_at(status)
-                for name, output in entry.outputs.items()
-            )
+            for name, output in self.entry(number).outputs.items():
+                status = os.stat(self._folder + name)
+                if not (
+                    self.maker_of(name) == number and stat.S_ISREG(status.st_mode) and output.is_at(status)
+                ):
+                    return False
         except OSError:
             return False
+        return True
 
-    def _replay(self, lines: Iterable[bytes]) -> tuple[list[Entry], int]:
-        """The entries that still hold, oldest first, and the number of all."""
-        entries, latest = list(_decode(lines)), {}
-        for entry in entries:
-            latest[entry.command, entry.whole] = entry
-            for name in entry.outputs:
-                self.makers[name] = entry
-        holding = {id(entry) for entry in self.makers.values()}
-        holding.update(id(entry) for entry in latest.values() if not entry.outputs)
-        return [entry for entry in entries if id(entry) in holding], len(entries)
+    def _replay(self, text: bytes) -> None:
+        from preshape.io.json_text import line_decoder
 
-    def _compact(self, entries: list[Entry]) -> None:
-        def what_is_left(entry: Entry) -> Entry:
-            outputs = self.outputs_of(entry)
+        self._decode, version, end = line_decoder(Entry), b"[%d," % VERSION, 0
+        without_outputs: dict[tuple[str, str], int] = {}
+        for line in io.BytesIO(text):
+            start, end, body = end + 9, end + len(line), line[9:].rstrip()
+            if not body or line[:8] != b"%08x" % zlib.crc32(body):
+                continue
+            if not body.startswith(version):
+                raise FileError("it was written by a later preshape")
+            if (entry := self._decode(body)) and all(map(_is_inside, entry.outputs)):
+                number = len(self._starts)
+                self._starts.append(start)
+                self._by_input.add(entry.input, number)
+                self._by_whole.add(entry.whole, number)
+                for name in entry.outputs:
+                    self._by_output.add(name, number)
+                if entry.outputs:
+                    without_outputs.pop((entry.command, entry.whole), None)
+                else:
+                    without_outputs[entry.command, entry.whole] = number
+        for index in self._by_output, self._by_input, self._by_whole:
+            index.sort()
+        holds = np.zeros(len(self._starts), np.uint8)
+        holds[self._by_output.last_numbers()] = holds[list(without_outputs.values())] = 1
+        self._text, self._holds = text + b"\n" * (not text.endswith(b"\n")), bytearray(holds.data)
+
+    def _compact(self) -> None:
+        def what_is_left(number: int) -> Entry:
+            entry, outputs = self.entry(number), self.outputs_of(number)
             return (
                 entry if len(outputs) == len(entry.outputs) else entry._replace(outputs=outputs, options=None)
             )
 
         remove_leftovers([self._folder + NAME])
-        write_file(self._folder + NAME, _encode(map(what_is_left, entries)))
+        with atomic_file(self._folder + NAME) as file:
+            for number in itertools.compress(itertools.count(), self._holds):
+                file.write(_encode([what_is_left(number)]))
+
+
+class _Index:
+    """From texts to numbers, in 16 bytes for each. A text is known by its hash, which has 64 random bits."""
+
+    def __init__(self) -> None:
+        self._hashes, self._numbers = array("q"), array("q")
+
+    def add(self, text: str, number: int) -> None:
+        self._hashes.append(hash(text))
+        self._numbers.append(number)
+
+    def sort(self) -> None:
+        """After the last `add`."""
+        hashes, numbers = np.asarray(self._hashes), np.asarray(self._numbers)
+        order = hashes.argsort(kind="stable")
+        hashes[:], numbers[:] = hashes[order], numbers[order]
+
+    def find(self, text: str) -> Sequence[int]:
+        """In the order in which they were added."""
+        first = bisect.bisect_left(self._hashes, key := hash(text))
+        return self._numbers[first : bisect.bisect_right(self._hashes, key, first)]
+
+    def last_numbers(self) -> NDArray[np.int64]:
+        """Of each text."""
+        hashes = np.asarray(self._hashes)
+        return np.compress(hashes != np.append(hashes[1:], ~hashes[-1:]), self._numbers)
 
 
 def _encode(entries: Iterable[Entry]) -> bytes:
     from preshape.io.json_text import encode_own_json
 
-    whole = (each if type(each.lines) is list else each._replace(lines=list(each.lines)) for each in entries)
-    return b"".join([b"%08x %b\n" % (zlib.crc32(text), text) for text in map(encode_own_json, whole)])
-
-
-def _decode(lines: Iterable[bytes]) -> Iterator[Entry]:
-    from preshape.io.json_text import line_decoder
-
-    decode, start = line_decoder(Entry), b"[%d," % VERSION
-    for line in lines:
-        text = line[9:].rstrip()
-        if not text or line[:8] != b"%08x" % zlib.crc32(text):
-            continue
-        if not text.startswith(start):
-            raise FileError("it was written by a later preshape")
-        if (entry := decode(text)) and all(map(_is_inside, entry.outputs)):
-            packed: Any = _Packed(marshal.dumps(entry.lines))
-            yield entry._replace(command=sys.intern(entry.command), lines=packed)
+    return b"".join([b"%08x %b\n" % (zlib.crc32(text), text) for text in map(encode_own_json, entries)])
 
 
 def _is_inside(name: str) -> bool:
