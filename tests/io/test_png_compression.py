@@ -25,15 +25,31 @@ def test_pillow_undoes_each_filter(kind, seed, mode):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compression, "_PREDICTORS", {kind: compression._PREDICTORS[kind]})
         patch.setattr(compression, "_STRIP_BYTES", 100)
+        patch.setattr(compression, "_MOST_BYTES_FOR_LIBPNG", 0)
         stream = compression.compress(pixels)
     assert zlib.decompress(stream)[0] == kind
     assert Image.frombytes(mode, (width, height), stream, "zip", mode).tobytes() == pixels.tobytes()
 
 
+@given(st.integers(0, 2**32), st.sampled_from(["L", "LA", "RGB", "RGBA", "<u2", ">u2"]))
+def test_pillow_reads_a_small_picture_of_noise(seed, mode):
+    random = np.random.default_rng(seed)
+    height, width = random.choice([1, 2, 3, 17, 64], 2).tolist()
+    dtype, channels, modes = (mode, 1, ("I;16", "I;16B")) if "u" in mode else ("u1", len(mode), (mode, mode))
+    pixels = (
+        random.integers(0, 1 << 16, (height, width, channels))
+        .astype(dtype)
+        .squeeze(2 if channels == 1 else ())
+    )
+    found = Image.frombytes(modes[0], (width, height), compression.compress(pixels), "zip", modes[1])
+    assert np.array_equal(found, pixels)
+
+
+@pytest.mark.parametrize("side", [32, 64, 100, 140, 224, 512])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_a_photograph_is_little_larger_than_pillows(mode):
-    PHOTO.convert(mode).save(pillows := io.BytesIO(), "PNG")
-    assert len(compression.compress(np.asarray(PHOTO.convert(mode)))) < 1.08 * pillows.tell()
+def test_a_photograph_is_little_larger_than_pillows(mode, side):
+    (photo := PHOTO.resize((side, side)).convert(mode)).save(pillows := io.BytesIO(), "PNG")
+    assert len(compression.compress(np.asarray(photo))) + 57 < 1.08 * pillows.tell()  # with the chunks
 
 
 def test_only_a_sound_stream_of_the_right_size_is_inflated_ahead():

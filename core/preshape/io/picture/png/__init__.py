@@ -1,6 +1,7 @@
 """PNG and APNG. libdeflate and libpng code the pixels; the chunks around them are handled here."""
 
 import struct
+import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -159,7 +160,7 @@ def _join(chunks: list[Chunk]) -> bytes:
 
 
 def _checksum(kind: bytes, body: bytes) -> bytes:
-    return int(imagecodecs.deflate_crc32(body, imagecodecs.deflate_crc32(kind))).to_bytes(4)
+    return int(imagecodecs.deflate_crc32(body, zlib.crc32(kind))).to_bytes(4)
 
 
 def _pixel_chunks(frame: Frame) -> list[Chunk]:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 
 _STRIP_BYTES = 1 << 16
+_MOST_BYTES_FOR_LIBPNG = 1 << 14
+"""So few take it less time, with the best filter for each row, than trying the filters on a sample takes."""
 # The filter is chosen on a band of a few rows from every so many.
 _SAMPLE_BAND, _SAMPLE_PERIOD = 3, 64
 # Drawings and masks have long matches, which a higher level finds at little cost. Photographs have few.
@@ -34,6 +36,8 @@ _PREDICTORS: dict[int, Callable[[Bytes, Bytes, Bytes], Any]] = {
 
 def compress(pixels: NDArray[Any]) -> bytes:
     """The zlib stream of 8- or 16-bit pixels, with the one filter that does best on a sample of the rows."""
+    if pixels.nbytes <= _MOST_BYTES_FOR_LIBPNG:
+        return _by_libpng(pixels)
     height, width = pixels.shape[:2]
     rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(height, -1).view(np.uint8)
     pixel = rows.shape[1] // width
@@ -61,6 +65,18 @@ def as_stored(stream: bytes, most_bytes: int) -> bytes:
     except imagecodecs.DeflateError:
         return stream
     return _deflated(rows, 0)
+
+
+def _by_libpng(pixels: NDArray[Any]) -> bytes:
+    native = pixels.ravel().astype(pixels.dtype.newbyteorder("="), copy=False).reshape(pixels.shape)
+    data = imagecodecs.png_encode(native, _PHOTO_LEVEL, strategy=imagecodecs.PNG.STRATEGY.RLE)
+    pieces, place = [], 8
+    while place < len(data):
+        end = place + 8 + int.from_bytes(data[place : place + 4])
+        if data[place + 4 : place + 8] == b"IDAT":
+            pieces.append(data[place + 8 : end])
+        place = end + 4
+    return b"".join(pieces)
 
 
 def _deflated(data: Any, level: int) -> bytes:
