@@ -21,7 +21,7 @@ seeds = st.integers(0, 2**32)
 
 def random_pass(random, axis, n, bits):
     """Windows of any length, some past the edges, whose weights make some sums overflow a byte."""
-    m, taps = random.integers(1, 70), random.integers(1, 20)
+    m, taps = random.integers(1, 70), random.integers(1, 30)
     first = np.sort(random.integers(-2, n, m))
     count = np.maximum.accumulate(first + random.integers(1, taps + 1, m)) - first
     weights = random.uniform(-0.6, 1.5, (m, count.max())) / count[:, None].clip(2)

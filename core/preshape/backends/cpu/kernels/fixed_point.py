@@ -12,11 +12,8 @@ from preshape.backends.cpu.kernels.fixed_point_steps import (
     transpose_pairs,
     transpose_sums,
 )
-from preshape.backends.cpu.kernels.memory import aligned, at, copy, load, prefetch, put, store
-from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, LANES, REGISTER, TILE, pairs_in_step
-
-# Each step fetches ahead in its own rows too, unless it is so narrow that it would ask for a line twice.
-_ROWS_FETCHED = LANES if REGISTER >= CACHE_LINE else 0
+from preshape.backends.cpu.kernels.memory import aligned, at, copy, load, put, store
+from preshape.backends.cpu.sizes import BLOCK, LANES, REGISTER, TILE, pairs_in_step
 
 
 @inlined
@@ -31,7 +28,8 @@ def _filter_band(
     `scratch` starts with a tile's sums, and then has `room` for so many transposed pairs, `low .. high - 1`.
     """
     columns, pair_size = TILE * channels * REGISTER, channels * REGISTER
-    safe = len(source) - at(rows, row + LANES - 1) - REGISTER
+    # A step that begins before this pair stays inside the array.
+    safe = (len(source) - at(rows, row + LANES - 1) - REGISTER - corner) // (2 * channels) + 1
     low = high = 0
     for left in range(0, len(firsts), TILE):
         right = min(left + TILE, len(firsts))
@@ -41,23 +39,24 @@ def _filter_band(
             for place in range(columns, columns + (high - first) * pair_size, REGISTER):
                 store(scratch, place, load(scratch, place + (first - low) * pair_size, REGISTER))
             low = first
-        while high < needed:
+        steps = (min(needed, safe) - high + step - 1) // step
+        if steps > 0:
             x, place = corner + high * 2 * channels, columns + (high - low) * pair_size
-            if x <= safe:
-                transpose_pairs(source, x, rows, row, scratch, place, channels)
-                for lane in range(_ROWS_FETCHED):
-                    prefetch(source, at(rows, row + lane) + x + 2 * CACHE_LINE)
-                for line in range(LANES * step * 2 * channels // CACHE_LINE):
-                    prefetch(source, ahead + line * CACHE_LINE)
-                ahead += LANES * step * 2 * channels
-            else:  # the array's last bytes
-                for word in range(step * channels * LANES * 2):
-                    number, lane = word // (2 * LANES), word // 2 % LANES
-                    offset = (number // channels * 2 + word % 2) * channels + number % channels
-                    value = at(source, min(at(rows, row + lane) + x + offset, len(source) - 1))
-                    put(scratch, place + 2 * word, value)
-                    put(scratch, place + 2 * word + 1, 0)
-            high += step
+            transpose_pairs(source, x, rows, row, scratch, place, steps, ahead, channels)
+            ahead += steps * LANES * step * 2 * channels
+            high += steps * step
+        while high < needed:  # the array's last bytes
+            x, place = corner + high * 2 * channels, columns + (high - low) * pair_size
+            for word in range(channels * LANES * 2):
+                channel, lane = word // (2 * LANES), word // 2 % LANES
+                offset = word % 2 * channels + channel
+                put(
+                    scratch,
+                    place + 2 * word,
+                    at(source, min(at(rows, row + lane) + x + offset, len(source) - 1)),
+                )
+                put(scratch, place + 2 * word + 1, 0)
+            high += 1
         origin = columns - low * pair_size
         filter_tile(scratch, origin, firsts, left, right, weights, pairs, bias, shift, digits, channels)
         for x in range(0, (right - left) * channels, BLOCK):

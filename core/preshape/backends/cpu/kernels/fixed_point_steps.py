@@ -15,10 +15,11 @@ from preshape.backends.cpu.kernels.loops import INDEX, for_each_count, loop, rep
 from preshape.backends.cpu.kernels.memory import address, emit_load, emit_prefetch, emit_store
 from preshape.backends.cpu.kernels.vector import Typed, intrinsic, shuffled
 from preshape.backends.cpu.kernels.words import BYTES, PAIRS, WORDS
-from preshape.backends.cpu.sizes import BLOCK, LANES, REGISTER
+from preshape.backends.cpu.sizes import BLOCK, CACHE_LINE, LANES, REGISTER, pairs_in_step
 
 # Most filters have a few pairs of taps, for which a loop would cost as much as their arithmetic.
-_UNROLLED_ACROSS, _UNROLLED_DOWN = range(2, 9), range(1, 5)
+_UNROLLED_ACROSS, _UNROLLED_DOWN = (7, 4), (4, 1)
+"""Up to how many are written out, and how many of any more make one turn of a loop."""
 _BLOCKS = REGISTER // BLOCK
 
 
@@ -32,10 +33,23 @@ def _register(builder: Any, start: Any, number: int) -> Any:
 
 @intrinsic
 def transpose_pairs(
-    _: Any, source: Any, x: Any, rows: Any, row: Any, columns: Any, to: Any, channels: Any
+    _: Any,
+    source: Any,
+    x: Any,
+    rows: Any,
+    row: Any,
+    columns: Any,
+    to: Any,
+    steps: Any,
+    ahead: Any,
+    channels: Any,
 ) -> Typed:
-    """Turn the pixels at `x` in each of the band `rows[row:]` into a register for each pair and channel."""
+    """Turn the pixels from `x` in each of the band `rows[row:]` into a register for each pair and channel.
+
+    Each of the `steps` takes `pairs_in_step` pairs, and fetches as many bytes from `ahead` on.
+    """
     count = channels.literal_value
+    step_size = 2 * count * pairs_in_step(count)
     firsts = [2 * pair * count + channel for pair in range(BLOCK // (2 * count)) for channel in range(count)]
     # Two pairs share four bytes, one in the low half of the words and one in the high.
     picks = [
@@ -53,21 +67,30 @@ def transpose_pairs(
             halves = blocks(starts[: len(starts) // 2], offset), blocks(starts[len(starts) // 2 :], offset)
             return shuffled(builder, *halves, range(len(starts) * BLOCK))
 
-        quarters = []
-        for first in range(4):
-            entries = (
-                _entry(context, builder, rows, args[2], args[3], lane) for lane in range(first, LANES, 4)
-            )
-            starts = [builder.add(entry, args[1]) for entry in entries]
-            loaded = [blocks(starts, block * used) for block in range(_BLOCKS)]
-            quarters.append([words.within_blocks(builder, BYTES, each, each, picks) for each in loaded])
-        tiles = [words.transposed(builder, tile)[: used // 4] for tile in zip(*quarters, strict=True)]
-        halves = (each for tile in tiles for both in tile for each in words.split_words(builder, both))
-        for number, pairs in enumerate(halves):
-            place = _register(builder, args[5], number)
-            emit_store(context, builder, columns, args[4], place, builder.bitcast(pairs, BYTES))
+        def fetch(start: Any, offset: int) -> None:
+            emit_prefetch(context, builder, source, args[0], builder.add(start, INDEX(offset)))
 
-    return types.none(source, types.intp, rows, types.intp, columns, types.intp, channels), emit
+        entries = [_entry(context, builder, rows, args[2], args[3], lane) for lane in range(LANES)]
+        with loop(builder, INDEX(0), builder.mul(args[6], INDEX(step_size)), step_size) as done:
+            starts = [builder.add(builder.add(entry, args[1]), done) for entry in entries]
+            quarters = []
+            for first in range(4):
+                loaded = [blocks(starts[first::4], block * used) for block in range(_BLOCKS)]
+                quarters.append([words.within_blocks(builder, BYTES, each, each, picks) for each in loaded])
+            tiles = [words.transposed(builder, tile)[: used // 4] for tile in zip(*quarters, strict=True)]
+            halves = (each for tile in tiles for both in tile for each in words.split_words(builder, both))
+            first_place = builder.add(args[5], builder.mul(done, INDEX(2 * LANES)))
+            for number, pairs in enumerate(halves):
+                place = _register(builder, first_place, number)
+                emit_store(context, builder, columns, args[4], place, builder.bitcast(pairs, BYTES))
+            # In its own rows too, unless a step is so narrow that it would ask for a line twice.
+            for start in starts if REGISTER >= CACHE_LINE else ():
+                fetch(start, 2 * CACHE_LINE)
+            for offset in range(0, LANES * step_size - CACHE_LINE + 1, CACHE_LINE):
+                fetch(builder.add(args[7], builder.mul(done, INDEX(LANES))), offset)
+
+    index = types.intp
+    return types.none(source, index, rows, index, columns, index, index, index, channels), emit
 
 
 def _factors(
@@ -112,7 +135,7 @@ def filter_tile(
         def pixels(count: Any) -> None:
             with loop(builder, args[3], args[4]) as x:
                 first = _entry(context, builder, firsts, args[2], x, 0)
-                own = builder.mul(x, INDEX(count) if isinstance(count, int) else count)
+                own = builder.mul(x, INDEX(count) if isinstance(count, int) else args[6])
 
                 def terms(pair: Any) -> tuple[list[Any], list[Any]]:
                     start = builder.add(args[1], builder.mul(builder.add(first, pair), pair_size))
@@ -130,7 +153,7 @@ def filter_tile(
                     place = _register(builder, to, channel)
                     emit_store(context, builder, scratch, args[0], place, builder.bitcast(total, BYTES))
 
-        for_each_count(builder, args[6], _UNROLLED_ACROSS, pixels)
+        for_each_count(builder, args[6], *_UNROLLED_ACROSS, pixels)
 
     index, whole = types.intp, types.int32
     return types.none(
@@ -207,7 +230,7 @@ def filter_rows(
                         place = builder.add(builder.add(start, left), builder.mul(number, stride))
                         emit_prefetch(context, builder, source, args[0], place)
 
-        for_each_count(builder, args[9], _UNROLLED_DOWN, row)
+        for_each_count(builder, args[9], *_UNROLLED_DOWN, row)
 
     index, whole = types.intp, types.int32
     return types.none(

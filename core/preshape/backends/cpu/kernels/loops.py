@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -28,24 +28,36 @@ def loop(builder: Any, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
     builder.position_at_end(done)
 
 
-def repeat(builder: Any, count: Any, emit: Callable[[Any], None]) -> None:
-    """`emit(i)` for each `i` below `count`: written out if that is a Python number, and else as a loop."""
-    if isinstance(count, int):
-        for index in range(count):
-            emit(INDEX(index))
-    else:
-        with loop(builder, INDEX(0), count) as index:
-            emit(index)
+class Count(NamedTuple):
+    """A `total` of `rest` and some runs of `run`, of which there is at least one."""
+
+    total: Any
+    rest: int
+    run: int
 
 
-def for_each_count(builder: Any, count: Any, known: range, emit: Callable[[Any], None]) -> None:
-    """A copy of the code for each `known` value of `count`, and one for any other."""
-    other, done = builder.append_basic_block(), builder.append_basic_block()
-    switch = builder.switch(count, other)
-    cases = [(value, builder.append_basic_block()) for value in known]
-    for value, block in cases:
+def repeat(builder: Any, count: int | Count, emit: Callable[[Any], None]) -> None:
+    """`emit(i)` for each `i` below `count`. The runs of a `Count` are a loop, and all else is written out."""
+    for index in range(count if isinstance(count, int) else count.rest):
+        emit(INDEX(index))
+    if isinstance(count, Count):
+        with loop(builder, INDEX(count.rest), count.total, count.run) as first:
+            for index in range(count.run):
+                emit(builder.add(first, INDEX(index)))
+
+
+def for_each_count(
+    builder: Any, count: Any, most: int, run: int, emit: Callable[[int | Count], None]
+) -> None:
+    """A copy of the code for each value of `count` from 1 to `most`, and for each `Count` beyond that."""
+    cases: list[int | Count] = [*range(1, most + 1), *(Count(count, rest, run) for rest in range(run))]
+    beyond = builder.add(builder.urem(count, INDEX(run)), INDEX(most + 1))
+    number = builder.select(builder.icmp_unsigned("<=", count, INDEX(most)), count, beyond)
+    *blocks, done = (builder.append_basic_block() for _ in range(len(cases) + 1))
+    switch = builder.switch(number, blocks[-1])
+    for value, block in enumerate(blocks[:-1], 1):
         switch.add_case(INDEX(value), block)
-    for each, block in (*cases, (count, other)):
+    for each, block in zip(cases, blocks, strict=True):
         builder.position_at_end(block)
         emit(each)
         builder.branch(done)
