@@ -10,7 +10,8 @@ from unittest import mock
 from benchmarks import machine, report
 from benchmarks.measure import Table, measure_section
 
-# Each section, and its module. Those in memory are measured for each instruction set.
+# Each section, and its module. Those in memory and the folders are measured for each instruction set, and the
+# others for the narrowest.
 IN_MEMORY = {
     **dict.fromkeys(("area", "antialiased", "nearest", "pad", "other_pictures", "second_core"), "pictures"),
     **dict.fromkeys(("nms", "hard_nms"), "boxes"),
@@ -19,8 +20,9 @@ IN_MEMORY = {
     "decoding": "decoding",
     "mel": "speech",
 }
+FOLDERS = ("pngs", "thumbnails", "folders", "large_folders", "stacks")
 WHOLE_JOBS = {
-    **dict.fromkeys(("pngs", "thumbnails", "folders", "large_folders", "stacks", "record"), "folders"),
+    **dict.fromkeys((*FOLDERS, "record"), "folders"),
     **dict.fromkeys(("start_up", "mp3", "audio", "detections"), "commands"),
     **dict.fromkeys(("remapping", "labelled_tiles", "large_datasets", "oriented_boxes"), "labels"),
     "many_files": "many_files",
@@ -39,7 +41,8 @@ def main() -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     sets = list(machine.instruction_sets().items())
     for name in arguments.sections or SECTIONS:
-        measured = {key: _measure(name, key, each) for key, each in (sets if name in IN_MEMORY else sets[:1])}
+        chosen = sets if name in IN_MEMORY or name in FOLDERS else sets[-1:]
+        measured = {key: _measure(name, key, each) for key, each in chosen}
         if not arguments.print_only:
             report.save(name, measured)
             report.update_page(list(IN_MEMORY), list(WHOLE_JOBS))

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import datasets
 from benchmarks.datasets import SAMPLES
-from benchmarks.measure import OURS, Table, check, race, use_one_core
+from benchmarks.measure import OURS, Row, Table, check, race, use_one_core
 from benchmarks.process import PRESHAPE, SCRIPT, race_commands, run_measured
 
 
@@ -42,9 +42,15 @@ def start_up() -> Iterator[Table]:
                 for key, device in ((OURS, "cpu"), ("`numpy`", "numpy"))
             }
             first_use.append(race_commands(name, on, Path(root), f".{extension}", 1).seconds[OURS])
-            rows.append(race_commands(name, on, Path(root), f".{extension}", 10))
+            on["importing LLVM"] = (*SCRIPT, "preshape_with_llvm", *on["`numpy`"][len(PRESHAPE) :])
+            rows.append(race_commands(name, on, Path(root), f".{extension}", 20))
     note = f"with an empty cache it takes {min(first_use):.1f} to {max(first_use):.1f} s."
-    yield Table("One small file on `cpu`", rows, 0.85, None, note)
+    yield Table("One small file on `cpu`", rows, 0.85, None, note, ["importing LLVM"])
+    limits = [
+        Row(row.case, {OURS: row.seconds["importing LLVM"], "`numpy`": row.seconds["`numpy`"]})
+        for row in rows
+    ]
+    yield Table("The same on `numpy`, with only the import of llvmlite added", limits)
 
 
 def mp3() -> Iterator[Table]:

@@ -1,6 +1,7 @@
 """Folders of pictures on all cores, from the start of the process to its end, beside pools of processes."""
 
 import contextlib
+import filecmp
 import io
 import os
 import random
@@ -31,7 +32,17 @@ def pngs() -> Iterator[Table]:
 
 
 def thumbnails() -> Iterator[Table]:
-    yield Table("JPEGs of 64x64", [_jpegs(20_000, [(64, 64)], 32, rounds=3)], None, 0.75)
+    with _folders() as (source, root):
+        names = datasets.photographs(source, _scaled(20_000), (64, 64))
+        row = _resizing("to 32x32", source, root, names, 32, 7, _POOLS | {"a bare loop": "bare_loop"})
+        same = filecmp.cmpfiles(root / OURS, root / "a bare loop", names, shallow=False)[0]
+        check(same == names, "a bare loop")
+    yield Table("JPEGs of 64x64", [row], None, 0.75, unranked=["a bare loop"])
+    pools = {name: row.seconds[name] for name in _POOLS}
+    yield Table("The same in a bare loop", [Row(row.case, {OURS: row.seconds["a bare loop"], **pools})])
+    with _folders() as (source, root):
+        names = datasets.photographs(source, _scaled(10_000), (64, 64), extension="png")
+        yield Table("PNGs of 64x64", [_resizing("to 32x32", source, root, names, 32, 3)])
 
 
 def folders() -> Iterator[Table]:
@@ -48,7 +59,7 @@ def large_folders() -> Iterator[Table]:
             OURS: (*PRESHAPE, "resize", source, "--size", 224, "--fast-decode", "-o"),
             "Pillow's draft": (*SCRIPT, "pillow_draft_pool", source, 224),
         }
-        row = race_commands("to 224x224", commands, root, rounds=2)
+        row = race_commands("to 224x224", commands, root, rounds=4)
         _check_pictures(root, names, "Pillow's draft")
         yield Table("JPEGs of 12 MP, with `--fast-decode`", [row], None, 0.9)
 
@@ -99,15 +110,23 @@ def _scaled(count: int) -> int:
     return count * len(os.sched_getaffinity(0)) // 2
 
 
-def _jpegs(count: int, sizes: list[tuple[int, int]], side: int, rounds: int = 2) -> Row:
+def _jpegs(count: int, sizes: list[tuple[int, int]], side: int) -> Row:
     with _folders() as (source, root):
         names = datasets.photographs(source, _scaled(count), *sizes)
-        return _resizing(f"to {side}x{side}", source, root, names, side, rounds)
+        return _resizing(f"to {side}x{side}", source, root, names, side)
 
 
-def _resizing(case: str, source: Path, root: Path, names: list[str], side: int, rounds: int = 2) -> Row:
+def _resizing(
+    case: str,
+    source: Path,
+    root: Path,
+    names: list[str],
+    side: int,
+    rounds: int = 4,
+    peers: dict[str, str] = _POOLS,
+) -> Row:
     commands = {OURS: (*PRESHAPE, "resize", source, "--size", side, "-o")}
-    commands |= {name: (*SCRIPT, script, source, side) for name, script in _POOLS.items()}
+    commands |= {name: (*SCRIPT, script, source, side) for name, script in peers.items()}
     row = race_commands(f"{len(names):,} files, {case}", commands, root, rounds=rounds)
     for peer in _POOLS:
         _check_pictures(root, names, peer)

@@ -57,6 +57,39 @@ def opencv_pool(source: str, side: str, target: str) -> None:
     _in_a_pool(convert, os.listdir(source))
 
 
+def bare_loop(source: str, side: str, target: str) -> None:
+    """The least that `preshape resize` could do: its libraries, its kernel and its system calls.
+
+    Nothing is checked for damage, and there is no metadata, record or result.
+    """
+    import gc
+
+    gc.disable()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    import imagecodecs
+    import simplejpeg
+    import typer  # noqa: F401
+
+    from preshape import resize
+
+    def convert(name: str) -> None:
+        path, partial, output = f"{source}/{name}", f"{target}/.{name}", f"{target}/{name}"
+        before = os.stat(path)
+        data = os.read(descriptor := os.open(path, os.O_RDONLY), before.st_size)
+        os.close(descriptor)
+        data = imagecodecs.jpeg8_encode(
+            resize(simplejpeg.decode_jpeg(data), size), QUALITY, subsampling="420"
+        )
+        if os.stat(path).st_ctime_ns == before.st_ctime_ns and not os.access(output, os.F_OK):
+            os.write(descriptor := os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), data)
+            os.close(descriptor)
+            os.replace(partial, output)
+
+    size = int(side)
+    os.makedirs(target)
+    _in_a_pool(convert, os.listdir(source))
+
+
 def _stack(source: str, target: str, read) -> None:
     """`read` gives RGB with a shorter side of 256. Each worker writes its own rows."""
     import numpy as np
@@ -131,6 +164,19 @@ def batched_nms(source: str, target: str) -> None:
         ]
     with open(target, "w") as file:
         file.write(json.dumps(kept))
+
+
+def preshape_with_llvm(*_: str) -> None:
+    """The least that loading a kernel adds to a run."""
+    import gc
+
+    from preshape_cli.__main__ import start
+
+    gc.disable()
+    import llvmlite.binding  # noqa: F401
+
+    del sys.argv[1]
+    start()
 
 
 def bare_typer(*_: str) -> None:

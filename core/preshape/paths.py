@@ -1,6 +1,7 @@
 """What a path's spelling means, to readers, writers and batches alike."""
 
 import contextlib
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ STANDARD_INPUT = STANDARD_OUTPUT = "-"
 YAML_EXTENSIONS = ("yaml", "yml")
 
 
+@functools.lru_cache(128)  # a group of jobs asks several times of their paths
 def extension_of(path: str) -> str:
     """In lower case and without the dot; empty where there is none."""
     stem, _, extension = os.fspath(path).rpartition(".")

@@ -282,12 +282,15 @@ def test_drop_empty(run):
     assert names_in("out/images") == names_in("out/masks") == ["a_0_0.png", "background_140_60.png"]
 
 
-def test_one_split_after_another_keeps_the_tiles_of_both(run):
+@pytest.mark.parametrize("masks", [(), ("--masks", "masks")])
+def test_one_split_after_another_keeps_the_tiles_of_both(run, masks):
     content = coco_dataset()
+    for mask in Path("masks").rglob("*.png"):  # so that only the labels keep a tile
+        Image.new("L", Image.open(mask).size).save(mask)
     for name, image in zip(("train.json", "val.json"), content["images"], strict=True):
         own = [each for each in content["annotations"] if each["image_id"] == image["id"]]
         save(name, content | {"images": [image], "annotations": own})
-        run(*TILE, "images", "--labels", name, "--drop-empty")
+        run(*TILE, "images", "--labels", name, "--drop-empty", *masks)
     train, val = (json.loads(Path("out", name).read_text())["images"] for name in ("train.json", "val.json"))
     assert min(len(train), len(val)) > 0
     assert sorted(each["file_name"] for each in train + val) == names_in("out/images")

@@ -162,9 +162,14 @@ class DatasetRun(Run):
             self.jobs[number] = job._replace(sources=sources, data=data)
         if (labels or shapes) and (bare := len(self.jobs) - len(labels or shapes)):
             self.report.warn(Note(f"{bare:,} of the {len(self.jobs):,} pictures have no labels"))
-        if self._whole_file and settings.drop_empty and not masks:
-            # One that the file does not name would give no tile, and lose those of another split's run.
-            self.jobs = [job for number, job in enumerate(self.jobs) if number in shapes]
+        if self._whole_file and settings.drop_empty:
+            # One that the file does not name would lose the tiles that another split's labels are on.
+            kept = self._tiled_for_other_labels() if masks else None
+            self.jobs = [
+                job
+                for number, job in enumerate(self.jobs)
+                if number in shapes or (kept is not None and job.name.replace(os.sep, "/") not in kept)
+            ]
         self._refuse_inputs_among_outputs()
         return self.jobs
 
@@ -199,7 +204,7 @@ class DatasetRun(Run):
             if conclude:
                 conclude()
 
-        return super().execute(operation, observe=count, conclude=finish)
+        return super().execute(operation, observe=count if settings.is_dataset else observe, conclude=finish)
 
     def _find_given(self) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
         """The label files and the masks, by the number of their job."""
@@ -252,6 +257,16 @@ class DatasetRun(Run):
             raise ArgumentError(f"{path}: none of its pictures has labels, such as {expected}.txt")
         self._format = "YOLO" if labels else None
         return labels, masks
+
+    def _tiled_for_other_labels(self) -> set[str]:
+        """The names of the pictures that have tiles in the output, if another label file lies there."""
+        manifest, own = self.report.manifest, os.path.basename(self._settings.labels or "")
+        if not (manifest and os.path.isfile(manifest) and os.path.isdir(self.output)):
+            return set()
+        others = set(os.listdir(self.output)) - {own, os.path.basename(manifest), "manifest.jsonl"}
+        if not any(extension_of(name) in JSON_EXTENSIONS for name in others):
+            return set()
+        return {line.input_name for line in read_manifest(manifest)}
 
     def _refuse_shared_stems(self) -> None:
         """Labels and masks are named without their picture's extension."""
