@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 STANDARD_INPUT = STANDARD_OUTPUT = "-"
 YAML_EXTENSIONS = ("yaml", "yml")
@@ -27,11 +27,12 @@ def split_name(path: str) -> tuple[str, str]:
     return path.removesuffix(name), name
 
 
-def count_by_folder(paths: Iterable[str]) -> Counter[str]:
-    """By the folders of `split_name`, without a call for each path."""
-    if os.altsep:
+def count_by_folder(paths: Sequence[str]) -> Counter[str]:
+    """By the folders of `split_name`, and nearly always without a call for each path."""
+    counts = Counter([path.rpartition("/")[0] for path in paths])
+    if os.altsep or "" in counts:  # which is the root as well as the current folder
         return Counter(split_name(path)[0] for path in paths)
-    return Counter([path[: path.rfind("/") + 1] for path in paths])
+    return Counter({f"{folder}/": count for folder, count in counts.items()})
 
 
 class RelativePaths:

@@ -1,5 +1,6 @@
-"""A picture that follows another of its kind comes out as it would alone."""
+"""A JPEG that follows another of its kind comes out as it would alone."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 from PIL import Image
 
 from preshape import files
-from preshape.files.shortcut import Shortcuts
-from tests.cli.listing import contents
+from preshape.atomic import write_file
+from preshape.files.resizing import Resizing
+from tests.cli.listing import RECORD, contents
 
 
 def exif(tags):
@@ -28,16 +30,10 @@ KINDS = [
     ("jpg", "RGB", {"exif": exif({315: "an artist", 42033: "a serial number"})}),
     ("jpg", "L", {}),
     ("jpg", "CMYK", {}),
-    ("png", "RGB", {}),
-    ("png", "RGB", {"transparency": (1, 2, 3)}),
-    ("png", "RGBA", {}),
-    ("png", "L", {}),
-    ("png", "1", {}),
-    ("png", "P", {}),
-    ("webp", "RGB", {}),
-    ("webp", "RGB", {"lossless": True}),
-    ("bmp", "RGB", {}),
-    ("tif", "RGB", {}),
+    ("jpeg", "RGB", {"optimize": True}),
+    ("jpg", "RGB", {"progressive": True}),
+    ("jpg", "RGB", {"format": "PNG"}),
+    ("png", "RGB", {"format": "JPEG"}),
 ]
 
 
@@ -61,40 +57,71 @@ def resize(output, **options):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "has_shortcut"),
     [
-        {},
-        {"format": "png", "metadata": "none"},
-        {"format": "webp", "quality": 40},
-        {"format": "gif"},
-        {"format": "tiff", "dtype": "float32"},
-        {"size": (1, 24)},
-        {"size": (16, 30), "fit": "pad", "fill": "reflect", "crop": (14, 28)},
-        {"size": (4, 6), "fast_decode": True, "orient": False},
-        {"color": "gray", "metadata": "all"},
-        {"color": "rgb"},
-        {"like": "pillow", "method": "bilinear", "format": "png"},
+        ({}, True),
+        ({"format": "jpg", "metadata": "none", "quality": 40}, True),
+        ({"size": (16, 30), "fit": "pad", "fill": "reflect", "crop": (14, 28)}, True),
+        ({"size": (7, 9), "method": "nearest", "orient": False}, True),
+        ({"color": "gray", "metadata": "all", "orient": True}, True),
+        ({"color": "rgb"}, True),
+        ({"format": "webp"}, False),
+        ({"dtype": "float32"}, False),
+        ({"size": (1, 24)}, False),
+        ({"size": (4, 6), "fast_decode": True}, False),
+        ({"like": "pillow", "method": "bilinear"}, False),
     ],
     ids=str,
 )
-def test_the_outputs_results_and_manifest_are_those_of_the_long_way(options, monkeypatch):
+def test_all_that_a_run_leaves_is_as_by_the_long_way(options, has_shortcut, monkeypatch):
     for number, (extension, mode, saving) in enumerate(KINDS):
         for copy in range(3):
             noise(3 * number + copy, mode).save(f"in/{number:02}-{copy}.{extension}", **saving)
-    take, taken = Shortcuts.take, []
-    monkeypatch.setattr(Shortcuts, "take", lambda *given: taken.append(take(*given)) or taken[-1])
+    operate, long_ways = Resizing.__call__, []
+    monkeypatch.setattr(Resizing, "__call__", lambda *given: long_ways.append(operate(*given)))
     short = resize("short", **options)
-    monkeypatch.setattr(Shortcuts, "take", lambda *_: False)
+    assert (len(long_ways) < len(short)) == has_shortcut
+    monkeypatch.setattr(Resizing, "shortcut_for", lambda *_: None)
     assert (resize("long", **options), contents("long")) == (short, contents("short"))
-    assert any(taken) == ("dtype" not in options and options.get("size") != (1, 24))
+    assert sorted(Path("long/out", RECORD).read_text().split()) == sorted(
+        Path("short/out", RECORD).read_text().split()
+    )
 
 
-def test_damage_a_mask_and_a_world_file_are_still_noticed():
-    for name in ("a.jpg", "b.jpg", "c.jpg", "d.jpg", "e.png"):
-        noise(0, "L").save(f"in/{name}")
-    Path("in/b.jpg").write_bytes(Path("in/a.jpg").read_bytes()[:-300] + b"\xff\xd9")
-    Path("in/c.jgw").write_text("1\n0\n0\n-1\n0\n0\n")
-    Image.fromarray(np.arange(3, dtype=np.uint8).repeat(16)[None].repeat(32, 0)).save("in/f.png")
+def test_what_is_wrong_with_a_file_or_its_place_is_still_noticed(monkeypatch):
+    monkeypatch.setattr("preshape.workers.feeder.chunk_size", lambda *_: 20)
+    names = ["a", "changes", "cut", "foreign", "hole", "located", "z"]
+    for name in names:
+        noise(0).save(f"in/{name}.jpg", quality=95)
+    sound = Path("in/a.jpg").read_bytes()
+    Path("in/cut.jpg").write_bytes(sound[:-300] + b"\xff\xd9")
+    Path("in/hole.jpg").write_bytes(sound[:-600] + bytes(300) + sound[-300:])
+    Path("in/located.jgw").write_text("1\n0\n0\n-1\n0\n0\n")
+    write_file("run/out/foreign.jpg", b"mine")
+
+    def read(descriptor, size, real=os.read, times=itertools.count()):
+        os.utime("in/changes.jpg", (now := next(times), now))
+        return real(descriptor, size)
+
+    monkeypatch.setattr(os, "read", read)
     errors = [each.get("error", "") for each in resize("run")]
-    assert ["damaged" in errors[1], "mask" in errors[5], errors.count("")] == [True, True, 4]
-    assert sorted(contents("run/out")) == ["a.jpg", "c.jgw", "c.jpg", "d.jpg", "e.png"]
+    causes = ["", "changed while", "damaged", "was kept", "damaged", "", ""]
+    assert [
+        cause if cause and cause in error else error for cause, error in zip(causes, errors, strict=True)
+    ] == causes
+    left = contents("run/out")
+    assert (sorted(left), left["foreign.jpg"]) == (
+        ["a.jpg", "foreign.jpg", "located.jgw", "located.jpg", "z.jpg"],
+        b"mine",
+    )
+
+
+def test_its_outputs_are_skipped_or_replaced_as_the_record_says():
+    for number in range(40):
+        noise(number).save(f"in/{number:02}.jpg")
+    resize("run")
+    os.chmod("run/out/20.jpg", 0o600)
+    assert {each["status"] for each in resize("run", skip_existing=True)} == {"skipped"}
+    assert {each["status"] for each in resize("run", size=8, skip_existing=True)} == {"ok"}
+    resize("fresh", size=8)
+    assert (contents("run"), os.stat("run/out/20.jpg").st_mode & 0o777) == (contents("fresh"), 0o600)

@@ -14,7 +14,7 @@ from preshape.errors import ArgumentError, FileError, option
 from preshape.files.arguments import add_sidecars, checked_metadata, checked_quality
 from preshape.files.datasets import DatasetOptions, picture_run
 from preshape.files.recipes import RecipeOperation, recipe_saver, select_backend
-from preshape.files.shortcut import Shortcuts
+from preshape.files.shortcut import JpegShortcuts
 from preshape.io.content import ARRAY_EXTENSIONS, shape_and_dtype, write
 from preshape.io.kinds import kind_of
 from preshape.io.picture import (
@@ -37,8 +37,9 @@ from preshape.recipes.reading import Content, read_source, settled
 from preshape.recipes.recipe import Recipe
 from preshape.recipes.running import run_to_array, run_to_picture
 from preshape.recipes.steps import Crop, Layout, Normalize, Pad, Read, Resize
-from preshape.run import Formats, Report, Run, Task, command
+from preshape.run import Formats, Job, Report, Run, Task, command
 from preshape.run.options import Destination, Inputs, Path, refuse_unused
+from preshape.run.task import Shortcut
 
 FORMATS = Formats(
     reads={*READ_EXTENSIONS, *ARRAY_EXTENSIONS},
@@ -196,7 +197,7 @@ class Resizing(RecipeOperation):
     """Of the arrays that are read."""
     quality: int | None = None
     metadata: MetadataPolicy = "safe"
-    _shortcuts: Shortcuts = field(default_factory=Shortcuts, compare=False, repr=False)
+    _shortcuts: JpegShortcuts = field(default_factory=JpegShortcuts, compare=False, repr=False)
 
     def __call__(self, task: Task) -> None:
         pipeline, extension = self.recipe.pipeline, extension_of(task.output)
@@ -216,12 +217,15 @@ class Resizing(RecipeOperation):
         require_labels_kept(task.output, content, task.input, self.quality)
         if not isinstance(content, Picture):
             self._write_picture(task, self._array_to_picture(np.asarray(content), task))
-        elif not self._shortcuts.take(task, content, extension):
+        else:
             pipeline = _without_layout(pipeline, extension)
             made = run_to_picture(pipeline, content, select_backend(pipeline, content, task), task.warn)
             self._shortcuts.learn(
                 task, pipeline, content, made, self._write_picture(task, made), self.quality
             )
+
+    def shortcut_for(self, job: Job) -> Shortcut | None:
+        return self._shortcuts.for_job(job)
 
     def _write_picture(self, task: Task, picture: Picture) -> Picture:
         written = write_picture(

@@ -9,7 +9,7 @@ from preshape.machine import ALWAYS_FITS
 
 Source = str | bytes
 
-_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def as_source(value: Any) -> Source | None:
@@ -29,7 +29,7 @@ def as_source(value: Any) -> Source | None:
 
 def read_if_small(path: str) -> Source:
     """The file's bytes, which spares opening it twice, or else its path."""
-    descriptor = os.open(path, _READING)  # half a file object's system calls
+    descriptor = os.open(path, READING)  # half a file object's system calls
     try:
         size = os.fstat(descriptor).st_size
         return data if size <= ALWAYS_FITS and len(data := os.read(descriptor, size + 1)) == size else path

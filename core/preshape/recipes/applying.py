@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from preshape.machine import require_array
 from preshape.ops.resizing import add_border, apply_resize
 from preshape.plans.composition import Scaling
 from preshape.plans.cutting import Cutting, Window
-from preshape.plans.tables import Selection
+from preshape.plans.tables import Resampling, Selection
 from preshape.recipes.alpha import resize_weighted
 from preshape.recipes.no_data import resize_valid
 from preshape.recipes.pipeline import Pipeline
@@ -89,6 +89,16 @@ def apply(batch: Array, operations: Sequence[Operation], backend: Backend) -> Ar
                 batch.transpose((0, 3, 1, 2)) if operation.channels_first else batch, [None] * 4, None
             )
     return batch
+
+
+def bound(operations: Sequence[Operation], backend: Backend) -> Callable[[Array], Array]:
+    """`apply` for one picture of bytes at a time, with the usual plan's only kernel called directly."""
+    first, *others = operations
+    if isinstance(first, Filtering) and not (others or first.border or first.is_weighted):
+        tables, *dtypes = first.plan
+        if isinstance(tables, Resampling) and first.no_data is None and dtypes == [np.uint8, np.uint8]:
+            return lambda batch: backend.resample(batch, tables)
+    return lambda batch: apply(batch, operations, backend)
 
 
 def _crops(pipeline: Pipeline, pixels: Pixels, backend: Backend) -> Iterator[Part]:

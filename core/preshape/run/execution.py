@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from preshape.atomic import HeldBack, marker_beside, remove_leftovers
@@ -12,13 +12,17 @@ from preshape.paths import STANDARD_OUTPUT, count_by_folder, extension_of
 from preshape.run.formats import Formats
 from preshape.run.options import Options
 from preshape.run.pools import open_pool
+from preshape.run.publishing import no_record
 from preshape.run.record import Entry, Record, has_record
 from preshape.run.results import Report, Result
 from preshape.run.resuming import WithOwnedOutputs, current_entry, wanted_entry, with_owned_outputs
-from preshape.run.stack import RecordList, Stack, StackFiles, Stacking
+from preshape.run.stack import RecordList, Rows, Stack, StackFiles, Stacking
 from preshape.run.task import Job
-from preshape.run.work import Done, Work, no_record
+from preshape.run.work import Work
 from preshape.workers.feeder import WorkerCrashed, feed
+
+_Finished = tuple[int, Result, Entry | None, Rows | None]
+"""With the job's number."""
 
 
 class Execution:
@@ -61,12 +65,10 @@ class Execution:
             self._withdraw(
                 dict(zip((self._work.name_of(job.output) for job in pending), positions, strict=True))
             )
-        if self._record and not self._options.dry_run:
-            pending = WithOwnedOutputs(pending, self._record, self._work)
         finished = self._start(pending, len(failures) + len(skipped))
         yield from failures
         yield from (Result(job.input, job.output, "skipped") for job in skipped)
-        for number, (result, entry, _) in finished:
+        for number, result, entry, _ in finished:
             if self._manifest and entry:
                 self._manifest.add(positions[number], entry)
             yield result
@@ -82,7 +84,7 @@ class Execution:
             return
         if self._options.dry_run:
             yield from failures
-            yield from (result for _, (result, _, _) in self._start(jobs, len(failures)))
+            yield from (result for _, result, _, _ in self._start(jobs, len(failures)))
             return
         partial = self._resources.enter_context(marker_beside(output))
         in_place = stacking.one_row_each and extension_of(output) == "npy"
@@ -91,7 +93,7 @@ class Execution:
         stack = RecordList(output, partial) if is_list else Stack(output, partial, len(jobs), stacking.fills)
         finished = self._start([job._replace(row=row) for row, job in enumerate(jobs)], len(failures))
         yield from failures
-        for _, (result, own, rows) in finished:
+        for _, result, own, rows in finished:
             if own and rows:
                 stack.add(rows, result.input)
                 entry.lines.extend(_as_rows(own, len(entry.lines)) if work.records or work.manifest else ())
@@ -139,26 +141,30 @@ class Execution:
             remove_leftovers(outputs, folders)
             self._resources.callback(remove_leftovers, outputs, folders)
 
-    def _start(self, jobs: Sequence[Job], settled: int) -> Iterator[tuple[int, Done]]:
+    def _start(self, jobs: Sequence[Job], settled: int) -> Iterator[_Finished]:
         work, options = self._work, self._options
-        finished: Iterator[tuple[int, Any]] = enumerate(
-            (Result(job.input, job.output), None, None) for job in jobs
-        )
+        finished: Iterator[tuple[int, Any]] = enumerate(({}, None, None) for _ in jobs)
         if jobs and not options.dry_run:
             work.device.plan_for(len(jobs), options.jobs)
             self._resources.callback(work.end)
-            pool, items = open_pool(work, jobs, options)
+            owning = WithOwnedOutputs(jobs, self._record, work) if self._record and not work.stack else jobs
+            pool, items = open_pool(work, owning, options)
             finished = feed(self._resources.enter_context(pool), items, ordered=work.stack is not None)
         if options.on_start:
             options.on_start(settled + len(jobs), settled)
-        return (
-            (number, _crashed(jobs[number], done) if isinstance(done, WorkerCrashed) else done)
-            for number, done in finished
-        )
+        return _with_results(finished, jobs)
 
 
-def _crashed(job: Job, crash: WorkerCrashed) -> Done:
-    return Result(job.input, job.output).fail(crash.cause), None, None
+def _with_results(finished: Iterable[tuple[int, Any]], jobs: Sequence[Job]) -> Iterator[_Finished]:
+    for number, done in finished:
+        if isinstance(done, WorkerCrashed):
+            yield number, Result(*jobs[number][:2]).fail(done.cause), None, None
+            continue
+        result, entry, rows = done
+        if isinstance(result, dict):
+            facts, result = result, Result(*jobs[number][:2])
+            vars(result).update(facts)
+        yield number, result, entry, rows
 
 
 def _as_rows(entry: Entry, first: int) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """From the paths that a user typed or listed to the jobs, with a mirrored output tree."""
 
+import functools
 import os
 import re
 import stat
@@ -44,17 +45,22 @@ class Finder:
             target = output if one_output else prefix + formats.rename(name, own_extension, extension)
             jobs.append(Job(source, target, name))
 
+        @functools.cache  # there may be millions of files
+        def by_ending(ending: str) -> tuple[str, bool]:
+            own = extension_of(f"name{ending}")
+            return own, formats.new_extension(own, extension) is None
+
         def add_folder(root: str) -> None:
-            keeps_name = {each for each in reads if formats.new_extension(each, extension) is None}
             for below, names in self._tree(root, output).listing():
                 others = self.others[root + below] = []
                 for name in names:
-                    if (own := extension_of(name)) not in reads:
+                    own, keeps_name = by_ending(name[name.rfind(".") :])
+                    if own not in reads:
                         others.append(name)
                         self._report.ignored[own] += 1
                         continue
                     name = below + name
-                    target = name if own in keeps_name else formats.rename(name, own, extension)
+                    target = name if keeps_name else formats.rename(name, own, extension)
                     jobs.append(
                         Job(root + name, output if one_output else prefix + target, name, own in secondary)
                     )

@@ -18,6 +18,7 @@ from preshape.errors import UnavailableError
 from preshape.machine import usable_cores
 from preshape.paths import STANDARD_OUTPUT, split_name
 from preshape.run.options import Options
+from preshape.run.shortcuts import do_jobs
 from preshape.run.stack import StackFiles
 from preshape.run.task import Job
 from preshape.run.work import Work
@@ -35,18 +36,18 @@ def open_pool(
     """The pool, and what to feed it for each job."""
     if options.scheduler is not None:
         return _cluster(work, jobs, options.scheduler), jobs
-    workers = min(options.jobs or usable_cores(), len(jobs))
+    do, workers = functools.partial(do_jobs, work), min(options.jobs or usable_cores(), len(jobs))
     if method := start_method(jobs, options.device, options.spawn):
         from preshape.workers.processes import ProcessPool
 
         work.device.share(workers, forks=method == "fork")
         with contextlib.suppress(OSError, NotImplementedError):  # no more processes, or no semaphores
             if method != "fork":
-                return ProcessPool(work, workers, method), jobs
+                return ProcessPool(do, workers, method), jobs
             # A forked worker has the jobs already, and needs only their numbers.
-            pool = ProcessPool(lambda numbers: work(map(jobs.__getitem__, numbers)), workers, method)
+            pool = ProcessPool(lambda numbers: do(map(jobs.__getitem__, numbers)), workers, method)
             return pool, range(len(jobs))
-    return ThreadPool(work, workers), jobs
+    return ThreadPool(do, workers), jobs
 
 
 def start_method(jobs: Sequence[Job], device: str, may_spawn: bool) -> str | None:
@@ -83,7 +84,7 @@ def _cluster(work: Work, jobs: Sequence[Job], address: str) -> Iterator[Pool]:
             stack=work.stack and StackFiles(locate(work.stack.output), None),
         )
         samples = [(locate(path), size) for path, size in _sample_inputs(jobs)]
-        with connect(work, address) as pool:
+        with connect(functools.partial(do_jobs, work), address) as pool:
             pool.count_workers()
             pool.call_on_every_worker(
                 functools.partial(_check_worker, samples, work.marker, work.device.name)

@@ -104,8 +104,8 @@ class Run:
         is_guarded = options.skip_existing or not self.one_output
         work = Work(
             operation,
-            DeviceChoice(options.device),
             folder,
+            device=DeviceChoice(options.device),
             guards=is_guarded and not options.overwrite,
             records=is_guarded and not options.no_record,
             manifest=self.report.manifest and RelativePaths(folder)(self.report.manifest),

@@ -3,11 +3,12 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
 from preshape.atomic import write_file
+from preshape.errors import FileError
 from preshape.paths import STANDARD_OUTPUT
 from preshape.run.device import DeviceChoice
 from preshape.run.results import Result
@@ -44,6 +45,22 @@ class Job(NamedTuple):
     superseded: tuple[str, ...] = ()
     """The run fills these in: its place in a stack, this input's recorded outputs, and which of those
     are removed unless they are made again."""
+
+
+class Precedent(NamedTuple):
+    """What a job's result said, but for its paths, and its lines. Both hold for every job like it."""
+
+    facts: dict[str, Any]
+    lines: list[dict[str, Any]]
+
+
+Shortcut = Callable[[bytes], tuple[bytes, Precedent] | None]
+"""From an input's bytes to its only output's. None, or any error, leaves the job to the operation."""
+
+
+def give_up(message: str) -> NoReturn:
+    """The `Warn` of a shortcut."""
+    raise FileError(message)
 
 
 class Task:
@@ -112,6 +129,12 @@ class Task:
         if arrays:
             self.result.arrays = arrays
 
+    def as_precedent(self) -> Precedent:
+        """Of a task that has ended without a warning or a note."""
+        own = vars(Result(self.input, self.output))
+        facts = {key: value for key, value in vars(self.result).items() if key not in own}
+        return Precedent(facts, [line.copy() for line in self.lines])
+
     def write(self, output: str, data: bytes) -> None:
         if output == STANDARD_OUTPUT:
             self.result.text = data
@@ -131,6 +154,9 @@ class Operation(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, task: Task) -> None: ...
+
+    def shortcut_for(self, job: Job) -> Shortcut | None:
+        return None
 
     def options(self) -> dict[str, Any]:
         """Without the defaults, so that a new option does not outdate every recorded output."""

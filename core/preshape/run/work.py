@@ -1,86 +1,61 @@
-"""What surrounds an operation, wherever it runs: its outputs appear together, guarded and recorded."""
+"""What surrounds an operation, wherever it runs: an error, or an input that changes, fails one job."""
 
-import contextlib
 import os
-import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from preshape.atomic import NO_ROOM, HeldBack
+from preshape.atomic import HeldBack
 from preshape.errors import (
     FileError,
     Note,
     UnavailableError,
     UnsuitableFileError,
-    Warn,
     describe_error,
     option,
     warnings_go_to,
 )
-from preshape.io.picture import WRITE_EXTENSIONS
-from preshape.io.picture.world import warn_of_old_world_file
-from preshape.paths import STANDARD_INPUT, STANDARD_OUTPUT, RelativePaths, extension_of
-from preshape.run import record
+from preshape.paths import STANDARD_OUTPUT, extension_of
 from preshape.run.device import DeviceChoice
-from preshape.run.record import Entry, Output, Stamp, checksum_of, stamp_of
+from preshape.run.publishing import Claim, Publisher
+from preshape.run.record import Entry, Stamp, stamp_of
 from preshape.run.results import Result
 from preshape.run.stack import Rows, StackFiles
-from preshape.run.task import Job, Operation, Task
+from preshape.run.task import Job, Task
 
-_publishing = threading.Lock()
-_GROUP = 32
+GROUP = 32
 """So many quick jobs are finished together: they share an append to the record, and each step's code stays in
 the processor's caches. More would leave another run longer to take one of their names."""
 
 # Plain tuples, as named ones take as long to make and pickle as a thumbnail takes to resize.
-Done = tuple[Result, Entry | None, Rows | None]
-"""The entry is given only where a manifest or a stack needs it."""
+Done = tuple[Result | dict[str, Any], Entry | None, Rows | None]
+"""The result or a precedent's facts, and the entry only where a manifest or a stack needs it."""
 _Attempt = tuple[Job, Job, Task, HeldBack, Stamp | None]
 """The job as it was typed and as it is found here, and what its operation left."""
-_Claim = tuple[Job, Entry, HeldBack, Warn]
 
 
-@dataclass
-class Work:
-    """The function that threads, processes and a cluster all call on chunks of the jobs."""
+@dataclass(kw_only=True)
+class Work(Publisher):
+    """Calls the operation for each of some jobs, and publishes what it made."""
 
-    operation: Operation
     device: DeviceChoice
-    folder: str
-    """Of the outputs: empty, or with a separator at its end."""
-    guards: bool
-    """Whether a file that this input did not make must stay."""
-    records: bool = False
-    manifest: str | None = None
-    """From `folder`."""
-    clips: str | None = None
-    """The format, where each job's output is a folder of files."""
     substitutes: Mapping[str, str] = field(default_factory=dict)
-    copies: Mapping[str, str] = field(default_factory=dict)
-    """A regular file for each input that is a pipe."""
     stack: StackFiles | None = None
     directory: str = ""
-    marker: str | None = None
-    """On a cluster: where relative paths start, and a file that exists only while the run lasts."""
-
-    def __post_init__(self) -> None:
-        self.from_folder, self._is_over = RelativePaths(self.folder), False
-        self._appender = record.Appender(self.folder)
-        self._options = checksum_of(self.operation.options())
+    """On a cluster, where relative paths start."""
 
     def __call__(self, jobs: Iterable[Job]) -> list[Done]:
         finished: list[Done] = []
         group: list[_Attempt] = []
         try:
             for typed in jobs:
-                self._require_run()
-                job = self._located(typed) if self.copies or self.directory else typed
+                self.require_run()
+                job = self.located(typed) if self.copies or self.directory else typed
                 result, held = Result(typed.input, typed.output), HeldBack(job.output)
                 task = Task(job, result, self.device, self.stack and Rows(self.stack, job.row))
                 group.append((typed, job, task, held, self._operate(job, task, held)))
                 # Only a job's own output is known to have a name that no other job's has.
-                if len(group) == _GROUP or task.rows or len(held.files) > (job.output in held.files):
+                if len(group) == GROUP or task.rows or len(held.files) > (job.output in held.files):
                     finished += self._finish(group)
                     group = []
             return finished + self._finish(group)
@@ -88,49 +63,6 @@ class Work:
             for *_, held, _ in group:
                 held.discard()
             raise
-
-    def entry_of(self, job: Job, stamp: Stamp, lines: list[dict[str, Any]]) -> Entry:
-        """Its outputs are filled in as they are published."""
-        whole = self.name_of(job.output) + (f"/*.{self.clips}" if self.clips else "")
-        for line in lines:
-            if "output" in line:
-                line["output"] = self.name_of(line["output"])
-        source = job.origin or job.input
-        if source in self.copies:
-            source, options = STANDARD_INPUT, None
-        else:
-            source = self.from_folder(source)
-            options = self._options if job.data is None else checksum_of(job.data, self._options)
-        command = self.operation.command
-        return Entry(
-            record.VERSION, command, whole, source, job.name, stamp, options, {}, self.manifest, lines
-        )
-
-    def name_of(self, output: str) -> str:
-        return output.removeprefix(self.folder).replace(os.sep, "/")
-
-    def publish(self, job: Job, entry: Entry, held: HeldBack, warn: Warn) -> None:
-        """The outputs of a job that was done elsewhere."""
-        self._claim(job, entry, held, warn)
-        for _, error in self._commit([(job, entry, held, warn)]):
-            raise error
-
-    def end(self) -> None:
-        """Threads cannot be stopped, so wait for one that is publishing, and let no other begin."""
-        with _publishing:
-            self._is_over = True
-
-    def append(self, entries: list[Entry]) -> Note | None:
-        """A note, if there can be no record."""
-        try:
-            if not entries[0].outputs:  # else a partial file has made the folder
-                os.makedirs(self.folder or os.curdir, exist_ok=True)
-            self._appender.append(entries)
-        except OSError as error:
-            if error.errno in NO_ROOM:  # an output without its line would block the run that resumes
-                raise OSError(error.errno, error.strerror, self.folder + record.NAME) from error
-            return no_record(error)
-        return None
 
     def _operate(self, job: Job, task: Task, held: HeldBack) -> Stamp | None:
         """The sources' stamp from before they were read, or None if the job has failed."""
@@ -154,7 +86,7 @@ class Work:
 
     def _finish(self, group: list[_Attempt]) -> list[Done]:
         finished: list[Done] = []
-        claims, claimants = list[_Claim](), list[int]()
+        claims, claimants = list[Claim](), list[int]()
         for typed, job, task, held, stamp in group:
             done: Done = task.result, None, None
             try:
@@ -164,7 +96,7 @@ class Work:
                     if task.rows:
                         task.rows.finish()
                     elif job.output != STANDARD_OUTPUT:
-                        self._claim(job, entry, held, task.warn, task.unwritten)
+                        self.claim(job, entry, held, task.warn, task.unwritten)
                         claims.append((job, entry, held, task.warn))
                         claimants.append(len(finished))
                     if self.manifest or self.stack:
@@ -173,72 +105,18 @@ class Work:
                 held.discard()
                 _fail(job, task.result, error)
             finished.append(done)
-        for number, failure in self._commit(claims) if claims else ():
-            (job, _, held, _), result = claims[number], finished[claimants[number]][0]
+        for number, failure in self.commit(claims) if claims else ():
+            (job, _, held, _), result = claims[number], group[claimants[number]][2].result
             held.discard()
             _fail(job, result, failure)
             finished[claimants[number]] = result, None, None
+        for _, job, task, _, _ in group if self.substitutes else ():
+            if task.result.status == "ok" and (own := extension_of(job.input)) in self.substitutes:
+                cause = f"as .{own} cannot be written; see {option('format')}"
+                task.warn(Note(f"became .{self.substitutes[own]}, {cause}"))
         return finished
 
-    def _claim(self, job: Job, entry: Entry, held: HeldBack, warn: Warn, data: bytes | None = None) -> None:
-        """Fill in the entry's outputs, unless a file that must stay is in the way. `data` is unwritten."""
-        is_free = data is not None and not held.write(job.output, data)
-        for output, (partial, size) in held.files.items():
-            is_own = output == job.output
-            name, replaces = entry.whole if is_own else self.name_of(output), None
-            if not (is_own and is_free) and os.access(output, os.F_OK):
-                status = os.stat(output)
-                self._refuse_to_lose(job, output, status, partial)
-                if name not in job.owned and extension_of(output) in WRITE_EXTENSIONS:
-                    warn_of_old_world_file(output, held.files, warn)
-                replaces = status.st_size, status.st_mtime_ns
-            entry.outputs[name] = Output(size, replaces)
-
-    def _commit(self, claims: list[_Claim]) -> list[tuple[int, OSError]]:
-        """In an order that leaves the record true wherever the process is killed. Gives those that fail."""
-        failures = []
-        with _publishing:
-            self._require_run()
-            try:
-                note = self.append([claim[1] for claim in claims]) if self.records else None
-            except OSError as error:
-                return [(number, error) for number in range(len(claims))]
-            for number, (job, entry, held, warn) in enumerate(claims):
-                try:
-                    if job.superseded:
-                        self._remove_superseded(job, entry)
-                    held.publish()
-                except OSError as error:
-                    failures.append((number, error))
-                    continue
-                if note:
-                    warn(note)
-                if self.substitutes and (own := extension_of(job.input)) in self.substitutes:
-                    cause = f"as .{own} cannot be written; see {option('format')}"
-                    warn(Note(f"became .{self.substitutes[own]}, {cause}"))
-        return failures
-
-    def _remove_superseded(self, job: Job, entry: Entry) -> None:
-        for name in job.superseded:
-            with contextlib.suppress(FileNotFoundError):
-                if name not in entry.outputs and job.owned[name].may_replace(os.stat(self.folder + name)):
-                    os.unlink(self.folder + name)
-
-    def _refuse_to_lose(self, job: Job, output: str, status: os.stat_result, partial: str) -> None:
-        if (owned := job.owned.get(self.name_of(output))) and owned.may_replace(status):
-            return
-        if any(
-            os.path.exists(each) and os.path.samefile(output, each)
-            for each in (job.input, *job.sources, *job.sidecars)
-        ):
-            raise FileError(f"{output} would replace an input; choose another {option('output')}")
-        if self.guards and not _holds_same_values(output, partial):
-            cause = "has changed since it was made" if owned else "was not made from this input"
-            raise FileError(
-                f"{output} exists and {cause}, so it was kept; {option('overwrite', True)} replaces it"
-            )
-
-    def _located(self, job: Job) -> Job:
+    def located(self, job: Job) -> Job:
         if job.input in self.copies:
             sources = tuple(self.copies.get(each, each) for each in job.sources)
             return job._replace(input=self.copies[job.input], sources=sources)
@@ -252,11 +130,6 @@ class Work:
             input=source, output=output, sources=tuple(others), sidecars=sidecars, origin=origin
         )
 
-    def _require_run(self) -> None:
-        """On a cluster, this also catches a worker that joined late without the files."""
-        if self._is_over or (self.marker and not os.path.exists(self.marker)):
-            raise UnavailableError(f"it does not share the output folder {self.folder}, or the run is over")
-
 
 def _require_unchanged(task: Task, stamp: Stamp) -> None:
     if stamp_of(task.sources + task.sidecars) != stamp:
@@ -267,18 +140,3 @@ def _fail(job: Job, result: Result, error: Exception) -> None:
     message = describe_error(error, job.input).replace(job.input, result.input)
     message = message.replace(job.output, result.output or job.output)
     result.fail(message, ignored=job.optional and isinstance(error, UnsuitableFileError))
-
-
-def no_record(error: Exception) -> Note:
-    cause = error.strerror if isinstance(error, OSError) else error
-    return Note(f"{record.NAME} cannot be written ({cause}), so a later run will not know these outputs")
-
-
-def _holds_same_values(output: str, partial: str) -> bool:
-    import filecmp
-
-    if filecmp.cmp(partial, output, shallow=False):
-        return True
-    from preshape.comparison import Side, Tolerance, compare_sides
-
-    return compare_sides(Side(partial, output), Side(output, output), Tolerance()).equal

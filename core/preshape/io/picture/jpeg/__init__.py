@@ -1,5 +1,6 @@
 """JPEG, through simplejpeg and imagecodecs, which release the GIL and give Pillow's pixels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import imagecodecs
@@ -33,20 +34,35 @@ def decode(data: bytes, options: DecodeOptions) -> Picture:
     return Picture((frame,), "JPEG", full_size=None if pixels.shape[:2] == header.size else header.size)
 
 
+def decode_if_sound(data: bytes, header: Header) -> NDArray[Any] | None:
+    """The pixels that `decode` would give, unless it would have to look at the file more closely."""
+    return None if has_hole(data, header.end) else _decode_strictly(data, header, (0, 0))
+
+
 def encode(picture: Picture, quality: int | None, warn: Warn) -> bytes:
     (frame,) = picture.frames
-    if frame.mode == "cmyk":
-        from preshape.io.picture.pillow import image_of, save
+    return encoder_like(frame, quality, warn)(frame.pixels)
 
-        data = save(image_of(frame), "JPEG", quality=quality)
-    else:  # simplejpeg's encoder takes a less exact transform below quality 96, whatever it is told
-        sampling = None if frame.mode == "gray" else "420" if frame.metadata.subsampled else "444"
-        data = bytes(imagecodecs.jpeg8_encode(frame.pixels, quality, subsampling=sampling))
-    if not (added := list(metadata_segments(frame.metadata, warn))):
-        return data
-    jfif = data[2 : 4 + int.from_bytes(data[4:6])] if data[3] == JFIF else b""
-    kept = b"" if added[0][0] == JFIF else jfif
-    return b"".join([data[:2], kept, *(segment(*each) for each in added), data[2 + len(jfif) :]])
+
+def encoder_like(frame: Frame, quality: int | None, warn: Warn) -> "Callable[[NDArray[Any]], bytes]":
+    """For any pixels of the frame's mode, to be stored with its metadata."""
+    mode, added = frame.mode, list(metadata_segments(frame.metadata, warn))
+    sampling = None if mode == "gray" else "420" if frame.metadata.subsampled else "444"
+
+    def encode_pixels(pixels: Any) -> bytes:
+        if mode == "cmyk":
+            from preshape.io.picture.pillow import image_of, save
+
+            data = save(image_of(Frame(pixels, mode)), "JPEG", quality=quality)
+        else:  # simplejpeg's encoder takes a less exact transform below quality 96, whatever it is told
+            data = bytes(imagecodecs.jpeg8_encode(pixels, quality, subsampling=sampling))
+        if not added:
+            return data
+        jfif = data[2 : 4 + int.from_bytes(data[4:6])] if data[3] == JFIF else b""
+        kept = b"" if added[0][0] == JFIF else jfif
+        return b"".join([data[:2], kept, *(segment(*each) for each in added), data[2 + len(jfif) :]])
+
+    return encode_pixels
 
 
 def _reduced_size(header: Header, options: DecodeOptions) -> Size:
