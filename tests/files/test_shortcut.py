@@ -99,16 +99,17 @@ def test_what_is_wrong_with_a_file_or_its_place_is_still_noticed(monkeypatch):
     Path("in/located.jgw").write_text("1\n0\n0\n-1\n0\n0\n")
     write_file("run/out/foreign.jpg", b"mine")
 
-    def read(descriptor, size, real=os.read, times=itertools.count()):
+    times = itertools.count()
+
+    def read(descriptor, size, real=os.read):
         os.utime("in/changes.jpg", (now := next(times), now))
         return real(descriptor, size)
 
     monkeypatch.setattr(os, "read", read)
     errors = [each.get("error", "") for each in resize("run")]
     causes = ["", "changed while", "damaged", "was kept", "damaged", "", ""]
-    assert [
-        cause if cause and cause in error else error for cause, error in zip(causes, errors, strict=True)
-    ] == causes
+    for cause, error in zip(causes, errors, strict=True):
+        assert cause in error if cause else not error
     left = contents("run/out")
     assert (sorted(left), left["foreign.jpg"]) == (
         ["a.jpg", "foreign.jpg", "located.jgw", "located.jpg", "z.jpg"],
