@@ -54,12 +54,13 @@ def cluster(pictures: int = 3000, rounds: int = 3, chunks: int = 400) -> Iterato
     yield Table("A Dask cluster", [row], None, round(1 / 1.3, 2), note)
 
 
-def report_only(job: Job) -> Done:
-    """No work, and a result of the usual size."""
-    result = Result(job.input, job.output)
-    result.device, result.scale, result.offset = "cpu", (0.35, 0.47), (0, 0)
-    result.shape, result.dtype = (224, 224, 3), "uint8"
-    return Done(result)
+def report_only(jobs: Iterator[Job]) -> Iterator[Done]:
+    """No work, and results of the usual size."""
+    for job in jobs:
+        result = Result(job.input, job.output)
+        result.device, result.scale, result.offset = "cpu", (0.35, 0.47), (0, 0)
+        result.shape, result.dtype = (224, 224, 3), "uint8"
+        yield result, None, None
 
 
 def _resize(root: str, output: str, *flags: str) -> float:
@@ -80,7 +81,7 @@ def _seconds_per_chunk(address: str, scheduler: psutil.Process, chunks: int) -> 
         connect(report_only, address) as pool,
     ):
         before = sum(scheduler.cpu_times()[:2]), time.process_time()
-        if sum(done.result.device == "cpu" for _, done in feed(pool, jobs)) != len(jobs):
+        if sum(result.device == "cpu" for _, (result, _, _) in feed(pool, jobs)) != len(jobs):
             raise RuntimeError("not every job was done")
         after = sum(scheduler.cpu_times()[:2]), time.process_time()
     return (after[0] - before[0]) / chunks, (after[1] - before[1]) / chunks

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from preshape.io.picture.png import compression
 
@@ -50,6 +50,12 @@ def test_pillow_reads_a_small_picture_of_noise(seed, mode):
 def test_a_photograph_is_little_larger_than_pillows(mode, side):
     (photo := PHOTO.resize((side, side)).convert(mode)).save(pillows := io.BytesIO(), "PNG")
     assert len(compression.compress(np.asarray(photo))) + 57 < 1.08 * pillows.tell()  # with the chunks
+
+
+def test_small_text_is_little_larger_than_pillows():
+    ImageDraw.Draw(text := Image.new("RGB", (120, 32), "white")).text((2, 2), "hello lemon\nmellow", "navy")
+    text.save(pillows := io.BytesIO(), "PNG")
+    assert len(compression.compress(np.asarray(text))) + 57 < 1.08 * pillows.tell()
 
 
 def test_only_a_sound_stream_of_the_right_size_is_inflated_ahead():

@@ -1,5 +1,6 @@
 """A PNG's rows, filtered and deflated. libdeflate is several times as fast as zlib, in both directions."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ _MOST_BYTES_FOR_LIBPNG = 1 << 14
 # The filter is chosen on a band of a few rows from every so many.
 _SAMPLE_BAND, _SAMPLE_PERIOD = 3, 64
 # Drawings and masks have long matches, which a higher level finds at little cost. Photographs have few.
-_DRAWING_RATIO, _DRAWING_LEVEL, _PHOTO_LEVEL = 5, 6, 1
+_DRAWING_RATIO, _DRAWING_LEVEL, _SMALL_DRAWING_LEVEL, _PHOTO_LEVEL = 5, 6, 2, 1
 
 
 def _paeth(left: Bytes, up: Bytes, corner: Bytes) -> NDArray[Any]:
@@ -76,7 +77,11 @@ def _by_libpng(pixels: NDArray[Any]) -> bytes:
         if data[place + 4 : place + 8] == b"IDAT":
             pieces.append(data[place + 8 : end])
         place = end + 4
-    return b"".join(pieces)
+    stream = b"".join(pieces)
+    if 2 * len(stream) > pixels.nbytes:
+        return stream
+    # A drawing or text repeats more than runs of one value, which is all that this strategy looks for.
+    return min(stream, _deflated(zlib.decompress(stream), _SMALL_DRAWING_LEVEL), key=len)
 
 
 def _deflated(data: Any, level: int) -> bytes:
