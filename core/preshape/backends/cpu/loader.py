@@ -24,7 +24,8 @@ _engines: list[binding.ExecutionEngine] = []
 
 def load(code: bytes) -> Callable[[tuple[Any, ...]], int]:
     """Raises `LookupError` for a missing symbol, on which LLVM would end the process."""
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), new_machine())
+    engine = binding.create_mcjit_compiler(empty := binding.parse_assembly(""), new_machine())
+    engine.remove_module(empty)  # compiling even nothing takes longer than all the rest
     for name in PYTHON_SYMBOLS:
         binding.add_symbol(name, ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name)))
     for name in C_SYMBOLS:
