@@ -69,7 +69,7 @@ def stacks() -> Iterator[Table]:
         datasets.photographs(source, count := _scaled(1200), (640, 480))
         commands = {OURS: (*PRESHAPE, "prepare", source, "--model", "imagenet", "--stack", "-o")}
         commands |= {name: (*SCRIPT, f"{name.lower()}_stack", source) for name in _POOLS}
-        row = race_commands(f"{count:,} of 640x480", commands, root, ".npy", rounds=2)
+        row = race_commands(f"{count:,} of 640x480", commands, root, ".npy", rounds=6)
         ours, pillows, opencvs = (np.load(root / f"{name}.npy", "r")[::50] for name in commands)
         check(np.abs(ours - pillows).max() < 1e-5 and np.abs(ours - opencvs).mean() < 0.1, row.case)
     yield Table("An ImageNet stack", [row], None, 1.3)

@@ -10,8 +10,8 @@ from preshape.backends.cpu.sizes import FAN
 from preshape.backends.cpu.target import X86
 from preshape.plans.suppression import Suppression
 
-MOST_BOXES = 1536 if X86 == "avx512" else 768
-"""Past so many, the tree is quicker."""
+MOST_BOXES = {"avx512": 1536, "avx2": 1280}.get(X86 or "", 768)
+"""Past so many, at about ten for each object, the tree is quicker."""
 
 
 def suppress_by_scanning(
