@@ -47,7 +47,6 @@ FORMATS = Formats(
     secondary={"npz", *SUBSTITUTE_EXTENSIONS},
     substitutes=SUBSTITUTE_EXTENSIONS,
 )
-_HOST = load_backend("numpy")
 
 
 @command
@@ -208,8 +207,9 @@ class Resizing(RecipeOperation):
             return
         if kind == "archive":
             raise FileError("is an archive of arrays, which cannot be one picture; write .npz")
-        content = read_source(pipeline, task.input, _HOST, task.warn, task.sidecars)
-        content = settled(pipeline, content, task.input, _HOST, self.layout)
+        content = self._settled(
+            read_source(pipeline, task.input, load_backend("numpy"), task.warn, task.sidecars), task.input
+        )
         if extension in ARRAY_EXTENSIONS:
             task.wrote(*write(task.output, _to_array(pipeline, content, task)))
             return
@@ -220,9 +220,8 @@ class Resizing(RecipeOperation):
         else:
             pipeline = _without_layout(pipeline, extension)
             made = run_to_picture(pipeline, content, select_backend(pipeline, content, task), task.warn)
-            self._shortcuts.learn(
-                task, pipeline, content, made, self._write_picture(task, made), self.quality
-            )
+            written = self._write_picture(task, made)
+            self._shortcuts.learn(task, pipeline, content, made, written, self.quality)
 
     def shortcut_for(self, job: Job) -> Shortcut | None:
         return self._shortcuts.for_job(job)
@@ -244,8 +243,7 @@ class Resizing(RecipeOperation):
 
         def change(array: Any, name: str) -> NDArray[Any]:
             path = f"{task.input}:{name}"  # its name in an archive may also say that it is a mask
-            pipeline = self.recipe.pipeline
-            return _to_array(pipeline, settled(pipeline, np.asarray(array), path, _HOST, self.layout), task)
+            return _to_array(self.recipe.pipeline, self._settled(np.asarray(array), path), task)
 
         task.wrote(*map_arrays(task.input, task.output, change, task.warn, least_rank=2))
 
@@ -259,6 +257,9 @@ class Resizing(RecipeOperation):
             unrounded = array.dtype.newbyteorder("=")
             return Picture(tuple(replace(frame, unrounded=unrounded) for frame in picture.frames))
         return picture
+
+    def _settled(self, content: Content, path: str) -> Content:
+        return settled(self.recipe.pipeline, content, path, load_backend("numpy"), self.layout)
 
 
 def _to_array(pipeline: Pipeline, content: Content, task: Task) -> NDArray[Any]:

@@ -19,7 +19,6 @@ from preshape.io.picture import (
     read_picture,
     write_picture,
 )
-from preshape.io.picture.formats import format_of_content
 from preshape.io.sources import Source, read_if_small
 from preshape.paths import extension_of
 from preshape.plans.geometry import Size
@@ -41,8 +40,7 @@ def read(
     """A picture file or a `.npy`, told apart by its content. The keywords are those of `read_picture`."""
     if isinstance(source, str) and extension_of(source) in READ_EXTENSIONS:
         source = read_if_small(source)
-    is_picture = isinstance(source, bytes) and format_of_content(source)  # the usual case, told soonest
-    if is_picture or kind_of(source, ("picture", "array")) == "picture":
+    if kind_of(source, ("picture", "array")) == "picture":
         return read_picture(
             source,
             orient=orient,

@@ -14,9 +14,7 @@ READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 def as_source(value: Any) -> Source | None:
     """For a path, a file's bytes or an open binary file, which is read from where it stands. Else None."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, os.PathLike):
+    if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)

@@ -29,7 +29,6 @@ from preshape.io.picture import (
     turn_upright,
 )
 from preshape.io.picture.color import without_alpha
-from preshape.io.picture.masks import LOSSY_SOURCES
 from preshape.io.sources import as_source
 from preshape.ops.arguments import numeric_array
 from preshape.ops.resizing import is_pil_image
@@ -96,8 +95,6 @@ def _refuse_mask(pipeline: Pipeline, content: Content, path: str | None) -> None
         return
     if isinstance(content, Picture):
         first = content.frames[0]
-        if content.format in LOSSY_SOURCES:
-            return
         if (first.mode == "palette" and not pipeline.read.color) or forces_nearest(pipeline, first, content):
             return
     elif not isinstance(content, np.ndarray):  # a GPU's values are not fetched for a look
@@ -125,10 +122,17 @@ def _with_channels_last(array: Array, layout: str | None, backend: Backend) -> A
 
 def _as_the_framework_reads(pipeline: Pipeline, picture: Picture, warn: Warn) -> Picture:
     read = pipeline.read
-    for frame in picture.frames if read.orient is None else ():
-        if frame.metadata.orientation != 1:
-            warn(_not_turned(pipeline))
-            break
+    if read.orient is None and any(frame.metadata.orientation != 1 for frame in picture.frames):
+        warn(
+            Note(
+                "was not turned upright by its EXIF tag, as this model's framework does not turn it; "
+                f'to turn it, use {option("save_recipe")} and add "orient": true to the Read step'
+                if pipeline.reader.feeds_a_model
+                else "was not turned upright by its EXIF tag, "
+                f"as {option('like', read.like)} does not turn it; "
+                f"{option('orient', True)} turns it, and {option('orient', False)} accepts this"
+            )
+        )
     if picture.full_size and read.like:
         warn(f"{option('fast_decode')} changes the values, so they are not those of {option('like')}")
     if not pipeline.reader.feeds_a_model:
@@ -138,17 +142,6 @@ def _as_the_framework_reads(pipeline: Pipeline, picture: Picture, warn: Warn) ->
     first = picture.frames[0]
     return replace(
         picture, frames=(_key_on_white(first) if read.blend and pipeline.reader.blends_keys else first,)
-    )
-
-
-def _not_turned(pipeline: Pipeline) -> Note:
-    return Note(
-        "was not turned upright by its EXIF tag, as this model's framework does not turn it; "
-        f'to turn it, use {option("save_recipe")} and add "orient": true to the Read step'
-        if pipeline.reader.feeds_a_model
-        else "was not turned upright by its EXIF tag, "
-        f"as {option('like', pipeline.read.like)} does not turn it; "
-        f"{option('orient', True)} turns it, and {option('orient', False)} accepts this"
     )
 
 

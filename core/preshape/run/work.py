@@ -50,7 +50,7 @@ class Work(Publisher):
         try:
             for typed in jobs:
                 self.require_run()
-                job = self.located(typed) if self.copies or self.directory else typed
+                job = self.located(typed)
                 result, held = Result(typed.input, typed.output), HeldBack(job.output)
                 task = Task(job, result, self.device, self.stack and Rows(self.stack, job.row))
                 group.append((typed, job, task, held, self._operate(job, task, held)))

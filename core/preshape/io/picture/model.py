@@ -76,8 +76,7 @@ class Metadata:
     world: WorldFile | None = None
 
 
-# Neither is changed once it is made. Frozen ones would take four times as long to make.
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Frame:
     """A still picture, one frame of an animation as it is shown, or one page."""
 
@@ -192,7 +191,7 @@ class Frame:
         return palette
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Picture:
     frames: tuple[Frame, ...]
     """At least one. The pages of a TIFF may differ in size and mode."""
